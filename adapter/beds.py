@@ -1,0 +1,14 @@
+"""Bed names: `unit^room^bed`, as PV1-3 spells them."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+
+def normal_bed(text: str) -> str:
+    """One spelling for each bed: the first three components, without padding or empty ones at the end."""
+    return "^".join(part.strip() for part in text.split("^")[:3]).rstrip("^")
+
+
+def bed_matches(bed: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern such as `ICU^07` or `ICU^*` covers the bed."""
+    return any(fnmatchcase(bed, normal_bed(pattern)) for pattern in patterns)

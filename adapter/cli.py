@@ -1,0 +1,31 @@
+"""The `vitalgate` command."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from adapter.errors import UsageError
+
+# Each is a module of `adapter.commands`, with a function or a Typer group of the same name.
+COMMANDS = (
+    *("run", "demo", "init", "check", "spec", "status", "patient", "queue", "explain", "replay"),
+    *("ports", "probe", "decode", "simulate", "receive"),
+)
+
+
+def main() -> None:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="Bedside vitals to the hospital's chart, as HL7 v2 or FHIR.")(lambda: None)
+    # The daemon should not pay, in memory and start-up, for the imports of every other command.
+    for name in [word for word in sys.argv[1:2] if word in COMMANDS] or COMMANDS:
+        command = getattr(import_module(f"adapter.commands.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    try:
+        app(prog_name="vitalgate")
+    except UsageError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,15 @@
+"""Errors that reach a person as a plain message."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(ValueError):
+    """A wrong command, configuration or input file. Its text names the place and the cause; the exit status is 2."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A clause naming the nearest known word, to append to a message; empty if none is near."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.4)
+    return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
