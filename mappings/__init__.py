@@ -1,0 +1,1 @@
+"""Data only: the channel catalogue, units, event codes, device code tables and rule packs."""
