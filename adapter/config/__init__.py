@@ -1,0 +1,1 @@
+"""The configuration file: its sections as models, and the loader that explains mistakes."""

@@ -1,0 +1,61 @@
+"""What every destination has, whatever its format."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field
+
+from adapter.config.fields import Duration, Section, SitePath, Timeout, Tls, Zone
+from adapter.times import MINUTE, SECOND
+
+if TYPE_CHECKING:
+    from adapter.delivery.contract import Courier, Encoder, Listener
+
+Attempts = Annotated[int, Field(ge=1, le=1000)]
+
+
+class ChannelGate(Section):
+    """One channel's exceptions to the destination's gate."""
+
+    min_interval: Duration | None = None
+    on_change: bool | None = None
+    deadband: float = Field(0, ge=0)
+
+
+class Retry(Section):
+    attempts: Attempts = 4
+    codes: dict[str, Attempts | Literal["outage", "park"]] = Field(default_factory=dict)
+    max_wait: Timeout = 10 * SECOND
+    outage_beds: int = Field(3, ge=2)
+
+
+class Destination(Section):
+    """Each format's subclass adds its own keys, and makes its encoder and courier."""
+
+    format: str
+    url: str
+    tls: Tls = Tls()
+    ack_timeout: Timeout = 30 * SECOND
+    retry: Retry = Retry()
+    max_rate: float | None = Field(None, gt=0)
+
+    min_interval: Duration = MINUTE
+    on_change: bool = False
+    refresh: Timeout = 5 * MINUTE
+    gate: dict[str, ChannelGate] = Field(default_factory=dict)
+
+    send: frozenset[Literal["vitals", "events", "technical"]] = frozenset({"vitals", "events", "technical"})
+    beds: tuple[str, ...] = ("*",)
+    channels: frozenset[str] | None = None
+    unassigned: Literal["send", "hold", "drop"] = "send"
+
+    codes: SitePath | None = None
+    timezone: Zone = ZoneInfo("UTC")
+    production: bool = True
+
+    def make_encoder(self, facility: str) -> "Encoder":
+        raise NotImplementedError
+
+    def make_courier(self, listener: "Listener") -> "Courier":
+        """Reads the destination's secrets and certificates; raises UsageError if it cannot."""
+        raise NotImplementedError

@@ -1,0 +1,159 @@
+"""The base of every configuration table, and the field types that they share."""
+
+import os
+import ssl
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from adapter.errors import UsageError, suggest
+from adapter.times import parse_duration
+
+
+class Section(BaseModel):
+    """A table of the configuration: immutable, and strict about its keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        if isinstance(table, Mapping):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            if unknown := [f"unknown key {key!r}{suggest(str(key), known)}" for key in table if key not in known]:
+                raise ValueError(" and ".join(unknown))
+        return table
+
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from error
+
+
+def parse_section(model: type[SectionT], table: object, file: Path) -> SectionT:
+    """Validate a table read from `file`; each mistake becomes a line with file, key and cause."""
+    try:
+        return model.model_validate(table, context={"folder": file.absolute().parent})
+    except ValidationError as error:
+        lines = []
+        for mistake in error.errors():
+            cause = "is required" if mistake["type"] == "missing" else mistake["msg"].removeprefix("Value error, ")
+            lines.append(": ".join(filter(None, [str(file), ".".join(map(str, mistake["loc"])), cause])))
+        raise UsageError("\n".join(lines)) from None
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ""), path)
+
+
+def _zone(name: object) -> ZoneInfo:
+    try:
+        return ZoneInfo(str(name))
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'{name!r} is not a time zone; write one such as "Europe/Berlin"') from None
+
+
+def _address(text: object) -> tuple[str, int]:
+    host, _, port = str(text).rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f'{text!r} is not an address; write one such as "127.0.0.1:2576"')
+    return host.strip("[]"), int(port)
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A file, or `credential:NAME` for a systemd credential. It is read on use, so `status` needs no access to it."""
+
+    location: Path | str
+
+    @property
+    def path(self) -> Path:
+        if isinstance(self.location, Path):
+            return self.location
+        if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
+            return Path(folder, self.location)
+        raise UsageError(f"credential:{self.location} is only there under systemd, with LoadCredential=")
+
+    def read(self) -> str:
+        try:
+            return self.path.read_text(encoding="utf-8-sig").strip()
+        except (OSError, UnicodeDecodeError) as error:
+            raise UsageError(f"{self.path}: {getattr(error, 'strerror', 'not UTF-8 text')}") from None
+
+
+def _secret(text: object, info: ValidationInfo) -> Secret:
+    if not isinstance(text, str):
+        raise ValueError('write the path of a file, or "credential:NAME"')
+    name = text.removeprefix("credential:")
+    return Secret(name if name != text else _beside_file(Path(text), info))
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration)]
+"""Written as "15s", held as milliseconds."""
+Timeout = Annotated[Duration, Field(gt=0)]
+SitePath = Annotated[Path, AfterValidator(_beside_file)]
+SecretFile = Annotated[Secret, PlainValidator(_secret)]
+Zone = Annotated[ZoneInfo, PlainValidator(_zone)]
+Address = Annotated[tuple[str, int], PlainValidator(_address)]
+
+
+class Tls(Section):
+    """Certificates. A client always verifies its server; a server demands client certificates if it has `ca_file`."""
+
+    ca_file: SitePath | None = None
+    cert_file: SecretFile | None = None
+    key_file: SecretFile | None = None
+
+    @model_validator(mode="after")
+    def _key_has_certificate(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self
+
+    def client_context(self) -> ssl.SSLContext:
+        return self._context(ssl.Purpose.SERVER_AUTH)
+
+    def server_context(self) -> ssl.SSLContext:
+        if not self.cert_file:
+            raise UsageError("tls: a listener needs cert_file")
+        context = self._context(ssl.Purpose.CLIENT_AUTH)
+        if self.ca_file:
+            context.verify_mode = ssl.CERT_REQUIRED
+        return context
+
+    def _context(self, purpose: ssl.Purpose) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(purpose, cafile=self.ca_file)
+        except OSError as error:
+            raise UsageError(f"tls.ca_file: {self.ca_file}: {error.strerror}") from None
+        try:
+            if self.cert_file:
+                key = self.key_file.path if self.key_file else None
+                context.load_cert_chain(self.cert_file.path, key, password="")
+        except OSError as error:
+            raise UsageError(f"tls.cert_file and key_file cannot be loaded: {error.strerror}") from None
+        return context

@@ -1,0 +1,1 @@
+"""The I/O towards the hospital: one attempt to deliver one message."""

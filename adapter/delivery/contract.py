@@ -1,0 +1,74 @@
+"""What the consumer asks of an encoder and of a courier, and the one outcome type that all transports share."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+from adapter.entities import Entity
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """What a message holds beside its entity."""
+
+    message_id: str
+    built_ms: int
+    series: str
+    """The same for every rendering of these readings, until they are withdrawn and sent anew."""
+
+
+class Encoder(Protocol):
+    """The same arguments always give the same bytes."""
+
+    def encode(self, entity: Entity, envelope: Envelope) -> bytes: ...
+
+    def withdraw(self, sent: bytes, envelope: Envelope) -> bytes:
+        """A message that retracts all that an earlier one said."""
+
+    def validate(self, payload: bytes) -> None:
+        """Have the format's authority check a message, which is slow. Raises ValueError with its complaint."""
+
+
+class Verdict(Enum):
+    ACCEPTED = "accepted"
+    UNAVAILABLE = "unavailable"
+    """An outage, an unknown outcome or a configuration fault. Retried for ever, and not held against the message."""
+    REJECTED = "rejected"
+    """The receiver refused this message. Tried a bounded number of times, then parked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    verdict: Verdict
+    cause: str = ""
+    """For logs and `status`, so in our own words, never the receiver's: those may name the patient."""
+    code: str = ""
+    """The key into the destination's `retry.codes`: MSA-1, or an HTTP status."""
+    reason: str = ""
+    """The receiver's own words, kept with a parked message."""
+    answer: str = ""
+    """The ACK as it came, or a digest of the HTTP response."""
+    retry_after_ms: int = 0
+    may_be_stored: bool = True
+    """False if the receiver certainly has none of the message: it never left, or was refused whole."""
+
+
+class Listener(Protocol):
+    """Hears what a courier learns outside an attempt."""
+
+    def stray_answer(self) -> None:
+        """An acknowledgement came that names no message in flight."""
+
+    def late_rejection(self, message_id: str, outcome: Outcome) -> None:
+        """A message that the receiver had taken into custody was refused after all."""
+
+
+class Courier(Protocol):
+    """One attempt at a time, each under its own deadline. No method raises for anything that a peer can do."""
+
+    async def connect(self) -> Outcome | None:
+        """Get ready to send, at almost no cost if already so. None if ready, else why not."""
+
+    async def send(self, message_id: str, payload: bytes) -> Outcome: ...
+
+    async def close(self) -> None: ...

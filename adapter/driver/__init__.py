@@ -1,0 +1,40 @@
+"""The public API for drivers, and the only part of `adapter` that they import."""
+
+from adapter.config.fields import Duration, Section, Zone
+from adapter.driver.base import Driver, Line, Simulator, Source
+from adapter.driver.framing import Splitter
+from adapter.driver.outputs import (
+    Alarm,
+    Alarms,
+    DeviceTime,
+    Fault,
+    Identity,
+    Output,
+    Priority,
+    Readings,
+    Send,
+    Waveform,
+)
+from adapter.shipped import shipped_table
+
+__all__ = [
+    "Alarm",
+    "Alarms",
+    "DeviceTime",
+    "Driver",
+    "Duration",
+    "Fault",
+    "Identity",
+    "Line",
+    "Output",
+    "Priority",
+    "Readings",
+    "Section",
+    "Send",
+    "Simulator",
+    "Source",
+    "Splitter",
+    "Waveform",
+    "Zone",
+    "shipped_table",
+]

@@ -1,0 +1,1 @@
+"""From an external id to a completely filled entity."""

@@ -1,0 +1,1 @@
+"""Entities to bytes. No I/O and no clock."""

@@ -1,0 +1,1 @@
+"""From what a driver reports to dated, checked frames in catalogue units."""

@@ -1,0 +1,1 @@
+"""The I/O towards devices: serial lines, sockets and MQTT."""

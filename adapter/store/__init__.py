@@ -1,0 +1,1 @@
+"""SQLite, behind one thread. The other modules here are functions of a connection."""

@@ -1,0 +1,1 @@
+"""One module or package per device protocol, each with its simulator. They import only `adapter.driver`."""
