@@ -1,0 +1,104 @@
+"""JSON, and bare values: one document an MQTT payload, or a line of a stream."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+import msgspec
+
+from adapter.driver import Driver, Fault, Output, Readings, Splitter
+from device_drivers.json_payload.options import JsonOptions
+from device_drivers.json_payload.records import MOST_KEYS, RecordReader
+from device_drivers.json_payload.times import Unreadable, read_time
+from device_drivers.toolbox.paced import PacedSimulator
+
+_LONGEST_LINE = 64 * 1024
+_decode_flat = msgspec.json.Decoder(dict[str, float | str | None]).decode
+_C_NOT_FINITE = re.compile(r"(?<=[:,\[]) ?-?(?:nan|inf)(?= ?[,\]}])")
+
+
+class JsonSimulator(PacedSimulator[JsonOptions]):
+    def frame(self, values: Mapping[str, float | None], clock: datetime) -> bytes:
+        return msgspec.json.encode({"time": round(clock.timestamp() * 1000), **values}) + b"\n"
+
+
+class JsonPayload(Driver[JsonOptions]):
+    Options = JsonOptions
+    default_clock = "device"
+    simulator = JsonSimulator
+
+    def __init__(self, options: JsonOptions, *, listen_only: bool = False, datagrams: bool = False) -> None:
+        super().__init__(options, listen_only=listen_only, datagrams=datagrams)
+        self._no_options = not options.model_fields_set
+        self._reader = RecordReader(options)
+        self._lines = Splitter(_LONGEST_LINE)
+        self._first_line = True
+
+    def on_message(self, payload: bytes, levels: Mapping[str, str], now_ms: int) -> Iterable[Output]:
+        try:
+            if self._no_options and "channel" not in levels and (readings := _plain_readings(payload)):
+                return (readings,)
+            return self._read(payload, levels.get("channel", self.options.channel))
+        except Unreadable as error:
+            return (Fault(str(error)),)
+
+    def on_bytes(self, data: bytes, now_ms: int) -> Iterable[Output]:
+        if self.datagrams:
+            return self.on_message(data, {}, now_ms)
+        outputs: list[Output] = []
+        for line in self._lines.feed(data):
+            if isinstance(line, Fault):
+                outputs.append(line)
+            elif self._first_line and self.options.channel and not _is_bracketed(line):
+                outputs.append(Fault("first line may be cut off"))
+            else:
+                outputs += self.on_message(line, {}, now_ms)
+            self._first_line = False
+        return outputs
+
+    def on_close(self, now_ms: int) -> Iterable[Output]:
+        """A last line needs no line end if its closing bracket shows that it is whole."""
+        last = [line for line in self._lines.feed(b"\n") if isinstance(line, bytes) and _is_bracketed(line)]
+        return self.on_message(last[0], {}, now_ms) if last else ()
+
+    def _read(self, payload: bytes, channel: str | None) -> list[Output]:
+        text = payload.decode("utf-8-sig", "replace").strip(" \t\r\n\0")
+        if not text:
+            return []  # an empty payload only clears a retained message
+        if channel and text[0] not in "{[":
+            return self._reader.read({self.options.value_key: text.strip('"')}, channel)
+        try:
+            # Unlike msgspec, this parser survives a NaN, which must not cost the values beside it.
+            document = json.loads(_C_NOT_FINITE.sub("null", text), parse_int=_Integer)
+        except RecursionError:
+            raise Unreadable("nested too deeply") from None
+        except ValueError:
+            raise Unreadable("not JSON") from None
+        return self._reader.read(document, channel)
+
+
+class _Integer(float):
+    """A JSON integer of any length that keeps its spelling, since it may be a device's id."""
+
+    def __init__(self, digits: str) -> None:
+        self._digits = digits
+
+    def __str__(self) -> str:
+        return self._digits
+
+
+def _is_bracketed(line: bytes) -> bool:
+    return line.rstrip().endswith((b"}", b"]"))
+
+
+def _plain_readings(payload: bytes) -> Readings | None:
+    """The daemon's hottest path: one flat object of numbers. None leaves the payload to the general reader."""
+    try:
+        values = _decode_flat(payload)
+    except ValueError:
+        return None
+    time = values.pop("time", None)
+    if not 0 < len(values) < MOST_KEYS or str in map(type, values.values()) or "time" in "".join(values).lower():
+        return None
+    return Readings(values, None, None if time is None else read_time(time))  # type: ignore[arg-type]

@@ -1,0 +1,49 @@
+"""The time of a payload. One that cannot be read costs the payload: it might be hours old."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from adapter.driver import DeviceTime
+from device_drivers.toolbox.numbers import number_in
+
+# Outside these years a time is an uptime or a clock that was never set. They also tell seconds from milliseconds.
+_YEARS = range(2000, 2100)
+_FIRST_SECOND, _END_SECOND = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (_YEARS.start, _YEARS.stop))
+_HAS_TIME_OF_DAY = re.compile(r"\d[T ]\d\d:?\d\d")
+
+
+class Unreadable(Exception):
+    """Input that is skipped; the text is the fault's cause."""
+
+
+def read_time(raw: object, formats: Sequence[str] = (), utc: bool = False) -> DeviceTime:
+    if isinstance(raw, float) and not formats:
+        return _epoch_ms(raw)
+    moment = _moment(str(raw).strip(), formats)
+    if moment is None:
+        if formats or (number := number_in(raw)) is None:
+            raise Unreadable("unreadable time")
+        return _epoch_ms(number)
+    if moment.year not in _YEARS:
+        raise Unreadable("implausible time")
+    return moment.replace(tzinfo=UTC) if utc and not moment.tzinfo else moment
+
+
+def _epoch_ms(number: float) -> int:
+    if _FIRST_SECOND <= number < _END_SECOND:
+        return round(number * 1000)
+    if _FIRST_SECOND <= number / 1000 < _END_SECOND:
+        return round(number)
+    raise Unreadable("implausible time")
+
+
+def _moment(text: str, formats: Sequence[str]) -> datetime | None:
+    for form in formats:
+        with suppress(ValueError):
+            return datetime.strptime(text, form)
+    if not formats and _HAS_TIME_OF_DAY.search(text := text.upper()):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    return None

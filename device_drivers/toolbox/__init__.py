@@ -1,0 +1,1 @@
+"""Parts that several of the built-in drivers share. Not public API."""
