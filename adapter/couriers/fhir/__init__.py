@@ -1,0 +1,1 @@
+"""Carries batch Bundles to a FHIR server over HTTP."""

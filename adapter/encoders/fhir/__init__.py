@@ -1,0 +1,1 @@
+"""FHIR R4: each entity becomes one batch Bundle of Observations."""
