@@ -1,0 +1,103 @@
+"""Who had one bed, given every claim on it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from adapter.entities import Patient
+from adapter.patients.model import ADT, Movement, Span
+from adapter.patients.timeline import EARLY, Claim, Period, arrange, impersonal, patched, within
+from adapter.times import FOREVER
+
+TWO_AT_ONCE = "ADT put two patients in this bed at the same time"
+RETURN_TO_TAKEN_BED = "an ADT cancellation sent a patient back to this bed while another was in it"
+DISPLACED_IN_ERROR = "a patient was displaced from this bed by a move that was then withdrawn"
+
+
+def clearing(movement: Movement) -> list[Claim]:
+    """The claims of a movement that names no patient: a release, or a doubt about the bed."""
+    bed, at_ms, now_ms = movement.bed, movement.at_ms, movement.recorded_ms
+    claims = [Claim(bed, impersonal(movement), at_ms, at_ms, (Period(at_ms, FOREVER, cause=movement.cause),))]
+    if movement.early:
+        wait = Period(now_ms, at_ms, cause=EARLY)
+        claims.append(Claim(bed, impersonal(movement), now_ms, now_ms, (wait,), patch_until_ms=at_ms))
+    return claims
+
+
+def periods_of(claims: Iterable[Claim]) -> list[Period]:
+    """The bed's stays and doubts, in time order."""
+    standing, patches = arrange(claims)
+    holders: list[Claim] = []
+    for claim in standing:
+        if holder := _succeed(holders[-1] if holders else None, claim):
+            holders.append(holder)
+    ends = [holder.since_ms for holder in holders[1:]] + [FOREVER]
+    periods = [p for holder, end in zip(holders, ends, strict=False) for p in within(holder.periods, until_ms=end)]
+    for patch, until_ms in patches:
+        periods = patched(periods, patch.since_ms, until_ms, patch.periods)
+    return _joined(period for period in periods if period.patient or period.cause)
+
+
+def _succeed(holder: Claim | None, claim: Claim) -> Claim | None:
+    """Who holds the bed once the claim begins; None if it changes nothing."""
+    if holder and holder.owner == claim.owner and claim.returns and not claim.cancelled:
+        return claim  # Nobody else has been here, so the patient never left.
+    rival = holder if holder and holder.owner != claim.owner and holder.until_ms > claim.since_ms else None
+    if claim.cancelled:
+        if rival and rival.movement.issue_order < claim.movement.issue_order:
+            # That the bed was given away suggests a departure that we missed, so the rival does not get it back.
+            doubt = Period(claim.since_ms, rival.until_ms, cause=DISPLACED_IN_ERROR)
+            return replace(rival, since_ms=claim.since_ms, periods=(doubt,))
+        return None
+    brings_someone = claim.until_ms > claim.since_ms
+    if rival and claim.returns:
+        return _contest(rival, claim, RETURN_TO_TAKEN_BED) if brings_someone else None
+    if rival and brings_someone and _simultaneous(rival, claim):
+        return _contest(rival, claim, TWO_AT_ONCE)
+    return replace(claim, periods=tuple(within(claim.periods, claim.since_ms)))
+
+
+def _simultaneous(one: Claim, other: Claim) -> bool:
+    return one.movement.at_ms == other.movement.at_ms and one.movement.source == other.movement.source == ADT
+
+
+def _contest(rival: Claim, claim: Claim, cause: str) -> Claim:
+    """The bed is nobody's until one of the two leaves."""
+    first_out, last_out = sorted((rival, claim), key=lambda each: each.until_ms)
+    doubt = Period(claim.since_ms, first_out.until_ms, cause=cause)
+    return replace(last_out, since_ms=claim.since_ms, periods=(doubt, *within(last_out.periods, doubt.until_ms)))
+
+
+def _joined(periods: Iterable[Period]) -> list[Period]:
+    joined: list[Period] = []
+    for period in periods:
+        last = joined[-1] if joined else None
+        if last and last.until_ms == period.since_ms and _says(last) == _says(period):
+            joined[-1] = replace(last, until_ms=period.until_ms)
+        else:
+            joined.append(period)
+    return joined
+
+
+def _says(period: Period) -> object:
+    return period.patient, period.cause, period.source, period.user
+
+
+def differences(bed: str, old: Sequence[Period], new: Sequence[Period]) -> list[Span]:
+    """Where two timelines differ in the occupant or their details."""
+    edges = sorted({edge for period in (*old, *new) for edge in (period.since_ms, period.until_ms)})
+    spans: list[Span] = []
+    for (start, end), was, now in zip(pairwise(edges), _occupants(old, edges), _occupants(new, edges), strict=False):
+        if was != now:
+            continues = spans and spans[-1].until_ms == start
+            spans.append(Span(bed, spans.pop().since_ms if continues else start, end))
+    return spans
+
+
+def _occupants(periods: Sequence[Period], times: Iterable[int]) -> Iterator[Patient | None]:
+    ahead = list(reversed(periods))
+    for time_ms in times:
+        while ahead and ahead[-1].until_ms <= time_ms:
+            ahead.pop()
+        yield ahead[-1].patient if ahead and ahead[-1].since_ms <= time_ms else None

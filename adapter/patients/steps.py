@@ -1,0 +1,166 @@
+"""One patient's movements, read in the order of issue: what still stands, and under which details."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec.structs import asdict, replace
+
+from adapter.entities import Patient
+from adapter.patients.model import ADT, CLOCK_TOLERANCE_MS, ERASED, Kind, Movement
+from adapter.times import FOREVER
+
+MERGED_ACROSS_BEDS = "ADT merged two patients who were in different beds"
+
+_UNDOES = {Kind.CANCEL_TRANSFER: Kind.TRANSFER, Kind.CANCEL_DISCHARGE: Kind.DISCHARGE}
+_NAMES_THE_BED_LEFT = (Kind.DISCHARGE, Kind.CANCEL_ADMIT, Kind.DOUBT, Kind.MERGE)
+
+
+@dataclass(eq=False)
+class Step:
+    """From `since_ms` the patient is in `bed`, or in none of ours."""
+
+    movement: Movement
+    patient: Patient
+    bed: str
+    since_ms: int
+    until_ms: int = FOREVER
+    patch_until_ms: int | None = None
+    cancelled: bool = False
+    undone_ms: int | None = None
+    """For a return, the time of the departure that it cancels."""
+    cause: str = ""
+    doubted_by: "Step | None" = None
+
+    @property
+    def returns(self) -> bool:
+        return self.movement.kind in _UNDOES
+
+
+def same_visit(one: Patient, other: Patient) -> bool:
+    return not one.visit or not other.visit or one.visit == other.visit
+
+
+def steps_of(movements: Iterable[Movement]) -> list[Step]:
+    steps: list[Step] = []
+    for movement in sorted(movements, key=lambda movement: movement.issue_order):
+        assert movement.patient
+        live = sorted((step for step in steps if not step.cancelled), key=lambda step: step.since_ms)
+        match movement.kind:
+            case Kind.UPDATE:
+                _update(live, movement.patient, movement.bed)
+            case Kind.MERGE:
+                steps += _merge(live, _step(movement, movement.patient, []), movement.patient)
+            case Kind.CANCEL_ADMIT:
+                steps += _cancel_admission(steps, _step(movement, movement.patient, []))
+            case Kind.CANCEL_TRANSFER | Kind.CANCEL_DISCHARGE:
+                steps += _cancel_departure(live, _step(movement, movement.patient, live))
+            case _:
+                steps.append(_step(movement, movement.patient, live))
+                _supersede(live, steps[-1])
+    return steps
+
+
+def _step(movement: Movement, sent: Patient, live: list[Step]) -> Step:
+    """Details that were not sent carry over from the step before, except into a new admission."""
+    known = Patient(sent.id)
+    before = [step for step in live if step.since_ms <= movement.at_ms]
+    if movement.kind == Kind.CANCEL_DISCHARGE:
+        before = [step for step in before if step.movement.kind != Kind.DISCHARGE]
+    if before and movement.kind not in (Kind.ADMIT, *_NAMES_THE_BED_LEFT):
+        last = before[-1]
+        ongoing = last.movement.kind != Kind.DISCHARGE and same_visit(last.patient, sent)
+        known = last.patient if ongoing else _person(last.patient)
+    bed = "" if movement.kind in _NAMES_THE_BED_LEFT else movement.bed
+    step = Step(movement, _updated(known, sent), bed, movement.at_ms, movement.until_ms, cause=movement.cause)
+    if movement.until_ms <= movement.recorded_ms:
+        step.patch_until_ms = movement.until_ms
+    return step
+
+
+def _person(patient: Patient) -> Patient:
+    return replace(patient, visit="", account="", patient_class="")
+
+
+def _updated(known: Patient, sent: Patient) -> Patient:
+    return replace(known, **{name: "" if value == ERASED else value for name, value in asdict(sent).items() if value})
+
+
+def _update(live: list[Step], sent: Patient, bed: str) -> None:
+    for step in live:
+        # A stay must not pick up the number of some other visit: its own discharge would no longer match.
+        if sent.visit in ("", step.patient.visit) or (bed and bed == step.bed and not step.patient.visit):
+            step.patient = _updated(step.patient, sent)
+        elif step is live[-1]:
+            step.patient = _updated(step.patient, _person(sent))
+
+
+def _merge(live: list[Step], merge: Step, survivor: Patient) -> list[Step]:
+    retired = [step for step in live if step.patient.id == merge.movement.retired_id]
+    others = [step for step in live if step not in retired]
+    for step in retired:
+        step.patient = _updated(replace(step.patient, authority="", other_ids=()), _person(survivor))
+    latest = retired[-1:] + others[-1:]
+    if len({step.bed for step in latest if step.bed and step.until_ms > merge.since_ms}) < 2:
+        return []
+    merge.since_ms = max(step.since_ms for step in (merge, *latest))
+    merge.cause = MERGED_ACROSS_BEDS
+    for step in latest:
+        step.doubted_by = merge
+    return [merge]
+
+
+def _told_of_visit(steps: list[Step], patient: Patient) -> list[Step]:
+    """The steps that a cancellation can be about."""
+    told = (step for step in steps if step.movement.source == ADT and not step.cause)
+    return [step for step in told if same_visit(step.patient, patient)]
+
+
+def _cancel_admission(steps: list[Step], cancellation: Step) -> list[Step]:
+    """Undo the last admission and all that followed it."""
+    visit = _told_of_visit(steps, cancellation.patient)
+    admitted_ms = -FOREVER
+    for step in reversed(visit):
+        if step.since_ms < admitted_ms or (step.movement.kind == Kind.DISCHARGE and step is not visit[-1]):
+            break
+        step.cancelled = True
+        if step.movement.kind == Kind.ADMIT:
+            admitted_ms = step.since_ms
+    cancellation.cancelled = True  # So it ends an operator's assignment, but no admission entered afresh.
+    return [cancellation]
+
+
+def _cancel_departure(live: list[Step], back: Step) -> list[Step]:
+    """Undo the last transfer or discharge, and send the patient back."""
+    visit = _told_of_visit(live, back.patient)
+    undoes = _UNDOES[back.movement.kind]
+    if visit and back.bed and visit[-1].bed == back.bed:
+        return []
+    if visit and undoes == Kind.TRANSFER and visit[-1].movement.kind == Kind.DISCHARGE:
+        return []
+    moves = [step for step in visit if not step.returns]
+    if moves and (last := moves[-1]).movement.kind == undoes:
+        for step in visit[visit.index(last) :]:
+            step.cancelled = True
+        for step in moves:
+            step.cancelled |= (step.movement.kind, step.bed, step.since_ms) == (undoes, last.bed, last.since_ms)
+        back.undone_ms = last.since_ms
+        if back.since_ms <= last.since_ms:  # EVN-6 of a cancellation may be the time of what it cancels.
+            back.since_ms = back.movement.issue_order[0]
+    return [back]
+
+
+def _supersede(live: list[Step], new: Step) -> None:
+    """A fresh entry replaces an arrival that was not yet due, and a return that it is backdated before."""
+    if new.movement.source != ADT or new.cause:
+        return
+    for step in _told_of_visit(live, new.patient):
+        if step.undone_ms is not None and new.since_ms < step.since_ms:
+            step.cancelled = new.since_ms <= step.undone_ms and _starts_after_the_stay_resumed(live, step, new)
+            if new.since_ms > step.undone_ms:
+                step.since_ms = new.since_ms
+        elif step.bed and step.since_ms > max(new.since_ms, new.movement.issue_order[0]) + CLOCK_TOLERANCE_MS:
+            step.cancelled = True
+
+
+def _starts_after_the_stay_resumed(live: list[Step], back: Step, new: Step) -> bool:
+    return all(step.since_ms <= new.since_ms for step in live[: live.index(back)])
