@@ -1,0 +1,1 @@
+"""Stand-ins for the ward and the hospital: what `demo`, `simulate` and `receive` play."""
