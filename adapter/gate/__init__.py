@@ -1,0 +1,1 @@
+"""The throttle between the raw stream and the chart."""
