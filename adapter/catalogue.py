@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, cast
 
 from adapter.shipped import shipped_table
@@ -60,10 +60,16 @@ class Catalogue(dict[str, Channel]):
         self._by_spelling = {_fold(alias): channel for channel in self.values() for alias in channel.aliases}
         self._by_spelling |= {f"mdc:{channel.mdc.code}": channel for channel in self.values() if channel.mdc}
         self._by_spelling |= {_fold(name): channel for name, channel in self.items()}
+        self.panels_and_episodic = lru_cache(1024)(self._panels_and_episodic)
 
     def find(self, spelling: str) -> Channel | None:
         """By name, alias or `mdc:<code>`, whatever the letter case and the separators between words."""
         return self.get(spelling) or self._by_spelling.get(_fold(spelling))
+
+    def _panels_and_episodic(self, names: tuple[str, ...]) -> tuple[set[Panel], tuple[str, ...]]:
+        """The panels that these channels belong to, and those of them that are episodic."""
+        panels = {panel for name in names if (panel := self[name].panel)}
+        return panels, tuple(name for name in names if self[name].kind == "episodic")
 
 
 def _fold(spelling: str) -> str:

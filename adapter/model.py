@@ -38,6 +38,10 @@ class Frame(Struct, frozen=True, gc=False):
     once: frozenset[str] = frozenset()
     """The channels whose value is one new episodic measurement. Repeats of one never get this far."""
 
+    @property
+    def valid(self) -> dict[str, float]:
+        return {channel: value for channel, value in self.values.items() if value is not None}
+
 
 class Block(Struct, frozen=True, gc=False):
     """A stretch of a waveform in the catalogue's unit, stamped at its last sample."""
