@@ -13,7 +13,7 @@ from adapter.config.fields import Duration, SecretFile, Section, Tls, Zone
 from adapter.driver import Driver, Line
 from adapter.errors import suggest
 
-PLACEHOLDER = re.compile(r"\{(\w+)\}")
+PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
 _NETWORK_SCHEMES = ("mqtt", "mqtts", "socket", "rfc2217", "udp", "listen")
 _OTHER_SCHEMES = ("", "loop", "hwgrep", "spy", "alt", "cp2110")
 _MQTT_KEYS = {"topic", "username", "password_file", "client_id", "tls"}

@@ -1,0 +1,94 @@
+"""A paho client that reads and writes in bulk.
+
+paho makes three system calls to read a message and one to acknowledge it, which is most of its cost. These two
+overrides of its socket methods are our only use of its internals.
+"""
+
+import ssl
+from dataclasses import dataclass
+from io import BytesIO
+from urllib.parse import urlsplit
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
+
+from adapter.config.device import Device
+from adapter.config.fields import Secret, Tls
+
+_CHUNK = 65536
+KEEP_ALIVE_S = 15
+CONNECT_TIMEOUT_S = 5
+
+
+@dataclass(frozen=True)
+class Broker:
+    """What devices must share to share a connection."""
+
+    host: str
+    port: int
+    tls: Tls | None
+    username: str | None
+    password: Secret | None
+    client_id: str | None
+
+    @classmethod
+    def of(cls, device: Device) -> "Broker":
+        url = urlsplit(device.url)
+        tls = device.tls if url.scheme == "mqtts" else None
+        port = url.port or (8883 if tls else 1883)
+        return cls(url.hostname or "", port, tls, device.username, device.password_file, device.client_id)
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def prepare(self, client: Client) -> None:
+        """Give a client the login and certificates; raises UsageError if they cannot be read."""
+        client.connect_timeout = CONNECT_TIMEOUT_S
+        if self.username:
+            client.username_pw_set(self.username, self.password.read() if self.password else None)
+        if self.tls:
+            client.tls_set_context(self.tls.client_context())
+
+
+class BulkClient(Client):
+    """Call `read_all` when the socket is readable, and `write_all` after anything that may have queued a packet."""
+
+    def __init__(self, client_id: str) -> None:
+        super().__init__(CallbackAPIVersion.VERSION2, client_id, clean_session=False, manual_ack=True)
+        self.on_socket_register_write = lambda *_: None  # tells paho that an outer loop does the writing
+        self._incoming = BytesIO()
+        self._outgoing = bytearray()
+
+    def read_all(self) -> None:
+        """Hand one read's messages to `on_message`. Raises OSError when the connection is gone."""
+        try:
+            data = super()._sock_recv(_CHUNK)
+            while isinstance(connection := self.socket(), ssl.SSLSocket) and connection.pending():
+                data += connection.recv(_CHUNK)
+        except BlockingIOError:
+            return
+        if not data:
+            raise ConnectionResetError("the broker closed the connection")
+        self._incoming = BytesIO(data)
+        while self._incoming.tell() < len(data):
+            if self.loop_read() != MQTTErrorCode.MQTT_ERR_SUCCESS:
+                raise ConnectionAbortedError("the connection to the broker broke")
+
+    def write_all(self) -> None:
+        """What does not fit into the socket now goes with the next call."""
+        if self.want_write():
+            self.loop_write()
+        if self._outgoing:
+            try:
+                del self._outgoing[: super()._sock_send(self._outgoing)]
+            except BlockingIOError:
+                return
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if data := self._incoming.read(bufsize):
+            return data
+        raise BlockingIOError
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        self._outgoing += buf
+        return len(buf)

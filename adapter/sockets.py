@@ -1,0 +1,14 @@
+"""Settings that every long-lived TCP connection needs."""
+
+import socket
+
+_IDLE_S, _INTERVAL_S, _PROBES = 15, 5, 3
+
+
+def keep_alive(connection: socket.socket) -> None:
+    """Send small writes at once, and notice within half a minute that the peer or a firewall has forgotten us."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in (("TCP_KEEPIDLE", _IDLE_S), ("TCP_KEEPINTVL", _INTERVAL_S), ("TCP_KEEPCNT", _PROBES)):
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
