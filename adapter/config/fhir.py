@@ -21,7 +21,8 @@ def is_uri(text: str) -> bool:
 def _http_url(url: str) -> str:
     """The complaints never repeat the URL, which may hold a password."""
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[^!-~]", url):
+    has_host = re.fullmatch(r"([^.]{1,63}\.)*[^.]{1,63}\.?", parts.hostname or "")
+    if parts.scheme not in ("http", "https") or not has_host or parts.port == 0 or re.search(r"[^!-~]", url):
         raise ValueError('write a URL such as "https://fhir.example/r4"')
     if parts.username is not None:
         raise ValueError("a URL may not hold a user or password; use the auth table")
@@ -105,6 +106,13 @@ class FhirDestination(Destination):
         if re.search("[?#]", _http_url(url)):
             raise ValueError("write the server's base URL, with no ? or #")
         return url.rstrip("/")
+
+    @field_validator("auth", mode="before")
+    @classmethod
+    def _has_type(cls, table: object) -> object:
+        if isinstance(table, dict) and "type" not in table:
+            raise ValueError('needs a type: "bearer", "basic", "oauth2" or "smart"')
+        return table
 
     @field_validator("patient_system")
     @classmethod

@@ -9,7 +9,7 @@ from urllib.parse import quote_plus, urlencode, urlsplit
 
 from msgspec import Struct
 
-from adapter.config.fhir import BasicAuth, BearerAuth, FhirDestination, OAuth2Auth, SmartAuth, confidential_url
+from adapter.config.fhir import Auth, BasicAuth, BearerAuth, FhirDestination, OAuth2Auth, SmartAuth, confidential_url
 from adapter.couriers.fhir.answers import Failure, unavailable
 from adapter.couriers.fhir.smart import assertion_form, signing_key
 from adapter.couriers.fhir.transport import Transport
@@ -67,7 +67,7 @@ class Credentials:
     def expire(self) -> None:
         self._renew_at = -inf
 
-    async def _obtain(self, auth: BearerAuth | BasicAuth | OAuth2Auth | SmartAuth) -> tuple[str, float]:
+    async def _obtain(self, auth: Auth) -> tuple[str, float]:
         """The header, and the seconds for which it holds."""
         match auth:
             case BearerAuth() | BasicAuth():

@@ -5,6 +5,7 @@ import ssl
 from collections.abc import Mapping
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 
 from adapter.couriers.fhir.answers import Answer, Failure, unavailable
 from adapter.encoders.fhir.statuses import MAX_ANSWER_BYTES
@@ -29,7 +30,7 @@ class Transport:
             async with self._open().request(method, url, headers=headers, data=body, allow_redirects=False) as response:
                 text = "" if status_only else await _read(response.content)
                 return Answer(response.status, response.headers, text)
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
             raise self._explain(error) from None
 
     async def close(self) -> None:

@@ -50,7 +50,8 @@ def _transport(destination: FhirDestination) -> list[tuple[str, str]]:
     tls = "None"
     if destination.url.lower().startswith("https:"):
         trust = "the site's own authority" if destination.tls.ca_file else "the system's authorities"
-        tls = f"1.2 or later, verified against {trust}, {'with a' if destination.tls.cert_file else 'no'} client certificate"
+        tls = f"1.2 or later, verified against {trust}"
+        tls += ", with a client certificate" if destination.tls.cert_file else ""
     return [
         ("Base URL", _literal(destination.url)),
         ("Format", f"FHIR R4 (4.0.1), `{MEDIA_TYPE}`"),

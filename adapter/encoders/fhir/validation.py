@@ -12,13 +12,15 @@ _STATUSES = ("preliminary", "final", "entered-in-error")
 
 
 def validate_bundle(payload: bytes) -> None:
-    # The package's top level is R5, and it has no R4. R4B has the same Bundle and Observation as R4.
+    # The package's top level is R5, and it has no R4: R4B is the nearest.
     from fhir.resources.R4B.bundle import Bundle
 
     try:
         Bundle.model_validate_json(payload)
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()]
+    except KeyError:
+        faults = ["an entry has an unknown resourceType"]
     else:
         bundle = load(payload)
         faults = [f"{path} is empty" for path in _empty_elements(bundle, "Bundle")] or list(_bundle_faults(bundle))
