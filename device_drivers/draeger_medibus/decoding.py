@@ -1,0 +1,123 @@
+"""The payloads of responses. Records are cut by position, and a payload of the wrong shape is refused whole."""
+
+import re
+from datetime import datetime
+from functools import cache
+from typing import Any, Literal, NamedTuple, cast
+
+from adapter.driver import Alarm, Priority, Readings, shipped_table
+from device_drivers.draeger_medibus.framing import Code
+
+Variant = Literal["classic", "x"]
+Standby = Literal["", "ventilator standby", "device standby"]
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
+_IDENTITY = re.compile(r"(\d{4})'(.*)'")
+_CLOCK = re.compile(r" ?(\d\d?):(\d\d)(?::(\d\d))? ?([ \d]\d)-([A-Z]{3})-(\d\d)")
+MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_MONTH_NUMBERS = {name: month for month, name in enumerate(MONTHS, 1)} | {"MAI": 5, "OKT": 10, "DEZ": 12}
+_VARIANTS = {row["id"]: cast(Variant, row["variant"]) for row in shipped_table("devices/draeger-models.csv")}
+_ALARMS = {(row["request"], row["code"], row["phrase"]): row for row in shipped_table("devices/draeger-alarms.csv")}
+
+
+class Malformed(ValueError):
+    pass
+
+
+class Quantity(NamedTuple):
+    channel: str
+    """Empty for a code whose value only looks like a number."""
+    unit: str
+    breathing: bool
+    """Measured by the ventilator, and so meaningless while that is in standby."""
+
+
+def records(payload: bytes, pattern: str) -> list[Any]:
+    """The groups of `pattern`, which must repeat from the payload's start to its end."""
+    text = payload.decode("ascii")
+    if not re.fullmatch(f"(?:{pattern})*", text):
+        raise Malformed
+    return re.findall(pattern, text)
+
+
+def number(text: str) -> float | None:
+    """Spaces may stand on either side, and between the sign and the digits."""
+    text = re.sub(r"^- +", "-", text.strip())
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def identity(payload: bytes) -> tuple[str | None, Variant | None]:
+    """The device's name, and the variant that its id stands for."""
+    match = _IDENTITY.match(payload.decode("ascii"))
+    return (match[2].strip(), _VARIANTS.get(match[1])) if match else (None, None)
+
+
+def numerics(request: int, payload: bytes, variant: Variant | None, standby: Standby = "") -> Readings:
+    """Measured values or settings. Where two codes give one channel, the first in the table with a value has it."""
+    is_setting = request == Code.SETTINGS
+    texts = dict(records(payload, r"([0-9A-F]{2})(.{5})" if is_setting else r"([0-9A-F]{2})(.{4})"))
+    known = _quantities(request, variant)
+    unknown = {code: Quantity(f"medibus_{request:x}_{code.lower()}", "", False) for code in texts if code not in known}
+    values: dict[str, float | None] = {}
+    units = {}
+    for code, (channel, unit, breathing) in (known | unknown).items():
+        if code in texts and channel and values.get(channel) is None:
+            idle = not is_setting and (standby == "device standby" or (standby and breathing))
+            values[channel] = None if idle else number(texts[code])
+            if unit:
+                units[channel] = unit
+    return Readings(values, units, note=standby)
+
+
+@cache
+def _quantities(request: int, variant: Variant | None) -> dict[str, Quantity]:
+    """While the variant is unknown, a code that means one thing in each of them is left out."""
+    meanings: dict[str, dict[str, Quantity]] = {}
+    for row in shipped_table("devices/draeger-values.csv"):
+        if int(row["request"], 16) == request and (not variant or row["variant"] in ("", variant)):
+            quantity = Quantity(row["channel"], row["unit"], bool(row["breathing"]))
+            meanings.setdefault(row["code"], {})[row["variant"]] = quantity
+    return {
+        code: by_variant.get(variant or "") or by_variant.get("") or next(iter(by_variant.values()))
+        for code, by_variant in meanings.items()
+        if not {"classic", "x"} <= by_variant.keys()
+    }
+
+
+def alarms(request: int, payload: bytes) -> list[Alarm]:
+    """Codes vary between models, so one counts as known only together with its phrase."""
+    found = []
+    for urgency, code, phrase in records(payload, r"([1-O])([0-9A-F]{2})(.{12})"):
+        known = _ALARMS.get((f"{request:X}", code, phrase.strip()), {})
+        found.append(
+            Alarm(
+                key=f"{request:X}-{code}",
+                text=phrase.strip() or f"alarm {code}",
+                priority=_priority(ord(urgency) - 0x30),
+                technical=bool(known.get("technical")),
+                code=known.get("event") or None,
+                channel=known.get("channel") or None,
+            )
+        )
+    return found
+
+
+def _priority(urgency: int) -> Priority:
+    return "high" if urgency >= 25 else "medium" if urgency >= 11 else "low"
+
+
+def standby(payload: bytes) -> Standby:
+    """What the text messages say of it. Their words may be translated; their codes are not."""
+    codes = {code for code, _ in records(payload, "([0-9A-F]{2})([^\x03]*)\x03")}
+    return "device standby" if "54" in codes else "ventilator standby" if "1E" in codes else ""
+
+
+def clock(payload: bytes) -> datetime | None:
+    """The device's local time, or None in a spelling that is not known."""
+    if not (match := _CLOCK.fullmatch(payload.decode("ascii").upper().rstrip())):
+        return None
+    hour, minute, second, day, month, year = match.groups()
+    try:
+        return datetime(2000 + int(year), _MONTH_NUMBERS[month], int(day), int(hour), int(minute), int(second or 0))
+    except (KeyError, ValueError):
+        return None

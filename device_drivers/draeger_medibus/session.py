@@ -1,0 +1,96 @@
+"""What a session has learnt of the device, and the readings that follow from its responses."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from adapter.driver import Alarm, Alarms, Fault, Identity, Output, Readings
+from device_drivers.draeger_medibus import decoding
+from device_drivers.draeger_medibus.framing import Code, Command, Response
+from device_drivers.draeger_medibus.options import MedibusOptions
+from device_drivers.draeger_medibus.realtime import CURVE_CODES, Choice, Curves, Scale, read_offer
+
+# Page 1 comes last of the numerics and of the alarms, so that it can close each set.
+_POLL = (
+    *(Code.TEXTS, Code.SETTINGS, Code.CLOCK, Code.MEASURED_2, Code.MEASURED_1),
+    *(Code.ALARMS_3, Code.ALARMS_2, Code.ALARMS_1),
+)
+
+
+class Session:
+    """With `listen_only` the order of another host's requests is unknown, so each response stands alone."""
+
+    def __init__(self, options: MedibusOptions, listen_only: bool) -> None:
+        self._listen_only = listen_only
+        self._configured_variant = self._variant = options.variant
+        self._identified = False
+        self._standby: decoding.Standby = ""
+        self._clock: datetime | None = None
+        self._held: list[Readings] = []
+        self._channels: dict[int, list[str]] = {}
+        self._alarms: dict[int, list[Alarm]] = {}
+        self._wanted = [(CURVE_CODES[name], 1) for name in options.waveforms]
+        self._offer: dict[str, Scale] = {}
+        self._curves_settled = not self._wanted
+        self.choice: Choice = self._wanted
+        self.curves = Curves({}, ())
+
+    def plan(self) -> Iterator[Command]:
+        """The requests of the next poll. Curves come last: numerics never wait for them."""
+        self._held, self._clock = [], None
+        if not self._identified:
+            yield Command(Code.IDENTIFY)
+        yield from map(Command, _POLL)
+        if not self._curves_settled:
+            yield Command(Code.OFFER_CURVES)
+
+    def read(self, response: Response) -> Iterator[Output]:
+        code, payload = response.code, response.payload
+        match code:
+            case Code.IDENTIFY:
+                model, variant = decoding.identity(payload)
+                self._identified, self._variant = True, self._configured_variant or variant
+                yield Identity(model=model)
+            case Code.TEXTS:
+                self._standby = decoding.standby(payload)
+            case Code.CLOCK if not self._listen_only:
+                self._clock = decoding.clock(payload)
+            case Code.MEASURED_1 | Code.MEASURED_2 | Code.SETTINGS:
+                yield from self._numerics(code, payload)
+            case Code.ALARMS_1 | Code.ALARMS_2 | Code.ALARMS_3:
+                self._alarms[code] = decoding.alarms(code, payload)
+                if self._listen_only or code == Code.ALARMS_1:
+                    yield Alarms([alarm for page in self._alarms.values() for alarm in page])
+            case Code.OFFER_CURVES:
+                yield from self._choose_curves(read_offer(payload))
+            case Code.CHOOSE_CURVES:
+                yield from self.curves.flush()
+                self.curves, self._curves_settled = Curves(self._offer, self.choice), True
+
+    def forget_curves(self) -> Iterator[Output]:
+        """Their scale no longer holds."""
+        yield from self.curves.flush()
+        self.curves, self._offer, self._curves_settled = Curves({}, ()), {}, not self._wanted
+
+    def _numerics(self, code: int, payload: bytes) -> Iterator[Readings]:
+        page = decoding.numerics(code, payload, self._variant, self._standby)
+        # The device leaves out what it can no longer measure.
+        values: dict[str, float | None] = dict.fromkeys(self._channels.get(code, ())) | dict(page.values)
+        self._channels[code] = list(page.values)
+        if code != Code.MEASURED_1 and not self._listen_only:
+            self._held = [*self._held[-1:], Readings(values, page.units)]
+        elif values or code == Code.MEASURED_1:
+            units = dict(page.units or {})
+            for held in self._held:
+                values, units = {**held.values, **values}, {**(held.units or {}), **units}
+            yield Readings(values, units, time=self._clock, note=page.note)
+            self._held, self._clock = [], None
+
+    def _choose_curves(self, offer: dict[str, Scale]) -> Iterator[Fault]:
+        self._offer = offer
+        if not self._listen_only:
+            self.choice = [(code, nth) for code, nth in self._wanted if code in offer]
+            self._curves_settled = not self.choice
+            if self.choice != self._wanted:
+                yield Fault("waveform not offered")
+        elif not self.choice:
+            yield Fault("order of waveforms unknown")
