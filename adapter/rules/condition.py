@@ -1,0 +1,242 @@
+"""The condition language. Python's parser reads the text, and only the forms named here become functions of ours.
+
+Nothing is ever executed. A condition is true, false or None (unknown), and so is a number or None.
+"""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import TypeVar
+
+from adapter.catalogue import Catalogue
+from adapter.errors import suggest
+from adapter.rules.signals import Signals, WindowKey
+from adapter.rules.windows import DECIMALS, WAVEFORM_WINDOWS, WINDOWS
+from adapter.times import DAY, SECOND, parse_duration
+
+MAX_LENGTH = 500
+MAX_PARTS = 100
+MAX_NUMBER = 1e9
+
+T = TypeVar("T")
+Test = Callable[[Signals, int], bool | None]
+Number = Callable[[Signals, int], float | None]
+Band = tuple[float, float]
+NO_BAND: Band = (math.inf, -math.inf)
+
+_ARITHMETIC: dict[type[ast.AST], Callable[[float, float], float | None]] = {
+    ast.Add: lambda left, right: round(left + right, DECIMALS),
+    ast.Sub: lambda left, right: round(left - right, DECIMALS),
+    ast.Mult: lambda left, right: round(left * right, DECIMALS),
+    ast.Div: lambda left, right: round(left / right, DECIMALS) if right else None,
+}
+_COMPARISONS: dict[type[ast.AST], Callable[[float, float], bool]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+_SIGNS = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "\N{MINUS SIGN}": "-"})
+_STRAY = re.compile(r"""[^\w ()<>=!+\-*/.,'"]""")
+_LONE_EQUALS = re.compile(r"(?<![<>=!])=(?![<>=])")
+_BARE_DURATION = re.compile(r", ?([\d.]+ ?[a-z]+) ?\)")
+
+
+@dataclass(slots=True)
+class Reads:
+    """What a condition needs and what it asks, as far as that shows without running it."""
+
+    calm: dict[str, Band] = field(default_factory=dict)
+    """Each channel, with the open interval in which no new value of it can make the condition true."""
+    windows: list[tuple[str, WindowKey]] = field(default_factory=list)
+    thresholds: list[tuple[str, float]] = field(default_factory=list)
+    asks_missing: bool = False
+
+    def narrow(self, channel: str, band: Band) -> None:
+        low, high = self.calm.get(channel, band)
+        self.calm[channel] = max(low, band[0]), min(high, band[1])
+
+    @classmethod
+    def of_all(cls, parts: Iterable["Reads"]) -> "Reads":
+        whole = cls()
+        for part in parts:
+            for channel, band in part.calm.items():
+                whole.narrow(channel, band)
+            whole.windows += part.windows
+            whole.thresholds += part.thresholds
+            whole.asks_missing |= part.asks_missing
+        return whole
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    test: Test
+    reads: Reads
+
+
+def compile_condition(text: str, catalogue: Catalogue, limits: Mapping[str, float]) -> Condition:
+    """Raises ValueError with the cause."""
+    compiler = _Compiler(catalogue, limits)
+    test = compiler.test(_parse(text))
+    if not compiler.reads.calm:
+        raise ValueError("it reads no channel")
+    return Condition(test, compiler.reads)
+
+
+def channel_named(spelling: str, catalogue: Catalogue, other_names: Iterable[str] = ()) -> str:
+    if channel := catalogue.find(spelling):
+        return channel.name
+    raise ValueError(f"unknown channel {spelling!r}{suggest(spelling, [*catalogue, *other_names])}")
+
+
+def any_of(tests: Sequence[Test]) -> Test:
+    return _decided_by(True, tests)
+
+
+def negation(test: Test) -> Test:
+    return lambda signals, now: None if (truth := test(signals, now)) is None else not truth
+
+
+def _decided_by(decisive: bool, tests: Sequence[Test]) -> Test:
+    """`or` is decided by a true part and `and` by a false one, even if other parts are unknown."""
+
+    def test(signals: Signals, now: int) -> bool | None:
+        result: bool | None = not decisive
+        for part in tests:
+            truth = part(signals, now)
+            if truth is decisive:
+                return decisive
+            if truth is None:
+                result = None
+        return result
+
+    return tests[0] if len(tests) == 1 else test
+
+
+def _if_known(function: Callable[[float, float], T], left: Number, right: Number) -> Callable[[Signals, int], T | None]:
+    def apply(signals: Signals, now: int) -> T | None:
+        if (first := left(signals, now)) is None or (second := right(signals, now)) is None:
+            return None
+        return function(first, second)
+
+    return apply
+
+
+def _parse(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"it is longer than {MAX_LENGTH} characters")
+    text = _LONE_EQUALS.sub("==", " ".join(text.lower().translate(_SIGNS).split()))
+    if stray := _STRAY.search(text):
+        raise ValueError(f"{stray[0]!r} has no meaning here; write numbers without units, and use and, or, not")
+    try:
+        tree = ast.parse(_BARE_DURATION.sub(r", '\1')", text), mode="eval")
+    except SyntaxError:
+        raise ValueError(f'cannot read {text!r}; write a condition such as "spo2 < 90 and hr <= 50"') from None
+    if sum(isinstance(node, ast.expr) for node in ast.walk(tree)) > MAX_PARTS:
+        raise ValueError(f"it has more than {MAX_PARTS} parts")
+    if any(isinstance(node, ast.Tuple) for node in ast.walk(tree)):
+        raise ValueError("a comma is out of place; write decimals with a point, and join conditions with and, or")
+    return tree.body
+
+
+class _Compiler:
+    def __init__(self, catalogue: Catalogue, limits: Mapping[str, float]) -> None:
+        self._catalogue = catalogue
+        self._limits = limits
+        self.reads = Reads()
+
+    def test(self, node: ast.expr, negated: bool = False) -> Test:
+        match node:
+            case ast.BoolOp(op, parts):
+                return _decided_by(isinstance(op, ast.Or), [self.test(part, negated) for part in parts])
+            case ast.UnaryOp(ast.Not(), part):
+                return negation(self.test(part, not negated))
+            case ast.Compare(first, ops, others) if all(type(op) in _COMPARISONS for op in ops):
+                pairs = zip(ops, pairwise([first, *others]), strict=True)
+                return _decided_by(False, [self._comparison(left, op, right, negated) for op, (left, right) in pairs])
+            case ast.Call(ast.Name("missing"), [ast.Name(name)], []):
+                channel = self._channel(name)
+                self.reads.narrow(channel, NO_BAND)
+                self.reads.asks_missing = True
+                return lambda signals, now: signals[channel].missing(now)
+        self._number(node)  # a mistake inside it is the better message
+        raise ValueError(f"{ast.unparse(node)!r} is a number; compare it with something")
+
+    def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, negated: bool) -> Test:
+        band_of_left = band_of_right = NO_BAND
+        if not isinstance(op, ast.Eq | ast.NotEq):
+            true_if_left_is_low = isinstance(op, ast.Lt | ast.LtE) != negated
+            band_of_left = self._threshold(left, right, true_if_left_is_low)
+            band_of_right = self._threshold(right, left, not true_if_left_is_low)
+        return _if_known(_COMPARISONS[type(op)], self._number(left, band_of_left), self._number(right, band_of_right))
+
+    def _threshold(self, node: ast.expr, other: ast.expr, true_if_low: bool) -> Band:
+        """Where `node` is a bare channel and `other` a constant: the values that leave their comparison untrue."""
+        limit = self._constant(other)
+        if limit is None or not isinstance(node, ast.Name) or node.id in self._limits:
+            return NO_BAND
+        self.reads.thresholds.append((self._channel(node.id), limit))
+        return (limit, math.inf) if true_if_low else (-math.inf, limit)
+
+    def _constant(self, node: ast.expr) -> float | None:
+        match node:
+            case ast.Constant(int() | float() as number):
+                if abs(number) > MAX_NUMBER:
+                    raise ValueError(f"a number is larger than {MAX_NUMBER:.0f}")
+                return float(number)
+            case ast.Name(name):
+                return self._limits.get(name)
+            case ast.UnaryOp(ast.USub(), operand) if (positive := self._constant(operand)) is not None:
+                return -positive
+        return None
+
+    def _number(self, node: ast.expr, calm: Band = NO_BAND) -> Number:
+        if (constant := self._constant(node)) is not None:
+            return lambda signals, now: constant
+        match node:
+            case ast.Name(name):
+                return self._value(self._channel(name), calm)
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return _if_known(_ARITHMETIC[type(op)], self._number(left), self._number(right))
+            case ast.UnaryOp(ast.USub(), operand):
+                return self._number(ast.BinOp(ast.Constant(0), ast.Sub(), operand))
+            case ast.Call(ast.Name("abs"), [operand], []):
+                number = self._number(operand)
+                return lambda signals, now: None if (value := number(signals, now)) is None else abs(value)
+            case ast.Call(ast.Name(function), [ast.Name(name), ast.Constant(span)], []) if function in WINDOWS:
+                return self._window(function, self._channel(name), parse_duration(span))
+            case ast.Call(ast.Name(function)):
+                raise ValueError(_misuse_of(function))
+        raise ValueError(f"{ast.unparse(node)!r} is not allowed here; use channels, numbers, + - * / and functions")
+
+    def _value(self, channel: str, calm: Band) -> Number:
+        if self._catalogue[channel].kind == "waveform":
+            raise ValueError(f"{channel} is a waveform; read it through a window, such as max({channel}, 15s)")
+        self.reads.narrow(channel, calm)
+        return lambda signals, now: signals[channel].read(now)
+
+    def _window(self, function: str, channel: str, span_ms: int) -> Number:
+        if self._catalogue[channel].kind == "waveform" and function not in WAVEFORM_WINDOWS:
+            raise ValueError(f"{channel} is a waveform, which has only {', '.join(WAVEFORM_WINDOWS)}")
+        if not SECOND <= span_ms <= DAY:
+            raise ValueError("a window is between 1s and 24h long")
+        key = function, span_ms
+        self.reads.narrow(channel, NO_BAND)
+        self.reads.windows.append((channel, key))
+        return lambda signals, now: signals[channel].read_window(key, now)
+
+    def _channel(self, name: str) -> str:
+        return channel_named(name, self._catalogue, self._limits)
+
+
+def _misuse_of(function: str) -> str:
+    usage = {name: f"{name}(hr, 30s)" for name in WINDOWS} | {"abs": "abs(hr - pulse)", "missing": "missing(hr)"}
+    if function not in usage:
+        return f"unknown function {function!r}{suggest(function, usage)}"
+    return f"write {function} as in {usage[function]}{'' if function == 'missing' else ' > 15'}"

@@ -1,0 +1,166 @@
+"""A rule, compiled. All of this is shared by the beds that it watches; what changes is in `run`."""
+
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from adapter import plugins
+from adapter.beds import bed_matches
+from adapter.catalogue import Catalogue
+from adapter.driver import Priority
+from adapter.rules.chain import Factory
+from adapter.rules.condition import NO_BAND, Condition, Reads, Test, any_of, channel_named, compile_condition, negation
+from adapter.rules.spec import HoldSpec, RuleSpec, StepSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """A condition that has to last for a time, or for a number of readings."""
+
+    condition: Condition
+    for_ms: int = 0
+    count: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    priority: Priority
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """A step: holds to be met in any order, or else a plug-in's function."""
+
+    holds: tuple[Hold, ...]
+    function: Factory | None
+    reads: Reads
+    unless: tuple[Condition, ...]
+    within_ms: int | None
+    alert: Alert | None
+    ends: Hold | None
+    """What ends an episode that has got as far as this step."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A rule with one set of limits filled in."""
+
+    name: str
+    spec: RuleSpec
+    stages: tuple[Stage, ...]
+    timeout_alert: Alert | None
+    trigger: Test | None
+    """A pass cannot begin unless this is true. None if only a plug-in knows."""
+    reads: Reads
+
+
+class Rule:
+    """Raises ValueError with the step and the cause."""
+
+    def __init__(self, name: str, spec: RuleSpec, catalogue: Catalogue) -> None:
+        for limit in spec.limits:
+            if not limit.isidentifier() or catalogue.find(limit):
+                raise ValueError(f"limits: {limit!r} must be one word that is not a channel's name, such as 'low'")
+        self.name = name
+        self._spec = spec
+        self._catalogue = catalogue
+        self._plans: dict[tuple[float, ...], Plan] = {}
+        self.channels = tuple(self._plan_with(spec.limits).reads.calm)
+
+    def plan_for(self, bed: str) -> Plan | None:
+        """None if the rule does not watch that bed."""
+        if not bed_matches(bed, self._spec.beds):
+            return None
+        limits = dict(self._spec.limits)
+        for pattern, own in self._spec.bed_limits.items():
+            if bed_matches(bed, [pattern]):
+                limits |= own
+        return self._plan_with(limits)
+
+    def limits_drawn(self, bed: str) -> list[tuple[str, float]]:
+        """The numbers that the steps compare a bare channel with."""
+        plan = self.plan_for(bed)
+        return list(dict.fromkeys(Reads.of_all(stage.reads for stage in plan.stages).thresholds)) if plan else []
+
+    def _plan_with(self, limits: Mapping[str, float]) -> Plan:
+        key = tuple(limits.values())
+        if key not in self._plans:
+            self._plans[key] = _Planner(self.name, self._spec, self._catalogue, limits).plan()
+        return self._plans[key]
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
+
+
+class _Planner:
+    def __init__(self, name: str, spec: RuleSpec, catalogue: Catalogue, limits: Mapping[str, float]) -> None:
+        self._name, self._spec, self._catalogue, self._limits = name, spec, catalogue, limits
+        self._alert = Alert(spec.priority, spec.text or name)
+        self._unless = self._unless_of(spec.unless)
+        with _at("ends"):
+            self._ends = self._hold(spec.ends) if spec.ends else None
+
+    def plan(self) -> Plan:
+        stages = []
+        for number, step in enumerate(self._spec.steps, 1):
+            with _at(f"step {number}"):
+                stages.append(self._stage(step, last=number == len(self._spec.steps)))
+        reads = [stage.reads for stage in stages] + [each.reads for stage in stages for each in stage.unless]
+        reads += [self._ends.condition.reads] if self._ends else []
+        return Plan(
+            name=self._name,
+            spec=self._spec,
+            stages=tuple(stages),
+            timeout_alert=self._alert if self._spec.alert_on == "timeout" else None,
+            trigger=_any_true(stages[0].holds) if stages[0].holds else None,
+            reads=Reads.of_all(reads),
+        )
+
+    def _stage(self, step: StepSpec, last: bool) -> Stage:
+        holds = tuple(map(self._hold, step.holds))
+        reads = Reads.of_all(hold.condition.reads for hold in holds)
+        for spelling in step.channels:
+            reads.narrow(self._numeric_channel(spelling), NO_BAND)
+        function = _plugged_in(step) if step.function else None
+        alert = self._alert if last and self._spec.alert_on == "completion" else None
+        if step.priority:
+            alert = Alert(step.priority, step.text or self._alert.text)
+        ends = self._ends or (Hold(Condition(negation(_any_true(holds)), reads)) if holds else None)
+        if not ends and (alert or self._spec.alert_on == "timeout"):
+            raise ValueError("a function has no condition that could turn false, so the rule needs ends")
+        return Stage(holds, function, reads, self._unless + self._unless_of(step.unless), step.within, alert, ends)
+
+    def _hold(self, hold: HoldSpec) -> Hold:
+        with _at("when"):
+            return Hold(compile_condition(hold.when, self._catalogue, self._limits), hold.for_ms, hold.count)
+
+    def _unless_of(self, text: str) -> tuple[Condition, ...]:
+        with _at("unless"):
+            return (compile_condition(text, self._catalogue, self._limits),) if text else ()
+
+    def _numeric_channel(self, spelling: str) -> str:
+        channel = channel_named(spelling, self._catalogue)
+        if self._catalogue[channel].kind == "waveform":
+            raise ValueError(f"{channel} is a waveform, and a function reads numerics only")
+        return channel
+
+
+def _any_true(holds: Sequence[Hold]) -> Test:
+    return any_of([hold.condition.test for hold in holds])
+
+
+def _plugged_in(step: StepSpec) -> Factory:
+    factory = plugins.load(plugins.FUNCTIONS, step.function)
+    try:
+        inspect.signature(factory).bind(**step.options)
+    except TypeError as error:
+        raise ValueError(f"options do not fit the function {step.function!r}: {error}") from None
+    return partial(factory, **step.options)

@@ -1,0 +1,177 @@
+"""The evaluation functions that the steps of a rule become."""
+
+from dataclasses import dataclass
+
+from adapter.rules.chain import EvaluationContext, Factory
+from adapter.rules.condition import Reads
+from adapter.rules.rule import Hold, Stage
+from adapter.rules.signals import Signals
+from adapter.rules.timeline import NEVER, Sample
+from adapter.times import FOREVER
+
+
+class View:
+    """One rule's sight of its bed.
+
+    Its time moves only with samples that concern the rule, so a device that stays live does not make the backlog of
+    another one too old for the rules that read just that.
+    """
+
+    __slots__ = ("elapsed_ms", "front", "sample", "signals")
+
+    def __init__(self, signals: Signals) -> None:
+        self.signals = signals
+        self.sample = NEVER
+        """The one that is being evaluated."""
+        self.front = NEVER
+        """The one furthest along the timeline."""
+        self.elapsed_ms = 0
+        """The chain's time. It keeps step with the front's, but neither runs back nor moves with a new offset."""
+
+    def advance(self, sample: Sample) -> int:
+        """Returns the present, on the timeline."""
+        self.sample = sample
+        time_ms, front_ms = sample.time_ms, self.front.time_ms
+        if time_ms < front_ms:
+            return front_ms
+        self.elapsed_ms = time_ms if self.front is NEVER else self.elapsed_ms + time_ms - front_ms
+        self.front = sample
+        return time_ms
+
+    @property
+    def skew_ms(self) -> int:
+        """The timeline's time less the chain's."""
+        return self.front.time_ms - self.elapsed_ms
+
+    def is_news(self, reads: Reads, sample: Sample) -> bool:
+        return any(self.signals[channel].sample is sample for channel in reads.calm)
+
+    def values(self, reads: Reads) -> dict[str, float]:
+        now_ms, signals = self.front.time_ms, self.signals
+        return {name: value for name in reads.calm if (value := signals[name].numeric(now_ms)) is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """What a finished step leaves in the chain."""
+
+    onset: Sample
+    sample: Sample
+    values: dict[str, float]
+
+
+class Abandoned(Exception):
+    """An `unless` has come true."""
+
+
+class Holding:
+    """Follows one hold. Only a new sample of its own channels meets it: silence proves nothing."""
+
+    __slots__ = ("_counted_ms", "_hold", "_readings", "_since_ms", "_true_until_ms", "_view", "onset")
+
+    def __init__(self, hold: Hold, view: View) -> None:
+        self._hold, self._view = hold, view
+        self.onset = NEVER
+        self._since_ms = FOREVER
+        self._true_until_ms = self._readings = 0
+        self._counted_ms: int | None = None
+
+    @property
+    def idle(self) -> bool:
+        return self.onset is NEVER
+
+    def met(self) -> bool:
+        view, hold = self._view, self._hold
+        truth = hold.condition.test(view.signals, view.front.time_ms)
+        if truth is False or view.elapsed_ms > self._true_until_ms:
+            self._restart()
+        if not truth:
+            # A failed measurement breaks a stretch of time, but is no reading that would break a row of them.
+            self._since_ms = FOREVER
+            if not self._readings:
+                self.onset = NEVER
+            return False
+        self._true_until_ms = self._lapses_ms() - view.skew_ms
+        if not (hold.condition.reads.asks_missing or view.is_news(hold.condition.reads, view.sample)):
+            return False
+        if self.idle:
+            self.onset = view.sample
+        self._since_ms = min(self._since_ms, view.elapsed_ms)
+        if hold.count and self._is_reading():
+            self._readings, self._counted_ms = self._readings + 1, view.sample.time_ms
+        return view.elapsed_ms - self._since_ms >= hold.for_ms and self._readings >= (hold.count or 0)
+
+    def _restart(self) -> None:
+        self.onset, self._since_ms, self._readings, self._counted_ms = NEVER, FOREVER, 0, None
+
+    def _lapses_ms(self) -> int:
+        """The last time at which the condition is still true, if no other sample comes."""
+        condition, signals, now_ms = self._hold.condition, self._view.signals, self._view.front.time_ms
+        for expires_ms in sorted(signals[channel].expires_ms for channel in condition.reads.calm):
+            if expires_ms >= now_ms and not condition.test(signals, expires_ms + 1):
+                return expires_ms
+        return FOREVER
+
+    def _is_reading(self) -> bool:
+        """Beside an episodic channel, the samples of a continuous one do not count. Nor does one time count twice."""
+        sample = self._view.sample
+        signals = [self._view.signals[channel] for channel in self._hold.condition.reads.calm]
+        counted = [signal for signal in signals if signal.kind == "episodic"] or signals
+        return sample.time_ms != self._counted_ms and any(
+            signal.sample is sample and signal.value is not None for signal in counted
+        )
+
+
+class AllHolds:
+    """Waits for each hold of a step, in any order. One that was met stays so for the step's `within`."""
+
+    def __init__(self, stage: Stage, view: View) -> None:
+        self._memory_ms = stage.within_ms or FOREVER
+        self._holdings = [Holding(hold, view) for hold in stage.holds]
+        self._met: dict[Holding, tuple[int, Sample]] = {}
+
+    @property
+    def idle(self) -> bool:
+        return not self._met and all(holding.idle for holding in self._holdings)
+
+    def onset_if_done(self, context: EvaluationContext) -> Sample | None:
+        for holding in self._holdings:
+            if holding.met():
+                self._met[holding] = context.time_ms + self._memory_ms, holding.onset
+            elif holding in self._met and self._met[holding][0] < context.time_ms:
+                del self._met[holding]
+        if len(self._met) < len(self._holdings):
+            return None
+        return min((onset for _, onset in self._met.values()), key=lambda onset: onset.time_ms)
+
+
+class PluggedIn:
+    """Gives a plug-in's function each new sample of its channels, until it collects something."""
+
+    idle = False
+
+    def __init__(self, factory: Factory, reads: Reads, view: View) -> None:
+        self._function, self._reads, self._view = factory(), reads, view
+
+    def onset_if_done(self, context: EvaluationContext) -> Sample | None:
+        if not self._view.is_news(self._reads, self._view.sample):
+            return None
+        own = EvaluationContext(context.time_ms, self._view.values(self._reads))
+        self._function.evaluate(own)
+        return self._view.sample if own.collected else None
+
+
+class StepState:
+    """One step in one pass of the chain."""
+
+    def __init__(self, stage: Stage, view: View) -> None:
+        self._stage, self._view = stage, view
+        self.goal = PluggedIn(stage.function, stage.reads, view) if stage.function else AllHolds(stage, view)
+
+    def evaluate(self, context: EvaluationContext) -> None:
+        view = self._view
+        for condition in self._stage.unless:
+            if condition.test(view.signals, view.front.time_ms):
+                raise Abandoned
+        if (onset := self.goal.onset_if_done(context)) is not None:
+            context.collect(Mark(onset, view.sample, view.values(self._stage.reads)))

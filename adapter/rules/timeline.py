@@ -1,0 +1,87 @@
+"""One timeline for the devices of a bed.
+
+Each device has its own steady time: what it stamps, less the known jumps of its clock. The bed's timeline is that of
+the device furthest ahead. One that stays behind by a constant amount has a slow clock, and gets an offset; one that
+gains is a backlog, and keeps its times. Offsets are added when a time is read and never stored with it, so a new
+offset moves a device's past along with it, and no hold or deadline sees a step.
+"""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from adapter.model import Stamp
+from adapter.times import FOREVER, SECOND
+
+JITTER_MS = 2 * SECOND
+"""What links and sampling periods add to a time of arrival. A smaller offset is left alone."""
+CONFIRM_MS = 2 * JITTER_MS
+"""How long a device must stay equally far behind. A backlog gains more than the jitter meanwhile."""
+
+
+@dataclass(slots=True, eq=False)
+class Clock:
+    """What is known of one device's steady time."""
+
+    device: str
+    offset_ms: int = 0
+    lead_ms: int = -FOREVER
+    """Steady time less monotonic time at the latest sample."""
+    live_lead_ms: int = -FOREVER
+    """The same at the latest sample that did not wait."""
+    behind_ms: int = 0
+    behind_since_ms: int = 0
+
+    def reached(self, now_ms: int) -> int:
+        """The time on the timeline that the device has surely reached at a monotonic time, had it kept sending."""
+        return now_ms + self.lead_ms + self.offset_ms - JITTER_MS
+
+
+class Sample(Struct, frozen=True, gc=False):
+    """The time of one frame or block."""
+
+    clock: Clock
+    steady_ms: int
+    stamp: Stamp
+
+    @property
+    def time_ms(self) -> int:
+        """Its place on the timeline."""
+        return self.steady_ms + self.clock.offset_ms
+
+    def charted(self, time_ms: int) -> int:
+        """A time on the timeline, as this sample's device would chart it."""
+        return self.stamp.time_ms + time_ms - self.time_ms
+
+
+NEVER = Sample(Clock(""), -2 * FOREVER, Stamp(0, 0))
+"""Stands for the latest sample where there has been none."""
+
+
+class Timeline:
+    __slots__ = ("clocks",)
+
+    def __init__(self) -> None:
+        self.clocks: dict[str, Clock] = {}
+
+    def place(self, device: str, stamp: Stamp, *, episodic: bool = False) -> Sample:
+        """An episodic measurement may be reported long after its time, so it never shows that a clock is slow."""
+        clock = self.clocks.get(device) or self.clocks.setdefault(device, Clock(device))
+        steady_ms = stamp.time_ms - stamp.jump_ms
+        lead_ms = steady_ms - stamp.arrived_ms
+        if not episodic or lead_ms > clock.lead_ms:
+            clock.lead_ms = lead_ms
+            if not stamp.waited:
+                clock.live_lead_ms = lead_ms
+                if not episodic and len(self.clocks) > 1:
+                    self._align(clock, steady_ms)
+        return Sample(clock, steady_ms, stamp)
+
+    def _align(self, clock: Clock, steady_ms: int) -> None:
+        front_ms = max(other.live_lead_ms + other.offset_ms for other in self.clocks.values())
+        behind_ms = front_ms - clock.live_lead_ms - clock.offset_ms
+        if min(behind_ms, clock.behind_ms) <= JITTER_MS or abs(behind_ms - clock.behind_ms) > JITTER_MS:
+            clock.behind_ms, clock.behind_since_ms = behind_ms, steady_ms
+        elif steady_ms - clock.behind_since_ms >= CONFIRM_MS:
+            clock.offset_ms += min(behind_ms, clock.behind_ms)
+            clock.behind_ms = 0

@@ -1,0 +1,158 @@
+"""The rules of one bed and one patient. No I/O and no clock: the daemon and `replay` run this same code.
+
+On a healthy bed nearly every rule sleeps. A channel knows the band of values in which none of its rules can begin a
+pass, so a sample inside it costs one comparison, however many rules there are.
+"""
+
+import math
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+
+from adapter.catalogue import Catalogue, Kind
+from adapter.model import Block, Event, Frame
+from adapter.rules.rule import Plan, Rule
+from adapter.rules.run import RuleRun, ended
+from adapter.rules.signals import Signal
+from adapter.rules.timeline import NEVER, Clock, Sample, Timeline
+from adapter.times import FOREVER, SECOND
+
+MAX_AGE_MS = 10 * SECOND
+
+
+@dataclass(slots=True)
+class _Feed:
+    """A signal, and the rules that its values wake, by index."""
+
+    signal: Signal
+    low: float = -math.inf
+    high: float = math.inf
+    woken_outside: tuple[int, ...] = ()
+    woken_always: tuple[int, ...] = ()
+
+
+class BedWatch:
+    """`remembered` is the last stored event of each rule at this bed."""
+
+    def __init__(self, rules: Iterable[Rule], bed: str, catalogue: Catalogue, remembered: Iterable[Event] = ()) -> None:
+        self._timeline = Timeline()
+        self._feeds: dict[str, list[_Feed]] = {}
+        self._runs: list[RuleRun] = []
+        self._restless: set[int] = set()
+        """The rules that a missing value can set off, and that therefore never sleep."""
+        self._waiting: Container[str] = ()
+        last = {event.rule: event for event in remembered if not event.technical and event.rule == event.name}
+        for rule in rules:
+            if plan := rule.plan_for(bed):
+                self._runs.append(RuleRun(plan, bed, self._connect(plan, catalogue), last.pop(rule.name, None)))
+        self._awake = self._restless | {index for index, run in enumerate(self._runs) if not run.idle}
+        self._orphans = [event for event in last.values() if event.phase != "end"]
+        """Open episodes of rules that no longer watch this bed."""
+
+    @property
+    def faults(self) -> dict[str, str]:
+        """The type of exception, for each rule whose plug-in function has lately raised one."""
+        return {run.plan.name: run.fault for run in self._runs if run.fault}
+
+    def observe(self, frame: Frame) -> Sequence[Event]:
+        sample = self._timeline.place(frame.device, frame.stamp, episodic=len(frame.once) == len(frame.values))
+        feeds, awake = self._feeds, self._awake
+        for channel, value in frame.values.items():
+            for feed in feeds.get(channel, ()):
+                if feed.signal.take(sample, value) and value is not None:
+                    if not feed.low < value < feed.high:
+                        awake.update(feed.woken_outside)
+                    if feed.woken_always:
+                        awake.update(feed.woken_always)
+        return self._evaluate(sample) if awake or self._orphans else ()
+
+    def observe_block(self, block: Block) -> Sequence[Event]:
+        if block.channel not in self._feeds or not block.samples:
+            return ()
+        sample = self._timeline.place(block.device, block.stamp)
+        for feed in self._feeds[block.channel]:
+            if feed.signal.take_wave(sample, block.samples, block.rate_hz):
+                self._awake.update(feed.woken_always)
+        return self._evaluate(sample)
+
+    def tick(self, now_ms: int, waiting: Container[str]) -> Sequence[Event]:
+        """Fire the deadlines that silent devices have passed by the monotonic time, unless a backlog may yet come."""
+        self._waiting = waiting
+        if not self._awake:
+            return ()
+        events = []
+        for index in sorted(self._awake):
+            run = self._runs[index]
+            if (deadline_ms := run.deadline_ms) is not None:
+                clocks = self._clocks_of(run, run.awaited_channels)
+                if all(clock.device not in waiting and clock.reached(now_ms) > deadline_ms for clock in clocks):
+                    events += run.expire()
+        return events
+
+    def close(self, time_ms: int, reason: str) -> Sequence[Event]:
+        """End every open episode."""
+        return self._end_orphans(time_ms, reason) + [end for run in self._runs for end in run.close(time_ms, reason)]
+
+    def _evaluate(self, sample: Sample) -> list[Event]:
+        events = self._end_orphans(sample.stamp.time_ms, "rule removed") if self._orphans else []
+        for index in sorted(self._awake):
+            run = self._runs[index]
+            if index in self._restless:
+                events += self._offer(run, sample)
+            elif run.idle and not run.stirs(sample):
+                self._awake.discard(index)
+            else:
+                events += self._offer(run, sample)
+                if run.idle:
+                    self._awake.discard(index)
+        return events
+
+    def _offer(self, run: RuleRun, sample: Sample) -> list[Event]:
+        reads, events = run.plan.reads, []
+        concerned = run.view.is_news(reads, sample) or (
+            reads.asks_missing and not self._backlog_due(self._clocks_of(run, reads.calm), sample)
+        )
+        if (deadline_ms := run.deadline_ms) is not None and sample.time_ms > deadline_ms:
+            clocks = self._clocks_of(run, run.awaited_channels)
+            if self._backlog_due(clocks, sample) or not (concerned or sample.clock in clocks):
+                return []
+            events = run.expire()
+        return events + run.evaluate(sample) if concerned else events
+
+    def _backlog_due(self, clocks: Iterable[Clock], sample: Sample) -> bool:
+        return any(clock is not sample.clock and clock.device in self._waiting for clock in clocks)
+
+    def _clocks_of(self, run: RuleRun, channels: Iterable[str]) -> set[Clock]:
+        """Those of the devices that give the channels. One that has not come yet may come from any."""
+        clocks = {run.view.signals[channel].sample.clock for channel in channels}
+        return set(self._timeline.clocks.values()) if NEVER.clock in clocks else clocks
+
+    def _end_orphans(self, time_ms: int, reason: str) -> list[Event]:
+        orphans, self._orphans = self._orphans, []
+        return [ended(episode, time_ms, reason) for episode in orphans]
+
+    def _connect(self, plan: Plan, catalogue: Catalogue) -> dict[str, Signal]:
+        """The signals for the next run, which is put on the lists of those that can wake it."""
+        index, first = len(self._runs), plan.stages[0].reads
+        feeds = {name: self._feed(name, plan, catalogue[name].kind) for name in plan.reads.calm}
+        for channel, key in plan.reads.windows:
+            feeds[channel].signal.keep_window(key)
+        for channel, (low, high) in first.calm.items():
+            feed = feeds[channel]
+            if low < high:
+                feed.low, feed.high = max(feed.low, low), min(feed.high, high)
+                feed.woken_outside += (index,)
+            else:
+                feed.woken_always += (index,)
+        if first.asks_missing:
+            self._restless.add(index)
+        return {channel: feed.signal for channel, feed in feeds.items()}
+
+    def _feed(self, channel: str, plan: Plan, kind: Kind) -> _Feed:
+        """Rules share a signal if they agree on its age, which decides when a device has failed."""
+        max_age_ms = plan.spec.max_age or (FOREVER if kind == "episodic" else MAX_AGE_MS)
+        feeds = self._feeds.setdefault(channel, [])
+        for feed in feeds:
+            if feed.signal.max_age_ms == max_age_ms:
+                return feed
+        feeds.append(_Feed(Signal(kind, max_age_ms)))
+        return feeds[-1]
