@@ -2,14 +2,15 @@
 
 import asyncio
 import ssl
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from enum import StrEnum
+from functools import cached_property
 from typing import cast
 
 from adapter.config.hl7 import CODECS
-from adapter.ids import digest
+from adapter.encoders.hl7.syntax import fields_of
 from adapter.mllp import Deframer, FrameTooLong, frame
 
 MESSAGE_LIMIT = 1024 * 1024
@@ -26,7 +27,7 @@ class Answer(StrEnum):
     HANG_UP = "hang-up"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Received:
     payload: bytes
     answer: Answer
@@ -47,9 +48,12 @@ class Received:
 
     def header(self, number: int) -> str:
         """A field of MSH, from 2 on, one character to a byte. Empty if there is none."""
-        line = self.payload.partition(b"\r")[0].decode("latin-1")
-        fields = line.split("|") if line.startswith("MSH|") else []
-        return fields[number - 1] if number <= len(fields) else ""
+        return self._header.get(number, "")
+
+    @cached_property
+    def _header(self) -> dict[int, str]:
+        fields = fields_of(self.payload.partition(b"\r")[0].decode("latin-1"))
+        return fields if fields[0] == "MSH" else {}
 
 
 class Engine:
@@ -84,9 +88,13 @@ class Engine:
 
     async def stop(self) -> None:
         """As if it had crashed: open connections go too."""
-        if self._server:
-            self._server.close()
-            self._server = None
+        server, self._server = self._server, None
+        if server:
+            # Closing at once would leave a connection that asyncio has only half accepted open for good.
+            for listener in server.sockets:
+                server.get_loop().remove_reader(listener)
+            await asyncio.sleep(0)
+            server.close()
         for transport in list(self._transports):
             transport.abort()
         await asyncio.sleep(0)  # the sockets themselves are closed on the loop's next turn
@@ -133,10 +141,10 @@ def _reply(message: Received, transport: asyncio.Transport) -> None:
 
 
 def _acknowledgement(message: Received) -> bytes:
-    field, now = message.header, datetime.now(UTC)
+    field, now = message.header, time.strftime("%Y%m%d%H%M%S%z")
     complaint = "|refused on request" if message.message_id else "|no MSH-10 found"
     return (
-        f"MSH|^~\\&|{field(5)}|{field(6)}|{field(3)}|{field(4)}|{now:%Y%m%d%H%M%S%z}||ACK|{digest(now, field(10))}"
+        f"MSH|^~\\&|{field(5)}|{field(6)}|{field(3)}|{field(4)}|{now}||ACK|{time.time_ns()}"
         f"|{field(11) or 'P'}|{field(12) or '2.6'}||||||{field(18)}\r"
         f"MSA|{message.answer}|{message.message_id}{'' if message.accepted else complaint}\r"
     ).encode("latin-1")

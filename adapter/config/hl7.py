@@ -21,6 +21,7 @@ CODECS = {"UNICODE UTF-8": "utf-8", "ASCII": "ascii"} | {f"8859/{n}": f"iso8859-
 ACK_REQUESTS = {"original": ("", ""), "commit": ("AL", "NE"), "application": ("NE", "AL"), "both": ("AL", "AL")}
 """MSH-15 and MSH-16 for each `ack_mode`."""
 
+ACK_LIMIT = 64 * 1024
 REFUSALS = ("AE", "AR", "CE", "CR")
 
 

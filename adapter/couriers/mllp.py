@@ -9,13 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import cast
 
-from adapter.config.hl7 import Hl7Destination
+from adapter.config.hl7 import ACK_LIMIT, Hl7Destination
 from adapter.couriers.ack import Ack
 from adapter.delivery.contract import Listener, Outcome, Verdict
 from adapter.mllp import Deframer, FrameTooLong, frame
 from adapter.times import SECOND, format_duration
 
-ACK_LIMIT = 64 * 1024
 CUSTODY_LIMIT = 10_000
 """So many messages that were settled by CA are remembered, in case an application ACK follows."""
 KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}

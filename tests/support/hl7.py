@@ -39,6 +39,7 @@ def assert_valid(payload):
     text = decode(payload).replace("ORU^R40^ORU_R40", "ORU^R40^ORU_R01")  # hl7apy has no ORU_R40
     parse_message(text, validation_level=VALIDATION_LEVEL.STRICT, find_groups=True).validate()
     message = parse(payload)
+    assert {field(segment, 0) for segment in message} <= {"MSH", "PID", "PV1", "OBR", "NTE", "OBX"}
     assert len(field(message.segment("MSH"), 10)) <= 20
     rows = message.segments("OBX")
     paths = [field(row, 4) for row in rows if field(row, 4)]
@@ -96,11 +97,12 @@ class Hl7Server:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     async def _shut_down(self):
-        self._server.close()
-        for _ in range(5):  # a connection that was just accepted takes a few turns to reach `_serve`
+        self._loop.remove_reader(self._server.sockets[0])
+        for _ in range(10):  # a connection that was just accepted takes a few turns to reach `_serve`, and to end
             await asyncio.sleep(0)
             for writer in list(self._writers):
                 writer.transport.abort()
+        self._server.close()
 
     async def _serve(self, reader, writer):
         self.connections += 1

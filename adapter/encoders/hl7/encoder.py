@@ -2,12 +2,10 @@
 
 from adapter.config.hl7 import Hl7Destination
 from adapter.delivery.contract import Envelope
-from adapter.encoders.hl7.heading import Heading
+from adapter.encoders.hl7.heading import MONITORING, Heading
 from adapter.encoders.hl7.results import ALARM, Results, number
 from adapter.encoders.hl7.syntax import Escaper, timestamp
 from adapter.entities import Alert, Entity, Vitals
-
-_MONITORING = "182777000^monitoring of patient^SCT"
 
 
 class Hl7Encoder:
@@ -20,7 +18,7 @@ class Hl7Encoder:
     def encode(self, entity: Entity, envelope: Envelope) -> bytes:
         if isinstance(entity, Vitals):
             time = timestamp(entity.time_ms, self._destination.timezone)
-            order = self._heading.order(envelope.series, _MONITORING, time)
+            order = self._heading.order(envelope.series, MONITORING, time)
             rows = self._results.of_vitals(entity, time)
         elif isinstance(entity, Alert):
             order = f"{self._alert_order(entity, envelope)}\rNTE|1||{self._escape.text(_summary(entity))}"

@@ -7,6 +7,7 @@ from adapter.delivery.contract import Envelope
 from adapter.encoders.hl7.syntax import NULL, Escaper, segment, timestamp
 from adapter.entities import Patient
 
+MONITORING = "182777000^monitoring of patient^SCT"
 _NAME_UNKNOWN = "^^^^^^U"
 _CLASS_UNKNOWN = "U"
 

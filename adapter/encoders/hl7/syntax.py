@@ -16,6 +16,12 @@ def segment(name: str, fields: Mapping[int, str]) -> str:
     return "|".join([name, *(fields.get(number, "") for number in range(first, max(fields) + 1))]).rstrip("|")
 
 
+def fields_of(line: str) -> dict[int, str]:
+    """A segment's fields by their numbers, with its name as 0."""
+    name, *fields = line.split("|")
+    return {0: name} | dict(enumerate(fields, 2 if name == "MSH" else 1))
+
+
 def timestamp(time_ms: int, zone: tzinfo) -> str:
     minute, offset = _minute(time_ms // MINUTE, zone)
     seconds, ms = divmod(time_ms % MINUTE, SECOND)

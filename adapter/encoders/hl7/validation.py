@@ -7,7 +7,9 @@ from hl7apy.exceptions import HL7apyException
 from hl7apy.parser import parse_message
 
 from adapter.config.hl7 import CODECS
+from adapter.encoders.hl7.syntax import fields_of
 
+_SEGMENTS = ("MSH", "PID", "PV1", "OBR", "NTE", "OBX")
 _TIME = r"\d{14}(\.\d{1,4})?[+-]\d{4}"
 _NUMBER = r"([+-]?\d+(\.\d+)?)?"
 _FIELD_RULES = {
@@ -24,8 +26,8 @@ def validate(payload: bytes) -> None:
     text = _decode(payload)
     if re.search(r"[\0-\x0c\x0e-\x1f]", text):
         raise ValueError("the message holds a control character")
-    for line in text.split("\r"):
-        _check_fields(_fields(line))
+    for line in text.removesuffix("\r").split("\r"):
+        _check_fields(fields_of(line))
     try:
         # hl7apy does not know ORU_R40, whose segments are those of ORU_R01.
         known = text.replace("|ORU^R40^ORU_R40|", "|ORU^R40^ORU_R01|", 1)
@@ -35,20 +37,16 @@ def validate(payload: bytes) -> None:
 
 
 def _decode(payload: bytes) -> str:
-    charset = _fields(payload.partition(b"\r")[0].decode("latin-1")).get(18) or "ASCII"
+    charset = fields_of(payload.partition(b"\r")[0].decode("latin-1")).get(18) or "ASCII"
     try:
         return payload.decode(CODECS[charset])
     except (KeyError, UnicodeDecodeError):
         raise ValueError(f"the bytes are not what MSH-18 says: {charset!r}") from None
 
 
-def _fields(line: str) -> dict[int, str]:
-    """By number; 0 is the segment's name."""
-    name, *fields = line.split("|")
-    return {0: name} | dict(enumerate(fields, 2 if name == "MSH" else 1))
-
-
 def _check_fields(fields: dict[int, str]) -> None:
+    if fields[0] not in _SEGMENTS:  # hl7apy skips one that it does not know
+        raise ValueError(f"a segment is not one of {', '.join(_SEGMENTS)}")
     rules = _FIELD_RULES | ({("OBX", 5): (_NUMBER, "a plain decimal")} if fields.get(2) == "NM" else {})
     for (name, number), (pattern, meaning) in rules.items():
         if name == fields[0] and not re.fullmatch(pattern, fields.get(number, "")):
