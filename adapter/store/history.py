@@ -55,14 +55,10 @@ def apply(db: Connection, movement: Movement) -> list[Span]:
     """Record a movement, and give every span in which the occupant or their details now differ."""
     if movement.source == ADT and not _is_new(db, movement):
         return []
-    beds: dict[int, set[str]] = {}
+    beds: set[str] = set()
     for part in (movement, *movement.along):
-        serial, touched = _record(db, replace(part, along=(), early=_is_early(db, part)))
-        beds[serial] = touched
-        db.execute(
-            "UPDATE movements SET beds = ? WHERE serial = ?", (json.encode([part.bed, *touched]).decode(), serial)
-        )
-    return [span for bed in sorted(set().union(*beds.values())) for span in _settle(db, bed)]
+        beds |= _record(db, replace(part, along=(), early=_is_early(db, part)))
+    return [span for bed in sorted(beds) for span in _settle(db, bed)]
 
 
 def stay_at(db: Connection, bed: str, time_ms: int) -> Stay | None:
@@ -146,8 +142,8 @@ def _is_early(db: Connection, movement: Movement) -> bool:
     return not _one(db, "SELECT 1 FROM movements WHERE recorded_ms > ? AND recorded_ms <= ?", soon_ms, movement.at_ms)
 
 
-def _record(db: Connection, movement: Movement) -> tuple[int, set[str]]:
-    """Store a movement and renew the claims that follow from it. Gives its serial and the beds to settle."""
+def _record(db: Connection, movement: Movement) -> set[str]:
+    """Store a movement and renew the claims that follow from it. Gives the beds to settle."""
     if movement.patient and movement.kind == Kind.MERGE:
         _merge(db, movement.retired_id, movement.patient.id)
     owner = survivor(db, movement.patient.id) if movement.patient else ""
@@ -156,12 +152,12 @@ def _record(db: Connection, movement: Movement) -> tuple[int, set[str]]:
         "INSERT INTO movements (owner, at_ms, recorded_ms, body) VALUES (?, ?, ?, ?) RETURNING serial",
         *(owner, movement.at_ms, movement.recorded_ms, json.encode(movement)),
     )
-    if not owner:
-        _add_claims(db, clearing(replace(movement, serial=serial)))
-        return serial, {movement.bed}
-    old, new = _take_claims(db, owner), claims_of(owner, _movements(db, owner))
+    old = _take_claims(db, owner) if owner else []
+    new = claims_of(owner, _movements(db, owner)) if owner else clearing(replace(movement, serial=serial))
     _add_claims(db, new)
-    return serial, {claim.bed for claim in set(old) ^ set(new)}
+    beds = {claim.bed for claim in set(old) ^ set(new)}
+    db.execute("UPDATE movements SET beds = ? WHERE serial = ?", (json.encode([movement.bed, *beds]).decode(), serial))
+    return beds
 
 
 def _merge(db: Connection, retired: str, kept: str) -> None:
