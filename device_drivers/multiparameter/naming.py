@@ -1,0 +1,63 @@
+"""Names for what a monitor measures and announces."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from datetime import datetime
+from itertools import count
+
+from adapter.driver import Readings, shipped_table
+
+_FIXED_NAMES = [
+    (row["fixed"], row["sources"].split(), row["parts"].split() or [""], row["source_keeps_its_name"] == "yes")
+    for row in shipped_table("devices/monitor-fixed-names.csv")
+]
+_VALUE_AND_LIMIT = re.compile(r"-?\d[\d.,]*\s*([<>])\s*-?\d[\d.,]*")
+
+
+class Numerics:
+    """Gathers the numbers of one poll or record."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, float | None] = {}
+        self.units: dict[str, str] = {}
+
+    def set(self, channel: str, value: float | None, unit: str) -> None:
+        self.values[channel], self.units[channel] = value, unit
+
+    def add(self, channel: str, value: float | None, unit: str) -> None:
+        """A second sensor of a kind never overwrites the first."""
+        self.set(unused_name(channel, self.values), value, unit)
+
+    def readings(
+        self, time: datetime | None, *, measured: datetime | None = None, new: bool = False, demo: bool = False
+    ) -> Readings:
+        for fixed, sources, parts, source_keeps_its_name in _FIXED_NAMES:
+            source = self._first_working([fixed, *sources], parts)
+            if source in (None, fixed):
+                continue
+            for part in parts:
+                if (name := f"{source}{part}") in self.values:
+                    self.set(fixed + part, self.values[name], self.units[name])
+                    if not source_keeps_its_name:
+                        del self.values[name], self.units[name]
+        return Readings(self.values, self.units, time, measured, new, demo)
+
+    def _first_working(self, sources: list[str], parts: list[str]) -> str | None:
+        """The parts of a pressure are chosen together, so that two lines are never mixed."""
+        present = [source for source in sources if any(source + part in self.values for part in parts)]
+        working = [source for source in present if any(self.values.get(source + part) is not None for part in parts)]
+        return next(iter(working or present), None)
+
+
+def unused_name(channel: str, taken: Collection[str]) -> str:
+    if channel not in taken:
+        return channel
+    return next(name for number in count(2) if (name := f"{channel}_{number}") not in taken)
+
+
+def alarm_text(shown: str) -> str:
+    """One printable line, free of the patient's value: `**HR 131>120` becomes `HR high`."""
+    text = _VALUE_AND_LIMIT.sub(lambda match: " high " if match[1] == ">" else " low ", shown.partition("\0")[0])
+    text = "".join(letter if letter.isprintable() else " " for letter in unicodedata.normalize("NFKC", text))
+    return " ".join(text.split()).strip("*! ")
