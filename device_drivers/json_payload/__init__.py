@@ -11,6 +11,7 @@ from adapter.driver import Driver, Fault, Output, Readings, Splitter
 from device_drivers.json_payload.options import JsonOptions
 from device_drivers.json_payload.records import MOST_KEYS, RecordReader
 from device_drivers.json_payload.times import Unreadable, read_time
+from device_drivers.toolbox.numbers import is_ambiguous, number_in
 from device_drivers.toolbox.paced import PacedSimulator
 
 _LONGEST_LINE = 64 * 1024
@@ -93,12 +94,16 @@ def _is_bracketed(line: bytes) -> bool:
 
 
 def _plain_readings(payload: bytes) -> Readings | None:
-    """The daemon's hottest path: one flat object of numbers. None leaves the payload to the general reader."""
+    """The daemon's hottest path: one flat object. None leaves the payload to the general reader."""
     try:
         values = _decode_flat(payload)
     except ValueError:
         return None
     time = values.pop("time", None)
-    if not 0 < len(values) < MOST_KEYS or str in map(type, values.values()) or "time" in "".join(values).lower():
+    if not 0 < len(values) < MOST_KEYS or "time" in "".join(values).lower():
         return None
+    if str in map(type, values.values()):
+        if any(map(is_ambiguous, values.values())):
+            return None
+        values = {key: number_in(raw) for key, raw in values.items()}
     return Readings(values, None, None if time is None else read_time(time))  # type: ignore[arg-type]

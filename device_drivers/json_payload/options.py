@@ -16,6 +16,14 @@ def _listed(given: object) -> object:
     return given if isinstance(given, list | tuple) else [given]
 
 
+def _by_path(table: object) -> object:
+    """TOML reads an unquoted `vitals.rate = "hr"` as nested tables."""
+    while isinstance(table, dict) and (nested := {key: each for key, each in table.items() if isinstance(each, dict)}):
+        flat = {key: each for key, each in table.items() if key not in nested}
+        table = flat | {f"{key}.{inner}": each for key in nested for inner, each in nested[key].items()}
+    return table
+
+
 def _dates_fully(form: str) -> str:
     probe = datetime(2031, 12, 25, 13, 45, tzinfo=UTC)
     if form.count("%") > len({part[:1] for part in form.split("%")[1:]}):
@@ -37,10 +45,11 @@ class SampleArray(Section):
 
 class JsonOptions(Section):
     preset: Preset | None = None
-    channels: dict[str, str] = Field(default_factory=dict)
+    channels: Annotated[dict[str, str], BeforeValidator(_by_path)] = Field(default_factory=dict)
     ignore: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     units: dict[str, str] = Field(default_factory=dict)
     no_value: Annotated[tuple[float | str, ...], BeforeValidator(_listed)] = ()
+    decimal_comma: bool = False
     waveforms: dict[str, SampleArray] = Field(default_factory=dict)
     spot: bool = False
 

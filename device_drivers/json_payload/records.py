@@ -6,12 +6,13 @@ names one channel and gives its value, or a set of values under their own keys. 
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import TypeVar
 
 from adapter.driver import DeviceTime, Fault, Output, Readings, Waveform, shipped_table
 from device_drivers.json_payload.options import JsonOptions, SampleArray
 from device_drivers.json_payload.times import Unreadable, read_time
-from device_drivers.toolbox.numbers import number_in
+from device_drivers.toolbox.numbers import AMBIGUOUS, is_ambiguous, number_in
 
 MOST_KEYS = 1000
 MOST_RECORDS = 1000
@@ -32,13 +33,6 @@ class _Frame:
     values: dict[str, float | None] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     note: str = ""
-
-    def add(self, channel: str, value: float | None, unit: str | None) -> None:
-        if channel in self.values and (self.values[channel], self.units.get(channel)) != (value, unit):
-            value, self.note = None, "two values for one channel"
-        self.values[channel] = value
-        if unit:
-            self.units[channel] = unit
 
 
 _Frames = dict[tuple[DeviceTime | None, str | None], _Frame]
@@ -71,35 +65,47 @@ class RecordReader:
         ]
 
     def _read_record(self, nested: object, channel: str | None, frames: _Frames) -> Iterator[Waveform]:
-        record = {path: raw for path, raw in _flattened(nested).items() if path not in self._ignored}
+        record = {path: raw for path, raw in _flattened(nested).items() if path.lower() not in self._ignored}
         time, device = self._take_time(record), self._take_device(record)
         stated_unit = _take_text(record, self._options.unit_key)
         frame = frames.setdefault((time, device), _Frame())
         for key, raw in self._named_values(record, channel).items():
-            if key in self._waveforms:
-                yield self._waveform(self._waveforms[key], raw, time, device)
-            elif key not in self._ignored:
-                name = self._channels.get(key, key)
-                unit = stated_unit or self._units.get(_usual_name(name)) or self._units.get(_usual_name(key))
-                if self._options.unit_key and not unit:
-                    raw, frame.note = None, "no unit in the payload or in the option `units`"
-                frame.add(name, self._value(raw), unit)
+            if array := self._waveforms.get(key.lower()):
+                yield self._waveform(array, raw, time, device)
+            elif key.lower() not in self._ignored:
+                self._add(frame, key, raw, stated_unit)
+
+    def _add(self, frame: _Frame, key: str, raw: object, stated_unit: str | None) -> None:
+        channel = self._channels.get(key.lower(), key)
+        unit = stated_unit or self._units.get(_usual_name(channel)) or self._units.get(_usual_name(key))
+        value = self._value(raw)
+        if self._options.unit_key and not unit:
+            value, frame.note = None, "no unit in the payload or in the option units"
+        elif is_ambiguous(raw) and not self._options.decimal_comma:
+            frame.note = AMBIGUOUS
+        if channel in frame.values and (frame.values[channel], frame.units.get(channel)) != (value, unit):
+            value, frame.note = None, "two values for one channel"
+        frame.values[channel] = value
+        if unit:
+            frame.units[channel] = unit
 
     def _named_values(self, record: Record, channel: str | None) -> Record:
-        value_key = self._options.value_key.lower()
-        if not self._options.name_key and not (channel and value_key in record):
+        value_path = _find(record, self._options.value_key)
+        if not self._options.name_key and not (channel and value_path):
             return record
         if not (name := _take_text(record, self._options.name_key) or channel):
             raise Unreadable("row without a name")
-        if value_key not in record:
+        if not value_path:
             raise Unreadable("row without a value")
-        return {name.lower(): record[value_key]}
+        return {name: record.get(value_path)}
 
     def _take_time(self, record: Record) -> DeviceTime | None:
         options = self._options
-        keys = (options.time_key.lower(),) if options.time_key else _USUAL_TIME_KEYS
-        if found := [raw for key in keys if (raw := record.pop(key, None)) is not None]:
+        keys = (options.time_key,) if options.time_key else _USUAL_TIME_KEYS
+        if found := [raw for key in keys if (raw := _take(record, key)) is not None]:
             return read_time(found[0], options.time_format, options.utc)
+        if any(path.lower().startswith(f"{key}.") for key in keys for path in record):
+            raise Unreadable("unreadable time")
         if options.time_key:
             raise Unreadable("no time")
         return None
@@ -111,7 +117,7 @@ class RecordReader:
         return device
 
     def _value(self, raw: object) -> float | None:
-        number = number_in(raw)
+        number = number_in(raw, self._options.decimal_comma)
         return None if number is None or number in self._markers else float(number)
 
     def _waveform(self, array: SampleArray, counts: object, time: DeviceTime | None, device: str | None) -> Waveform:
@@ -124,30 +130,32 @@ class RecordReader:
 def _flattened(nested: object) -> Record:
     if not isinstance(nested, dict):
         raise Unreadable("not a JSON object")
-    record: Record = {}
-    for path, raw in _leaves(nested, "", 1):
-        record[path] = raw if record.get(path, raw) == raw else _CONFLICT
-        if len(record) > MOST_KEYS:
-            raise Unreadable("too many keys")
-    return record
-
-
-_CONFLICT = object()
-"""Stands for a key that came twice, in two letter cases, with different values."""
+    leaves = list(islice(_leaves(nested, "", 1), MOST_KEYS + 1))
+    if len(leaves) > MOST_KEYS:
+        raise Unreadable("too many keys")
+    return dict(leaves)
 
 
 def _leaves(nested: Record, prefix: str, depth: int) -> Iterator[tuple[str, object]]:
     if depth > DEEPEST:
         raise Unreadable("nested too deeply")
     for key, raw in nested.items():
-        if isinstance(raw, dict):
-            yield from _leaves(raw, f"{prefix}{key.lower()}.", depth + 1)
+        if raw and isinstance(raw, dict):
+            yield from _leaves(raw, f"{prefix}{key}.", depth + 1)
         else:
-            yield prefix + key.lower(), raw
+            yield prefix + key, raw
+
+
+def _find(record: Record, key: str) -> str | None:
+    return key if key in record else next((path for path in record if path.lower() == key.lower()), None)
+
+
+def _take(record: Record, key: str | None) -> object:
+    return record.pop(path) if key and (path := _find(record, key)) else None
 
 
 def _take_text(record: Record, key: str | None) -> str | None:
-    raw = record.pop(key.lower(), None) if key else None
+    raw = _take(record, key)
     return str(raw).strip() if isinstance(raw, str | float) else None
 
 
