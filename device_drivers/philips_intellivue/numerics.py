@@ -96,11 +96,12 @@ class NumericsDecoder:
         earlier = self._results.setdefault(key, None)
         if not numeric.is_result:
             return False
-        if not (earlier and numeric.repeats(earlier)):
+        if earlier and numeric.repeats(earlier):
+            is_due = has_known_age and key in self._undated and numeric.measured == earlier.measured
+        else:
+            is_due = has_known_age or seen_arriving
             self._results[key] = numeric
             self._undated.add(key)
-        elif key not in self._undated or not has_known_age:
-            return False
-        if has_known_age or seen_arriving:
+        if is_due:
             self._undated.remove(key)
-        return key not in self._undated
+        return is_due

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import ValidationError
 
-from adapter.driver import Alarms, Fault, Readings, Send, Waveform
+from adapter.catalogue import event_codes, standard_catalogue
+from adapter.driver import Alarms, Fault, Readings, Send, Waveform, shipped_table
 from adapter.driver.testing import Conversation
 from device_drivers.ge_s5 import GeS5
 from device_drivers.multiparameter.naming import Numerics, alarm_text
@@ -138,6 +139,17 @@ def test_waveform_names_are_checked_in_any_letter_case(bed):
     assert bed.kind.Options(waveforms=["Pleth", " pleth", "CO2"]).waveforms == ("pleth", "co2")
     with pytest.raises(ValidationError, match=r"unknown waveform 'plet'; choose from .*pleth"):
         bed.kind.Options(waveforms=["plet"])
+
+
+def test_no_name_in_the_tables_reaches_the_catalogue_by_accident():
+    columns = {"philips-intellivue-numerics": "channel", "ge-s5-numerics": "channel", "ge-s5-labels": "name"}
+    columns |= {"philips-intellivue-waves": "channel", "ge-s5-waves": "name"}
+    for table, column in columns.items():
+        # A pressure's label is only the stem of its channels' names.
+        for name in (row[column] for row in shipped_table(f"devices/{table}.csv") if row.get("list") != "pressure"):
+            if channel := standard_catalogue().find(name):
+                assert (channel.name, channel.kind == "waveform") == (name, table.endswith("waves"))
+    assert {row["event"] for row in shipped_table("devices/philips-intellivue-alarms.csv")} <= event_codes().keys()
 
 
 def named(*values):

@@ -114,6 +114,7 @@ def test_a_cuff_result_of_unknown_age_waits_for_the_monitors_clock():
     old = [cuff(140, "093000", second) for second in (98, 99)]
     assert decode(*old) == []
     assert [each.measured.hour for each in decode(*old, clock(), cuff(140, "093000", 100))] == [9]
+    assert decode(*old, clock(), cuff(140, "120000", 100, state=0x20)) == []
 
 
 def test_without_the_clock_only_a_result_seen_arriving_is_new():
