@@ -9,7 +9,7 @@ from adapter.patients.steps import Step, same_visit, steps_of
 from adapter.patients.timeline import EARLY, Claim, Period, arrange, impersonal, patched, within
 
 
-def claims_of(patient_id: str, movements: Iterable[Movement]) -> list[Claim]:
+def claims_of(patient_id: str, party: int, movements: Iterable[Movement]) -> list[Claim]:
     steps = steps_of(movements)
     steps += [_wait_for(step) for step in steps if step.movement.early]
     route, patches = arrange(steps)
@@ -30,6 +30,7 @@ def claims_of(patient_id: str, movements: Iterable[Movement]) -> list[Claim]:
             step.until_ms if step in periods else step.since_ms,
             tuple(periods.get(step, ())),
             patient_id,
+            party,
             step.patch_until_ms,
             cancelled=step not in periods,
             returns=step.returns,

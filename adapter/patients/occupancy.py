@@ -41,9 +41,9 @@ def periods_of(claims: Iterable[Claim]) -> list[Period]:
 
 def _succeed(holder: Claim | None, claim: Claim) -> Claim | None:
     """Who holds the bed once the claim begins; None if it changes nothing."""
-    if holder and holder.owner == claim.owner and claim.returns and not claim.cancelled:
+    if holder and holder.party == claim.party and claim.returns and not claim.cancelled:
         return claim  # Nobody else has been here, so the patient never left.
-    rival = holder if holder and holder.owner != claim.owner and holder.until_ms > claim.since_ms else None
+    rival = holder if holder and holder.party != claim.party and holder.until_ms > claim.since_ms else None
     if claim.cancelled:
         if rival and rival.movement.issue_order < claim.movement.issue_order:
             # That the bed was given away suggests a departure that we missed, so the rival does not get it back.

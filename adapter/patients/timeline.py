@@ -47,6 +47,8 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     """When the patient leaves by their own account; `since_ms` if the claim brings nobody."""
     periods: tuple[Period, ...] = ()
     owner: str = ""
+    party: int = 0
+    """A number that one patient's claims share, and that still tells them from others' once they are anonymous."""
     patch_until_ms: int | None = None
     cancelled: bool = False
     returns: bool = False

@@ -152,8 +152,12 @@ def _record(db: Connection, movement: Movement) -> set[str]:
         "INSERT INTO movements (owner, at_ms, recorded_ms, body) VALUES (?, ?, ?, ?) RETURNING serial",
         *(owner, movement.at_ms, movement.recorded_ms, json.encode(movement)),
     )
-    old = _take_claims(db, owner) if owner else []
-    new = claims_of(owner, _movements(db, owner)) if owner else clearing(replace(movement, serial=serial))
+    if owner:
+        old = _claims_by(db, owner)
+        new = claims_of(owner, min((claim.party for claim in old), default=serial), _movements(db, owner))
+        db.execute("DELETE FROM bed_claims WHERE owner = ?", (owner,))
+    else:
+        old, new = [], clearing(replace(movement, serial=serial))
     _add_claims(db, new)
     beds = {claim.bed for claim in set(old) ^ set(new)}
     db.execute("UPDATE movements SET beds = ? WHERE serial = ?", (json.encode([movement.bed, *beds]).decode(), serial))
@@ -180,8 +184,8 @@ def _add_claims(db: Connection, claims: Iterable[Claim]) -> None:
     db.executemany("INSERT INTO bed_claims VALUES (?, ?, ?)", [(c.bed, c.owner, json.encode(c)) for c in claims])
 
 
-def _take_claims(db: Connection, owner: str) -> list[Claim]:
-    rows = db.execute("DELETE FROM bed_claims WHERE owner = ? RETURNING body", (owner,))
+def _claims_by(db: Connection, owner: str) -> list[Claim]:
+    rows = db.execute("SELECT body FROM bed_claims WHERE owner = ?", (owner,))
     return [_CLAIM.decode(body) for (body,) in rows]
 
 
@@ -215,7 +219,8 @@ def _forget(db: Connection, owner: str, before_ms: int) -> set[str]:
     Their claims stay, without the patient, or whoever they displaced would be back.
     """
     movements = sorted(_movements(db, owner), key=lambda movement: movement.issue_order)
-    claims = claims_of(owner, movements)
+    claims = _claims_by(db, owner)
+    party = claims[0].party if claims else 0
     needed = {claim.movement.serial for claim in claims if _backs_a_stay(db, claim)}
 
     def is_spent(movement: Movement) -> bool:
@@ -225,8 +230,9 @@ def _forget(db: Connection, owner: str, before_ms: int) -> set[str]:
     for count in range(len(list(takewhile(is_spent, movements))), 0, -1):
         serials = {movement.serial for movement in movements[:count]}
         kept = [claim for claim in claims if claim.movement.serial not in serials]
-        if claims_of(owner, movements[count:]) == kept:
-            spent = [claim.anonymous() for claim in _take_claims(db, owner) if claim not in kept]
+        if set(claims_of(owner, party, movements[count:])) == set(kept):
+            spent = [claim.anonymous() for claim in claims if claim not in kept]
+            db.execute("DELETE FROM bed_claims WHERE owner = ?", (owner,))
             _add_claims(db, kept + spent)
             db.executemany("DELETE FROM movements WHERE serial = ?", [(serial,) for serial in serials])
             return {claim.bed for claim in spent}
