@@ -52,21 +52,21 @@ _BARE_DURATION = re.compile(r", ?([\d.]+ ?[a-z]+) ?\)")
 class Reads:
     """What a condition needs and what it asks, as far as that shows without running it."""
 
-    calm: dict[str, Band] = field(default_factory=dict)
-    """Each channel, with the open interval in which no new value of it can make the condition true."""
+    channels: dict[str, Band] = field(default_factory=dict)
+    """Each with its calm band: the open interval in which no new value of it can make the condition true."""
     windows: list[tuple[str, WindowKey]] = field(default_factory=list)
     thresholds: list[tuple[str, float]] = field(default_factory=list)
     asks_missing: bool = False
 
     def narrow(self, channel: str, band: Band) -> None:
-        low, high = self.calm.get(channel, band)
-        self.calm[channel] = max(low, band[0]), min(high, band[1])
+        low, high = self.channels.get(channel, band)
+        self.channels[channel] = max(low, band[0]), min(high, band[1])
 
     @classmethod
     def of_all(cls, parts: Iterable["Reads"]) -> "Reads":
         whole = cls()
         for part in parts:
-            for channel, band in part.calm.items():
+            for channel, band in part.channels.items():
                 whole.narrow(channel, band)
             whole.windows += part.windows
             whole.thresholds += part.thresholds
@@ -84,7 +84,7 @@ def compile_condition(text: str, catalogue: Catalogue, limits: Mapping[str, floa
     """Raises ValueError with the cause."""
     compiler = _Compiler(catalogue, limits)
     test = compiler.test(_parse(text))
-    if not compiler.reads.calm:
+    if not compiler.reads.channels:
         raise ValueError("it reads no channel")
     return Condition(test, compiler.reads)
 
@@ -92,7 +92,10 @@ def compile_condition(text: str, catalogue: Catalogue, limits: Mapping[str, floa
 def channel_named(spelling: str, catalogue: Catalogue, other_names: Iterable[str] = ()) -> str:
     if channel := catalogue.find(spelling):
         return channel.name
-    raise ValueError(f"unknown channel {spelling!r}{suggest(spelling, [*catalogue, *other_names])}")
+    known = [*catalogue, *other_names]
+    # Swapped letters first: by likeness alone, sop2 is as near to svo2 as to spo2.
+    swapped = [name for name in known if sorted(name) == sorted(spelling)]
+    raise ValueError(f"unknown channel {spelling!r}{suggest(spelling, swapped) or suggest(spelling, known)}")
 
 
 def any_of(tests: Sequence[Test]) -> Test:

@@ -68,7 +68,7 @@ class Rule:
         self._spec = spec
         self._catalogue = catalogue
         self._plans: dict[tuple[float, ...], Plan] = {}
-        self.channels = tuple(self._plan_with(spec.limits).reads.calm)
+        self.channels = tuple(self._plan_with(spec.limits).reads.channels)
 
     def plan_for(self, bed: str) -> Plan | None:
         """None if the rule does not watch that bed."""

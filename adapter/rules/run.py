@@ -11,7 +11,7 @@ from adapter.rules.rule import Alert, Plan, Stage
 from adapter.rules.signals import Signals
 from adapter.rules.states import Abandoned, Holding, Mark, StepState, View
 from adapter.rules.timeline import Sample
-from adapter.times import FOREVER, MINUTE
+from adapter.times import FOREVER, MINUTE, SECOND
 
 TIMED_OUT = "time-out"
 FAULT_SHOWN_MS = MINUTE
@@ -24,7 +24,7 @@ def ended(episode: Event, time_ms: int, reason: str = "") -> Event:
 
 
 class RuleRun:
-    __slots__ = ("_bed", "_chain", "_ending", "_episode", "_fault", "_state", "_stored_until_ms", "plan", "view")
+    """Holds a chain only while a pass is under way."""
 
     def __init__(self, plan: Plan, bed: str, signals: Signals, remembered: Event | None) -> None:
         self.plan, self._bed = plan, bed
@@ -36,6 +36,7 @@ class RuleRun:
         self._ending: Holding | None = None
         self._fault = ("", -FOREVER)
         self._stored_until_ms = remembered.time_ms if remembered else -FOREVER
+        self._ended_ms = -FOREVER
         if remembered and remembered.phase != "end":
             self._open(remembered)
 
@@ -58,21 +59,27 @@ class RuleRun:
     def awaited_channels(self) -> list[str]:
         """Those that can still finish or abandon the step that the chain is at."""
         stage = self.plan.stages[len(self._chain.events) if self._chain else 0]
-        return [*stage.reads.calm, *(channel for condition in stage.unless for channel in condition.reads.calm)]
+        return [*stage.reads.channels, *(channel for condition in stage.unless for channel in condition.reads.channels)]
 
     def stirs(self, sample: Sample) -> bool:
         """The quick look of an idle rule: whether a pass could begin."""
-        trigger = self.plan.trigger
-        return trigger is None or trigger(self.view.signals, self.view.advance(sample)) is True
+        trigger, now_ms = self.plan.trigger, self.view.advance(sample)
+        return trigger is None or trigger(self.view.signals, now_ms) is True
+
+    def needs(self, sample: Sample) -> bool:
+        return self._episode is not None or self.view.is_news(self.awaited_channels, sample)
 
     def evaluate(self, sample: Sample) -> list[Event]:
         if sample.stamp.waited and sample.stamp.time_ms <= self._stored_until_ms:
             return []  # it had its effect before the restart
+        if self.idle and not self.stirs(sample):
+            return []
         view = self.view
         view.advance(sample)
         if self._episode and self._ending and self._ending.met():
             end = ended(self._episode, sample.stamp.time_ms)
             self._episode = self._ending = self._chain = None
+            self._ended_ms = end.time_ms
             return [replace(end, device=sample.clock.device, values=view.values(self.plan.reads))]
         if self._has_peaked():
             return []
@@ -136,7 +143,10 @@ class RuleRun:
         self, alert: Alert, marks: Sequence[Mark], time_ms: int, values: dict[str, float], reason: str = ""
     ) -> Event:
         sample, before = self.view.sample, self._episode
-        time_ms = max(time_ms, before.time_ms) if before else time_ms
+        if before:
+            time_ms = max(time_ms, before.time_ms)
+        elif 0 <= self._ended_ms - time_ms < SECOND:
+            time_ms = self._ended_ms + 1  # samples may share a time, but an episode is known by its own
         event = Event(
             bed=self._bed,
             rule=self.plan.name,
@@ -148,7 +158,7 @@ class RuleRun:
             priority=alert.priority,
             text=alert.text,
             code=self.plan.spec.code,
-            channel=before.channel if before else next(iter(self.plan.stages[len(marks) - 1].reads.calm)),
+            channel=before.channel if before else next(iter(self.plan.stages[len(marks) - 1].reads.channels)),
             values=values,
             steps=tuple(Step(sample.charted(mark.sample.time_ms), mark.values) for mark in marks),
             reason=reason,

@@ -54,7 +54,7 @@ class Signal:
         if sample.clock is not last.clock:
             if not self._hands_over(sample, value):
                 return False
-        elif sample.steady_ms <= last.steady_ms and (sample.steady_ms < last.steady_ms or value == self.value):
+        elif sample.steady_ms <= last.steady_ms and self._supersedes(sample, value):
             return False
         self.sample, self.value = sample, value
         if self.windows:
@@ -79,6 +79,12 @@ class Signal:
                 later = max(0, len(values) - start - size)
                 self._add(key, sample.steady_ms - round(later * period_ms), values[start : start + size])
         return True
+
+    def _supersedes(self, sample: Sample, value: float | None) -> bool:
+        """Whether what is known outranks a value that is no later. A cuff's result may predate its own blank."""
+        if self.kind == "episodic" and self.value is None:
+            return value is None
+        return sample.steady_ms < self.sample.steady_ms or value == self.value
 
     def _hands_over(self, sample: Sample, value: float | None) -> bool:
         if value is None or self.value is None:

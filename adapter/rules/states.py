@@ -1,5 +1,6 @@
 """The evaluation functions that the steps of a rule become."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from adapter.rules.chain import EvaluationContext, Factory
@@ -43,12 +44,12 @@ class View:
         """The timeline's time less the chain's."""
         return self.front.time_ms - self.elapsed_ms
 
-    def is_news(self, reads: Reads, sample: Sample) -> bool:
-        return any(self.signals[channel].sample is sample for channel in reads.calm)
+    def is_news(self, channels: Iterable[str], sample: Sample) -> bool:
+        return any(self.signals[channel].sample is sample for channel in channels)
 
     def values(self, reads: Reads) -> dict[str, float]:
         now_ms, signals = self.front.time_ms, self.signals
-        return {name: value for name in reads.calm if (value := signals[name].numeric(now_ms)) is not None}
+        return {name: value for name in reads.channels if (value := signals[name].numeric(now_ms)) is not None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,59 +68,61 @@ class Abandoned(Exception):
 class Holding:
     """Follows one hold. Only a new sample of its own channels meets it: silence proves nothing."""
 
-    __slots__ = ("_counted_ms", "_hold", "_readings", "_since_ms", "_true_until_ms", "_view", "onset")
+    __slots__ = ("_counted", "_hold", "_readings", "_since_ms", "_true_until_ms", "_view", "onset")
 
     def __init__(self, hold: Hold, view: View) -> None:
         self._hold, self._view = hold, view
         self.onset = NEVER
-        self._since_ms = FOREVER
-        self._true_until_ms = self._readings = 0
-        self._counted_ms: int | None = None
+        self._since_ms = self._true_until_ms = FOREVER
+        self._readings = 0
+        self._counted = NEVER, 0
+        """The latest reading of the row, and the age up to which another one continues the row."""
 
     @property
     def idle(self) -> bool:
         return self.onset is NEVER
 
     def met(self) -> bool:
-        view, hold = self._view, self._hold
+        view, hold, reads = self._view, self._hold, self._hold.condition.reads
         truth = hold.condition.test(view.signals, view.front.time_ms)
-        if truth is False or view.elapsed_ms > self._true_until_ms:
-            self._restart()
+        self._forget_what_is_broken(truth)
         if not truth:
-            # A failed measurement breaks a stretch of time, but is no reading that would break a row of them.
-            self._since_ms = FOREVER
-            if not self._readings:
-                self.onset = NEVER
             return False
         self._true_until_ms = self._lapses_ms() - view.skew_ms
-        if not (hold.condition.reads.asks_missing or view.is_news(hold.condition.reads, view.sample)):
+        if not (reads.asks_missing or view.is_news(reads.channels, view.sample)):
             return False
         if self.idle:
             self.onset = view.sample
         self._since_ms = min(self._since_ms, view.elapsed_ms)
-        if hold.count and self._is_reading():
-            self._readings, self._counted_ms = self._readings + 1, view.sample.time_ms
+        if hold.count:
+            self._count(view.sample)
         return view.elapsed_ms - self._since_ms >= hold.for_ms and self._readings >= (hold.count or 0)
 
-    def _restart(self) -> None:
-        self.onset, self._since_ms, self._readings, self._counted_ms = NEVER, FOREVER, 0, None
+    def _forget_what_is_broken(self, truth: bool | None) -> None:
+        """A failed measurement breaks a stretch of time, but is no reading that would break a row of them."""
+        counted, max_age_ms = self._counted
+        if truth is False or (self._readings and self._view.sample.time_ms - counted.time_ms > max_age_ms):
+            self._readings = 0
+        if not truth or self._view.elapsed_ms > self._true_until_ms:
+            self._since_ms = FOREVER
+            if not self._readings:
+                self.onset = NEVER
 
     def _lapses_ms(self) -> int:
         """The last time at which the condition is still true, if no other sample comes."""
         condition, signals, now_ms = self._hold.condition, self._view.signals, self._view.front.time_ms
-        for expires_ms in sorted(signals[channel].expires_ms for channel in condition.reads.calm):
+        for expires_ms in sorted(signals[channel].expires_ms for channel in condition.reads.channels):
             if expires_ms >= now_ms and not condition.test(signals, expires_ms + 1):
                 return expires_ms
         return FOREVER
 
-    def _is_reading(self) -> bool:
+    def _count(self, sample: Sample) -> None:
         """Beside an episodic channel, the samples of a continuous one do not count. Nor does one time count twice."""
-        sample = self._view.sample
-        signals = [self._view.signals[channel] for channel in self._hold.condition.reads.calm]
-        counted = [signal for signal in signals if signal.kind == "episodic"] or signals
-        return sample.time_ms != self._counted_ms and any(
-            signal.sample is sample and signal.value is not None for signal in counted
-        )
+        signals = [self._view.signals[channel] for channel in self._hold.condition.reads.channels]
+        for signal in [signal for signal in signals if signal.kind == "episodic"] or signals:
+            if signal.sample is sample and signal.value is not None and sample.time_ms != self._counted[0].time_ms:
+                self._readings += 1
+                self._counted = sample, signal.max_age_ms
 
 
 class AllHolds:
@@ -154,7 +157,7 @@ class PluggedIn:
         self._function, self._reads, self._view = factory(), reads, view
 
     def onset_if_done(self, context: EvaluationContext) -> Sample | None:
-        if not self._view.is_news(self._reads, self._view.sample):
+        if not self._view.is_news(self._reads.channels, self._view.sample):
             return None
         own = EvaluationContext(context.time_ms, self._view.values(self._reads))
         self._function.evaluate(own)

@@ -25,6 +25,7 @@ class Clock:
 
     device: str
     offset_ms: int = 0
+    latest_ms: int = -FOREVER
     lead_ms: int = -FOREVER
     """Steady time less monotonic time at the latest sample."""
     live_lead_ms: int = -FOREVER
@@ -70,7 +71,7 @@ class Timeline:
         steady_ms = stamp.time_ms - stamp.jump_ms
         lead_ms = steady_ms - stamp.arrived_ms
         if not episodic or lead_ms > clock.lead_ms:
-            clock.lead_ms = lead_ms
+            clock.latest_ms, clock.lead_ms = steady_ms, lead_ms
             if not stamp.waited:
                 clock.live_lead_ms = lead_ms
                 if not episodic and len(self.clocks) > 1:

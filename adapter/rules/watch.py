@@ -13,7 +13,7 @@ from adapter.model import Block, Event, Frame
 from adapter.rules.rule import Plan, Rule
 from adapter.rules.run import RuleRun, ended
 from adapter.rules.signals import Signal
-from adapter.rules.timeline import NEVER, Clock, Sample, Timeline
+from adapter.rules.timeline import JITTER_MS, NEVER, Clock, Sample, Timeline
 from adapter.times import FOREVER, SECOND
 
 MAX_AGE_MS = 10 * SECOND
@@ -54,7 +54,7 @@ class BedWatch:
         return {run.plan.name: run.fault for run in self._runs if run.fault}
 
     def observe(self, frame: Frame) -> Sequence[Event]:
-        sample = self._timeline.place(frame.device, frame.stamp, episodic=len(frame.once) == len(frame.values))
+        sample = self._timeline.place(frame.device, frame.stamp, episodic=bool(frame.once))
         feeds, awake = self._feeds, self._awake
         for channel, value in frame.values.items():
             for feed in feeds.get(channel, ()):
@@ -86,6 +86,7 @@ class BedWatch:
                 clocks = self._clocks_of(run, run.awaited_channels)
                 if all(clock.device not in waiting and clock.reached(now_ms) > deadline_ms for clock in clocks):
                     events += run.expire()
+                    self._sleep_if_idle(index)
         return events
 
     def close(self, time_ms: int, reason: str) -> Sequence[Event]:
@@ -96,30 +97,33 @@ class BedWatch:
         events = self._end_orphans(sample.stamp.time_ms, "rule removed") if self._orphans else []
         for index in sorted(self._awake):
             run = self._runs[index]
-            if index in self._restless:
+            if index in self._restless or not run.idle or run.stirs(sample):
                 events += self._offer(run, sample)
-            elif run.idle and not run.stirs(sample):
-                self._awake.discard(index)
-            else:
-                events += self._offer(run, sample)
-                if run.idle:
-                    self._awake.discard(index)
+            self._sleep_if_idle(index)
         return events
+
+    def _sleep_if_idle(self, index: int) -> None:
+        if self._runs[index].idle and index not in self._restless:
+            self._awake.discard(index)
 
     def _offer(self, run: RuleRun, sample: Sample) -> list[Event]:
         reads, events = run.plan.reads, []
-        concerned = run.view.is_news(reads, sample) or (
-            reads.asks_missing and not self._backlog_due(self._clocks_of(run, reads.calm), sample)
-        )
-        if (deadline_ms := run.deadline_ms) is not None and sample.time_ms > deadline_ms:
-            clocks = self._clocks_of(run, run.awaited_channels)
-            if self._backlog_due(clocks, sample) or not (concerned or sample.clock in clocks):
+        concerned = run.view.is_news(reads.channels, sample)
+        if reads.asks_missing and not concerned:
+            concerned = not self._backlog_due(self._clocks_of(run, reads.channels), sample, sample.time_ms - JITTER_MS)
+        if (deadline_ms := run.deadline_ms) is not None:
+            clocks, late = self._clocks_of(run, run.awaited_channels), sample.time_ms > deadline_ms
+            # The rule's time stands still for a backlog that could finish its step, or that would come too old.
+            if self._backlog_due(clocks, sample, deadline_ms) and (late or not run.needs(sample)):
                 return []
-            events = run.expire()
+            if late and (concerned or sample.clock in clocks):
+                events = run.expire()
         return events + run.evaluate(sample) if concerned else events
 
-    def _backlog_due(self, clocks: Iterable[Clock], sample: Sample) -> bool:
-        return any(clock is not sample.clock and clock.device in self._waiting for clock in clocks)
+    def _backlog_due(self, clocks: Iterable[Clock], sample: Sample, until_ms: int) -> bool:
+        """Whether another device may still bring samples from before that time."""
+        others = (clock for clock in clocks if clock is not sample.clock and clock.device in self._waiting)
+        return any(clock.latest_ms + clock.offset_ms < until_ms for clock in others)
 
     def _clocks_of(self, run: RuleRun, channels: Iterable[str]) -> set[Clock]:
         """Those of the devices that give the channels. One that has not come yet may come from any."""
@@ -133,10 +137,10 @@ class BedWatch:
     def _connect(self, plan: Plan, catalogue: Catalogue) -> dict[str, Signal]:
         """The signals for the next run, which is put on the lists of those that can wake it."""
         index, first = len(self._runs), plan.stages[0].reads
-        feeds = {name: self._feed(name, plan, catalogue[name].kind) for name in plan.reads.calm}
+        feeds = {name: self._feed(name, plan, catalogue[name].kind) for name in plan.reads.channels}
         for channel, key in plan.reads.windows:
             feeds[channel].signal.keep_window(key)
-        for channel, (low, high) in first.calm.items():
+        for channel, (low, high) in first.channels.items():
             feed = feeds[channel]
             if low < high:
                 feed.low, feed.high = max(feed.low, low), min(feed.high, high)
