@@ -12,7 +12,7 @@ LONGEST_MESSAGE = 128 * 1024
 
 _START = b"\x0b"
 _SEGMENT_END = re.compile(r"[\r\n]+")
-_TIME = re.compile(r"(\d{8})(\d{4})(?:(\d\d)(?:\.?(\d{1,6}))?)?([+-]\d{4})?")
+_TIME = re.compile(r"((?:19|20)\d{6})(\d{4})(?:(\d\d)(?:\.?(\d{1,6}))?)?([+-]\d{4})?")
 _ESCAPES = {"F": "|", "S": "^", "T": "&", "R": "~", "E": "\\"}
 
 
