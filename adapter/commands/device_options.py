@@ -4,14 +4,13 @@ import json
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from adapter.config.device import Device
+from adapter.config.fields import parse_section
 from adapter.errors import UsageError
-
-if TYPE_CHECKING:
-    from adapter.config.device import Device
 
 DriverOptions = Annotated[
     list[str] | None, typer.Option("--option", "-o", metavar="KEY=VALUE", help="One of the driver's options.")
@@ -23,11 +22,8 @@ Parity = Annotated[str | None, typer.Option(help="none, even or odd.")]
 StopBits = Annotated[int | None, typer.Option(help="1 or 2.")]
 
 
-def device_from(driver: str, url: str, options: Sequence[str] | None, **settings: object) -> "Device":
+def device_from(driver: str, url: str, options: Sequence[str] | None, **settings: object) -> Device:
     """Checked as a `[devices.NAME]` table is. Settings that are None keep their defaults."""
-    from adapter.config.device import Device
-    from adapter.config.fields import parse_section
-
     try:
         parsed = tomllib.loads("\n".join(map(_as_toml, options or ())))
     except tomllib.TOMLDecodeError as error:
