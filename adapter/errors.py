@@ -8,6 +8,10 @@ class UsageError(ValueError):
     """A wrong command, configuration or input file. Its text names the place and the cause; the exit status is 2."""
 
 
+class Failure(Exception):
+    """A right command that could not be carried out. The exit status is 1."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A clause naming the nearest known word, to append to a message; empty if none is near."""
     by_folded = {name.casefold(): name for name in known}

@@ -1,0 +1,170 @@
+"""The queue: taking jobs, noting what leaves the box, and settling it."""
+
+import json
+import zlib
+from collections.abc import Collection, Iterable, Sequence
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from adapter.store.schema import Fate, State
+from adapter.times import DAY
+
+WAITING = "settled_up IS NULL"
+"""In a query, this lets SQLite use the index of the jobs that are queued, held or parked."""
+_RECENT_MESSAGES = 20_000
+
+
+class Job(NamedTuple):
+    id: int
+    lane: int
+    line: str
+    ticket: int
+    revision: int
+    afresh: bool
+    series: int
+    withdraws: int | None
+    external_id: str
+    mapped_id: str
+    kind: str
+    device: str
+    bed: str
+    time_ms: int
+    patient_id: str | None
+    body: bytes
+
+
+class Message(NamedTuple):
+    message_id: str
+    built_ms: int
+    fate: Fate | None
+    """None for one that has never left."""
+    payload: bytes
+
+
+class Settlement(NamedTuple):
+    """What became of an attempt, or of a message that was made ready and then not tried."""
+
+    job: int
+    revision: int
+    fate: Fate | None
+    state: State = State.QUEUED
+    reason: str = ""
+    answer: str = ""
+    answered_ms: int | None = None
+
+
+def next_jobs(db: Connection, destination: str, blocked: Collection[tuple[int, str]], limit: int) -> list[Job]:
+    """The first queued jobs, events before vitals, without those of the blocked lanes and lines."""
+    rows = db.execute(
+        f"""SELECT jobs.id, lane, line, ticket, revision, afresh, series, withdraws,
+                   external_id, message_id, kind, device, bed, time_ms, patient_id, body
+            FROM jobs JOIN records ON records.id = record
+            WHERE {WAITING} AND destination = ? AND state = 'queued'
+              AND lane || line NOT IN (SELECT value FROM json_each(?))
+            ORDER BY lane, jobs.id LIMIT ?""",
+        (destination, json.dumps([f"{lane:d}{line}" for lane, line in blocked]), limit),
+    )
+    return list(map(Job._make, rows))
+
+
+def last_message(db: Connection, job: Job) -> Message | None:
+    if not job.revision:
+        return None
+    row = db.execute(
+        "SELECT message_id, built_ms, fate, payload FROM messages WHERE job = ? AND revision = ?",
+        (job.id, job.revision),
+    ).fetchone()
+    return Message(row[0], row[1], Fate(row[2]), zlib.decompress(row[3])) if row else None
+
+
+def sent_payload(db: Connection, message: int) -> bytes:
+    return zlib.decompress(db.execute("SELECT payload FROM messages WHERE id = ?", (message,)).fetchone()[0])
+
+
+def note_leaving(db: Connection, job: Job, revision: int, message: Message) -> None:
+    """From this commit on, the receiver may have the message."""
+    db.execute(
+        """INSERT INTO messages (job, revision, message_id, built_ms, patient_id, fate, payload)
+           VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET fate = excluded.fate""",
+        (
+            *(job.id, revision, message.message_id, message.built_ms, None if job.withdraws else job.patient_id),
+            *(Fate.UNKNOWN, zlib.compress(message.payload, 1)),
+        ),
+    )
+    if revision != job.revision or job.afresh:
+        db.execute("UPDATE jobs SET revision = ?, afresh = 0 WHERE id = ?", (revision, job.id))
+
+
+def settle(db: Connection, settlements: Iterable[Settlement]) -> None:
+    for s in settlements:
+        if s.fate is None:
+            db.execute("DELETE FROM messages WHERE job = ? AND revision = ? AND misplaced < 2", (s.job, s.revision))
+            db.execute(
+                "UPDATE jobs SET revision = revision - 1, afresh = 1 WHERE id = ? AND revision = ?", (s.job, s.revision)
+            )
+        else:
+            db.execute(
+                """UPDATE messages SET fate = ?1, answered_ms = coalesce(?2, answered_ms),
+                       answer = CASE WHEN ?2 IS NULL THEN answer ELSE ?3 END,
+                       misplaced = CASE WHEN ?1 = 'refused' AND misplaced = 1 THEN 0 ELSE misplaced END
+                   WHERE job = ?4 AND revision = ?5""",
+                (s.fate, s.answered_ms, s.answer, s.job, s.revision),
+            )
+        if s.state is State.DELIVERED:
+            # A job that changed patient meanwhile is `afresh`, and stays queued.
+            db.execute(
+                """UPDATE jobs SET state = 'delivered', reason = '', settled_up = uptime()
+                   WHERE id = ? AND state = 'queued' AND NOT afresh""",
+                (s.job,),
+            )
+        elif s.state is State.PARKED:
+            move(db, s.job, State.PARKED, s.reason)
+
+
+def move(db: Connection, job: int, state: State, reason: str = "") -> None:
+    """Hold or park a queued job."""
+    db.execute("UPDATE jobs SET state = ?, reason = ? WHERE id = ? AND state = 'queued'", (state, reason, job))
+
+
+def park_delivered(db: Connection, destination: str, message_id: str, reason: str, answer: str) -> bool:
+    """The receiver has refused a message that it had taken. False if that is not among the recent ones."""
+    row = db.execute(
+        """SELECT messages.id, job FROM messages CROSS JOIN jobs ON jobs.id = job
+           WHERE messages.id > (SELECT max(id) FROM messages) - ? AND message_id = ? AND destination = ?""",
+        (_RECENT_MESSAGES, message_id, destination),
+    ).fetchone()
+    if row:
+        db.execute("UPDATE messages SET fate = ?, answer = ? WHERE id = ?", (Fate.UNKNOWN, answer, row[0]))
+        db.execute("UPDATE jobs SET state = 'parked', reason = ?, settled_up = NULL WHERE id = ?", (reason, row[1]))
+    return bool(row)
+
+
+def release_held(db: Connection, destination: str) -> None:
+    """For a destination that no longer holds what has no patient."""
+    db.execute(
+        f"UPDATE jobs SET state = 'queued' WHERE {WAITING} AND destination = ? AND state = 'held' AND series = 0",
+        (destination,),
+    )
+
+
+def discard_jobs(db: Connection, where: str, parameters: Sequence[object], cause: str) -> int:
+    """Give up the waiting jobs that a condition on `jobs` picks, and count them with their time range."""
+    picked = f"FROM jobs JOIN records ON records.id = record WHERE {WAITING} AND {where}"
+    query = f"SELECT destination, count(*), min(time_ms), max(time_ms) {picked} GROUP BY destination"
+    groups = db.execute(query, parameters).fetchall()
+    for destination, count, first_ms, last_ms in groups:
+        count_discards(db, destination, cause, count, first_ms, last_ms)
+    db.execute(
+        f"UPDATE jobs SET state = 'discarded', reason = ?, settled_up = uptime() WHERE id IN (SELECT jobs.id {picked})",
+        (cause, *parameters),
+    )
+    return sum(group[1] for group in groups)
+
+
+def count_discards(db: Connection, destination: str, cause: str, count: int, first_ms: int, last_ms: int) -> None:
+    db.execute(
+        """INSERT INTO discards VALUES (?, ?, uptime() / ?, ?, ?, ?, uptime()) ON CONFLICT DO UPDATE SET
+           n = n + excluded.n, first_ms = min(first_ms, excluded.first_ms), last_ms = max(last_ms, excluded.last_ms),
+           last_up = excluded.last_up""",
+        (destination, cause, DAY, count, first_ms, last_ms),
+    )

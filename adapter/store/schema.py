@@ -1,0 +1,157 @@
+"""The tables, and the migrations that lead to them.
+
+A *record* is a published thing. It has a *job* for each destination, and a job has a *message* for each content that
+may have left the box. Columns named `*_up` hold the store's uptime, which no step of the wall clock can move.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+from enum import IntEnum, StrEnum
+
+from adapter.errors import UsageError
+from adapter.store import history
+
+
+class State(StrEnum):
+    """Every state of a job."""
+
+    QUEUED = "queued"
+    HELD = "held"
+    """Waits for a patient to be assigned for its time."""
+    PARKED = "parked"
+    """Waits for an operator."""
+    DELIVERED = "delivered"
+    DISCARDED = "discarded"
+
+
+class Fate(StrEnum):
+    """What the receiver has of a message."""
+
+    UNKNOWN = "possibly sent"
+    ACCEPTED = "acknowledged"
+    REFUSED = "refused"
+
+
+class Lane(IntEnum):
+    """The lower goes first."""
+
+    EVENTS = 0
+    VITALS = 1
+
+
+class Misplaced(IntEnum):
+    """Whether a message names a patient whom the history no longer places in that bed."""
+
+    NO = 0
+    LISTED = 1
+    RETRACTED = 2
+    DISMISSED = 3
+
+
+_VERSION_1 = """
+CREATE TABLE meta (key TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE records (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    external_id TEXT NOT NULL UNIQUE,
+    message_id TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    device TEXT NOT NULL,
+    bed TEXT NOT NULL,
+    time_ms INTEGER NOT NULL,
+    bound_ms INTEGER NOT NULL,       -- the time that decides the patient
+    by_gateway INTEGER NOT NULL,
+    patient_id TEXT,
+    patient BLOB,
+    body BLOB NOT NULL
+);
+CREATE INDEX records_by_bed ON records (bed, bound_ms);
+
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    record INTEGER NOT NULL,
+    destination TEXT NOT NULL,
+    lane INTEGER NOT NULL,
+    line TEXT NOT NULL,              -- order is kept within a lane and line: a device's vitals, a bed's events
+    state TEXT NOT NULL,
+    ticket INTEGER NOT NULL DEFAULT 0,
+    revision INTEGER NOT NULL DEFAULT 0,
+    afresh INTEGER NOT NULL DEFAULT 0,   -- its last message is out of date
+    series INTEGER NOT NULL DEFAULT 0,   -- how often it was retracted
+    withdraws INTEGER,                   -- the message that this job retracts
+    reason TEXT NOT NULL DEFAULT '',
+    queued_up INTEGER NOT NULL,
+    settled_up INTEGER
+);
+CREATE INDEX jobs_by_record ON jobs (record);
+CREATE INDEX jobs_waiting ON jobs (destination, state, lane, id) WHERE settled_up IS NULL;
+CREATE INDEX jobs_settled ON jobs (settled_up) WHERE settled_up IS NOT NULL;
+
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY,
+    job INTEGER NOT NULL,
+    revision INTEGER NOT NULL,
+    message_id TEXT NOT NULL,
+    built_ms INTEGER NOT NULL,
+    patient_id TEXT,
+    fate TEXT NOT NULL,
+    misplaced INTEGER NOT NULL DEFAULT 0,
+    answered_ms INTEGER,
+    answer TEXT NOT NULL DEFAULT '',
+    payload BLOB NOT NULL,           -- zlib
+    UNIQUE (job, revision)
+);
+CREATE INDEX messages_misplaced ON messages (id) WHERE misplaced = 1;
+
+-- Kept by triggers, so that `status` need not count a backlog.
+CREATE TABLE job_counts (
+    destination TEXT, state TEXT, n INTEGER NOT NULL, PRIMARY KEY (destination, state)
+) WITHOUT ROWID;
+CREATE TRIGGER job_added AFTER INSERT ON jobs BEGIN
+    INSERT INTO job_counts VALUES (new.destination, new.state, 1) ON CONFLICT DO UPDATE SET n = n + 1;
+END;
+CREATE TRIGGER job_moved AFTER UPDATE OF state ON jobs BEGIN
+    UPDATE job_counts SET n = n - 1 WHERE destination = old.destination AND state = old.state;
+    INSERT INTO job_counts VALUES (new.destination, new.state, 1) ON CONFLICT DO UPDATE SET n = n + 1;
+END;
+CREATE TRIGGER job_removed AFTER DELETE ON jobs BEGIN
+    UPDATE job_counts SET n = n - 1 WHERE destination = old.destination AND state = old.state;
+    DELETE FROM messages WHERE job = old.id;
+    DELETE FROM records WHERE id = old.record AND NOT EXISTS (SELECT 1 FROM jobs WHERE record = old.record);
+END;
+
+CREATE TABLE discards (
+    destination TEXT, cause TEXT, day_up INTEGER,
+    n INTEGER NOT NULL, first_ms INTEGER NOT NULL, last_ms INTEGER NOT NULL, last_up INTEGER NOT NULL,
+    PRIMARY KEY (destination, cause, day_up)
+) WITHOUT ROWID;
+
+CREATE TABLE devices (
+    name TEXT PRIMARY KEY, entry TEXT NOT NULL, bed TEXT NOT NULL, memory BLOB NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE episodes (
+    bed TEXT, rule TEXT, event BLOB NOT NULL, ended_up INTEGER, PRIMARY KEY (bed, rule)
+) WITHOUT ROWID;
+
+CREATE TABLE trail (
+    bed TEXT, since_ms INTEGER, device TEXT, channel TEXT,
+    until_ms INTEGER NOT NULL, state TEXT NOT NULL, written_up INTEGER NOT NULL,
+    PRIMARY KEY (bed, device, channel, since_ms)
+) WITHOUT ROWID;
+CREATE INDEX trail_by_age ON trail (written_up);
+"""
+
+MIGRATIONS = (_VERSION_1 + history.SCHEMA,)
+"""Script n takes a store from version n to n + 1. Never change one that was released: add another."""
+
+
+def migrate(db: sqlite3.Connection, migrations: Sequence[str] = MIGRATIONS) -> None:
+    """Bring a store up to date. Each step is one transaction, so an interrupted upgrade simply runs again."""
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version > len(migrations):
+        raise UsageError(f"the store has format {version}, from a newer vitalgate; this one reads {len(migrations)}")
+    for done, script in enumerate(migrations[version:], start=version + 1):
+        try:
+            db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {done}; COMMIT;")
+        finally:
+            db.rollback()

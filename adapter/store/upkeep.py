@@ -1,0 +1,114 @@
+"""Expiry, retention and the disk budget. Each call does a bounded amount, so that no event waits long behind it."""
+
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from adapter.store import history
+from adapter.store.jobs import WAITING, discard_jobs
+from adapter.store.schema import Lane, State
+from adapter.times import DAY
+
+CHUNK = 200
+DISCARDS_KEPT_MS = 90 * DAY
+_DELIVERED_WEIGHT = 2  # with its message and answer, against a job that has neither yet
+BUDGET = "disk budget"
+EXPIRED = "no patient assigned in time"
+
+GIVEN_UP_IN_ORDER = (
+    (Lane.VITALS, State.HELD),
+    (Lane.VITALS, State.QUEUED),
+    (Lane.VITALS, State.PARKED),
+    (Lane.EVENTS, State.HELD),
+    (Lane.EVENTS, State.QUEUED),
+    (Lane.EVENTS, State.PARKED),
+)
+"""Each oldest first, once the delivered messages and the trail are gone."""
+
+# A message under the wrong patient stays until an operator has dealt with it and any withdrawal has gone out.
+_MAY_GO = """NOT EXISTS (SELECT 1 FROM messages WHERE job = jobs.id AND (misplaced = 1 OR (misplaced = 2 AND EXISTS (
+    SELECT 1 FROM jobs AS w WHERE w.record = jobs.record AND w.withdraws = messages.id AND w.settled_up IS NULL))))"""
+
+
+class Limits(NamedTuple):
+    keep_delivered_ms: int
+    hold_ms: int
+    keep_patients_ms: int
+
+
+def used_bytes(db: Connection) -> int:
+    query = """SELECT (page_count - freelist_count) * page_size
+               FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+    return int(db.execute(query).fetchone()[0])
+
+
+def backlog_bytes(db: Connection) -> int:
+    """An estimate of what cannot be freed without loss: the store's size, shared out over its jobs."""
+    counts = dict(db.execute("SELECT state, sum(n) FROM job_counts GROUP BY state"))
+    delivered, discarded = counts.pop(State.DELIVERED, 0), counts.pop(State.DISCARDED, 0)
+    waiting: int = sum(counts.values())
+    return int(used_bytes(db) * waiting / (waiting + discarded + _DELIVERED_WEIGHT * delivered or 1))
+
+
+def save_clocks(db: Connection, wall_ms: int) -> None:
+    db.execute("REPLACE INTO meta VALUES ('uptime', uptime()), ('wall', ?)", (wall_ms,))
+
+
+def expire(db: Connection, limits: Limits, wall_ms: int) -> bool:
+    """Remove some of what is past its time. True if there may be more."""
+    expired = 0
+    for destination in _destinations(db):
+        for lane in Lane:
+            oldest = f"""jobs.id IN (SELECT id FROM jobs WHERE {WAITING} AND destination = ? AND state = 'held'
+                         AND lane = ? ORDER BY id LIMIT ?) AND queued_up < uptime() - ?"""
+            expired += discard_jobs(db, oldest, (destination, lane, CHUNK, limits.hold_ms), EXPIRED)
+    keep_ms = min(limits.keep_delivered_ms, limits.keep_patients_ms)
+    if max(expired, _purge_settled(db, keep_ms), _purge_trail(db, keep_ms)) >= CHUNK:
+        return True
+    db.execute("DELETE FROM episodes WHERE ended_up < uptime() - ?", (DAY,))
+    db.execute("DELETE FROM discards WHERE last_up < uptime() - ?", (DISCARDS_KEPT_MS,))
+    history.purge(db, wall_ms - limits.keep_patients_ms)
+    return False
+
+
+def enforce_budget(db: Connection, max_bytes: int) -> bool:
+    """Give something up if the store is over its budget. True if it did."""
+    excess = used_bytes(db) - max_bytes
+    if excess <= 0:
+        return False
+    if free_delivered(db) or _purge_trail(db, -DAY):
+        return True
+    count = min(CHUNK, excess // 512 + 1)
+    for lane, state in GIVEN_UP_IN_ORDER:
+        waiting = f"FROM jobs WHERE {WAITING} AND destination = ? AND state = '{state}' AND lane = {lane:d}"
+        heads = [(db.execute(f"SELECT min(id) {waiting}", (name,)).fetchone()[0], name) for name in _destinations(db)]
+        if heads := [head for head in heads if head[0]]:
+            discard_jobs(db, f"jobs.id IN (SELECT id {waiting} ORDER BY id LIMIT ?)", (min(heads)[1], count), BUDGET)
+            return True
+    return False
+
+
+def free_delivered(db: Connection) -> int:
+    """Drop the oldest settled jobs whatever their age, to make room."""
+    return _purge_settled(db, -DAY * 365)
+
+
+def _purge_settled(db: Connection, keep_ms: int) -> int:
+    return db.execute(
+        f"""DELETE FROM jobs WHERE id IN (
+                SELECT id FROM jobs WHERE settled_up < (SELECT uptime() - ?) AND {_MAY_GO}
+                ORDER BY settled_up LIMIT ?)""",
+        (keep_ms, CHUNK),
+    ).rowcount
+
+
+def _purge_trail(db: Connection, keep_ms: int) -> int:
+    return db.execute(
+        """DELETE FROM trail WHERE (bed, device, channel, since_ms) IN (
+               SELECT bed, device, channel, since_ms FROM trail WHERE written_up < (SELECT uptime() - ?)
+               ORDER BY written_up LIMIT ?)""",
+        (keep_ms, CHUNK),
+    ).rowcount
+
+
+def _destinations(db: Connection) -> list[str]:
+    return [name for (name,) in db.execute("SELECT DISTINCT destination FROM job_counts WHERE n > 0")]
