@@ -1,1 +1,25 @@
-"""vitalgate."""
+"""vitalgate's public API. With `adapter.driver` it is all that plug-ins may rely on; the rest is free to change."""
+
+from adapter.emitter.base import Emitter, EmitterContext
+from adapter.entities import Alert, Vitals
+from adapter.gate.emission import EmissionGate
+from adapter.rules.chain import (
+    ChainedEvaluationFunction,
+    EvaluationContext,
+    EvaluationFunction,
+    OverallTimeout,
+    StateTimeout,
+)
+
+__all__ = [
+    "Alert",
+    "ChainedEvaluationFunction",
+    "EmissionGate",
+    "Emitter",
+    "EmitterContext",
+    "EvaluationContext",
+    "EvaluationFunction",
+    "OverallTimeout",
+    "StateTimeout",
+    "Vitals",
+]

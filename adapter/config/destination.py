@@ -5,7 +5,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
+from adapter.beds import bed_matches
 from adapter.config.fields import Duration, Section, SitePath, Timeout, Tls, Zone
+from adapter.gate.emission import Filters
 from adapter.times import MINUTE, SECOND
 
 if TYPE_CHECKING:
@@ -52,6 +54,18 @@ class Destination(Section):
     codes: SitePath | None = None
     timezone: Zone = ZoneInfo("UTC")
     production: bool = True
+
+    def takes(self, kind: str, bed: str) -> bool:
+        return kind in self.send and bed_matches(bed, self.beds)
+
+    def filters_for(self, channel: str) -> Filters:
+        own = self.gate.get(channel) or ChannelGate()
+        on_change = self.on_change if own.on_change is None else own.on_change
+        return Filters(on_change, self.min_interval if own.min_interval is None else own.min_interval, own.deadband)
+
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self.model_fields_set & {"tls", "auth"})
 
     def make_encoder(self, facility: str) -> "Encoder":
         raise NotImplementedError

@@ -7,9 +7,8 @@ tells whether a value is still unacknowledged, however long the backlog is.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from adapter.beds import bed_matches
 from adapter.catalogue import Catalogue
-from adapter.config.destination import ChannelGate, Destination
+from adapter.config.destination import Destination
 from adapter.gate.emission import EmissionGate
 from adapter.model import Event, Frame
 from adapter.times import FOREVER
@@ -44,8 +43,7 @@ class Throttle:
         self._devices: dict[str, _Device] = {}
 
     def wants(self, event: Event) -> bool:
-        kind = "technical" if event.technical else "events"
-        return kind in self.config.send and bed_matches(event.bed, self.config.beds)
+        return self.config.takes("technical" if event.technical else "events", event.bed)
 
     def take(self, frame: Frame, ticket: int) -> dict[str, float] | None:
         """The values of a frame that are due. Their interval starts now, so the caller must publish them."""
@@ -94,19 +92,14 @@ class Throttle:
         return self._gate.allows(slot.key, None if slot.change_ticket or needs_refresh else value, now_ms)
 
     def _add(self, frame: Frame, ticket: int) -> _Device:
-        wanted = "vitals" in self.config.send and bed_matches(frame.bed, self.config.beds)
+        wanted = self.config.takes("vitals", frame.bed)
         return self._devices.setdefault(frame.device, _Device(wanted, acked_ticket=ticket - 1))
 
     def _slot(self, device_name: str, device: _Device, channel: str) -> _Slot:
         if channel not in device.slots:
             key = EmissionGate.key_for(device_name, channel)
-            own = self.config.gate.get(channel, _NO_EXCEPTIONS)
-            interval_ms = self.config.min_interval if own.min_interval is None else own.min_interval
-            if own is not _NO_EXCEPTIONS:
-                on_change = self.config.on_change if own.on_change is None else own.on_change
-                self._gate.configure(key, on_change, interval_ms, own.deadband)
-            device.slots[channel] = _Slot(key, interval_ms)
+            filters = self.config.filters_for(channel)
+            if channel in self.config.gate:
+                self._gate.configure(key, *filters)
+            device.slots[channel] = _Slot(key, filters.min_interval_ms)
         return device.slots[channel]
-
-
-_NO_EXCEPTIONS = ChannelGate()

@@ -1,0 +1,292 @@
+"""One destination's consumer: it takes messages from the queue to the courier, one in flight.
+
+Messages are made ready in batches, so that one disk sync serves many. A batch is dropped as soon as it may be out of
+date: an event has come, a patient has moved, or an attempt has failed. Batches grow only while all goes well.
+"""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from sqlite3 import Connection
+
+from adapter.boxclock import BoxClock
+from adapter.config.site import Route
+from adapter.delivery.contract import Courier, Outcome, Verdict
+from adapter.delivery.policy import Line, RetryPolicy
+from adapter.delivery.render import Ready, Renderer
+from adapter.emitter.base import Emitter
+from adapter.publish import Outbox
+from adapter.store import jobs
+from adapter.store.database import Store, StoreError
+from adapter.store.jobs import Job, Settlement
+from adapter.store.schema import Fate, Lane, State
+from adapter.times import SECOND
+
+log = logging.getLogger(__name__)
+
+MAX_BATCH = 64
+IDLE_CHECK_MS = 10 * SECOND
+"""How often an idle consumer makes sure that the receiver is still there."""
+SETTLE_WITHIN_S = 0.25
+"""How long outcomes wait for a write that they can share."""
+_MAX_TEXT = 2000
+
+OnAccepted = Callable[[str, Job], None]
+
+
+@dataclass
+class Health:
+    """Times are on the monotonic clock."""
+
+    reached: bool = False
+    outage: str = ""
+    is_rejecting: bool = False
+    last_error: str = ""
+    last_error_ms: int | None = None
+    last_ack_ms: int | None = None
+    acknowledged: int = 0
+    rejections: int = 0
+    stray_answers: int = 0
+
+
+class Consumer:
+    def __init__(
+        self,
+        route: Route,
+        store: Store,
+        outbox: Outbox,
+        clock: BoxClock,
+        emitters: Sequence[Emitter],
+        on_accepted: OnAccepted,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
+        self.route = route
+        self.health = Health()
+        self.awaited_write = 0
+        """Nothing is made ready before the outbox has stored this many writes."""
+        self.courier: Courier = route.config.make_courier(self)
+        self._store, self._outbox, self._clock = store, outbox, clock
+        self._on_accepted = on_accepted
+        self._renderer = Renderer(route, emitters)
+        self._policy = RetryPolicy(route.config.retry, sleep)
+        self._batch: deque[Ready] = deque()
+        self._batch_size = 1
+        self._batch_is_stale = self._event_is_waiting = False
+        self._work = asyncio.Event()
+        self._settlements: list[Settlement] = []
+        self._settle_timer: asyncio.TimerHandle | None = None
+        self._next_vitals_ms = 0.0
+        self._finishing = False
+        self._in_flight = asyncio.Lock()
+
+    def wake(self, for_event: bool = False) -> None:
+        self._event_is_waiting |= for_event
+        self._work.set()
+
+    def interrupt(self) -> None:
+        """Call just before the queue or the patients are changed, and `wake` afterwards."""
+        self._batch_is_stale = True
+        self._drop_batch()
+        self.write_settlements()
+
+    def forget_rejections(self) -> None:
+        self._policy.forget()
+
+    async def run(self) -> None:
+        if self.route.config.unassigned != "hold":
+            self._outbox.write(jobs.release_held, self.route.name)
+            self._outbox.when_stored(self.wake)
+        self._work.set()
+        try:
+            while True:
+                await self._wait_for_work()
+                await self._policy.through_outages(self._attempt)
+        finally:
+            self.interrupt()
+            await self.courier.close()
+
+    async def finish(self, seconds: float) -> None:
+        """Send no more, and wait a little for the answer to what is in flight."""
+        self._finishing = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds), self._in_flight:
+                pass
+
+    def stray_answer(self) -> None:
+        self.health.stray_answers += 1
+
+    def late_rejection(self, message_id: str, outcome: Outcome) -> None:
+        self._note_rejection(outcome)
+        self.write_settlements()
+        reason = f"refused after it was taken: {_reason(outcome)}"
+        self._outbox.write(jobs.park_delivered, self.route.name, message_id, reason, outcome.answer[:_MAX_TEXT])
+
+    async def _wait_for_work(self) -> None:
+        now_ms = self._clock.monotonic_ms()
+        due_ms = min(self._policy.next_due_ms(now_ms) or now_ms + IDLE_CHECK_MS, now_ms + IDLE_CHECK_MS)
+        await self._wait(due_ms - now_ms)
+
+    async def _wait(self, ms: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(ms / SECOND):
+                await self._work.wait()
+
+    async def _attempt(self) -> Outcome | None:
+        """Send one batch. Gives an outcome if the destination is to be left alone for a while."""
+        self._work.clear()
+        if failure := await self.courier.connect():
+            return self._note_outage(failure)
+        self.health.reached = True
+        async with self._in_flight:
+            paused = self._finishing or self._clock.pauses_delivery or self._outbox.stored < self.awaited_write
+            return None if paused else await self._send_batch()
+
+    async def _send_batch(self) -> Outcome | None:
+        try:
+            await self._fetch()
+        except StoreError as error:
+            return Outcome(Verdict.UNAVAILABLE, str(error))
+        if not self._batch and not self._work.is_set() and not self._policy.blocked(self._clock.monotonic_ms()):
+            self._note_recovery()
+        try:
+            while self._batch and not self._finishing and await self._head_may_go():
+                if failure := await self._send(self._batch.popleft()):
+                    return failure
+        finally:
+            self._drop_batch()
+        return None
+
+    async def _fetch(self) -> None:
+        self._batch_is_stale = self._event_is_waiting = False
+        blocked = self._policy.blocked(self._clock.monotonic_ms())
+        settlements, self._settlements = self._settlements, []
+        fetched = self._store.call(self._settle_and_prepare, settlements, blocked, self._clock.wall_ms())
+        try:
+            batch, more = await fetched
+        except StoreError:
+            self._settlements[:0] = settlements
+            raise
+        self._batch.extend(batch)
+        if more:
+            self._batch_size = min(2 * self._batch_size, MAX_BATCH)
+        if more or (not batch and self._policy.start_next_round()):
+            self._work.set()
+
+    def _settle_and_prepare(
+        self, db: Connection, settlements: list[Settlement], blocked: list[Line], now_ms: int
+    ) -> tuple[list[Ready], bool]:
+        jobs.settle(db, settlements)
+        return self._renderer.prepare(db, blocked, self._batch_size, now_ms)
+
+    async def _head_may_go(self) -> bool:
+        if self._batch[0].job.lane == Lane.EVENTS:
+            return not self._batch_is_stale
+        if rate := self.route.config.max_rate:
+            while not self._event_is_waiting and (early_ms := self._next_vitals_ms - self._clock.monotonic_ms()) > 0:
+                self._work.clear()
+                await self._wait(early_ms)
+                self._work.set()
+            if not self._event_is_waiting:
+                self._next_vitals_ms = self._clock.monotonic_ms() + SECOND / rate
+        return not self._batch_is_stale and not self._event_is_waiting
+
+    async def _send(self, ready: Ready) -> Outcome | None:
+        job, revision, message = ready
+        outcome = self._policy.judge(await self.courier.send(message.message_id, message.payload))
+        answered_ms = self._clock.wall_ms() if outcome.answer else None
+        state, failure = State.QUEUED, None
+        if outcome.verdict is Verdict.ACCEPTED:
+            state = State.DELIVERED
+            self._note_acceptance(ready)
+        else:
+            self._batch_size = 1
+            self._drop_batch()
+            self._work.set()
+            if outcome.verdict is Verdict.UNAVAILABLE:
+                failure = self._note_outage(outcome)
+            else:
+                state, failure = self._handle_rejection(ready, outcome)
+        reason = _reason(outcome) if state is State.PARKED else ""
+        fate = _fate(message.fate, outcome)
+        self._settle(Settlement(job.id, revision, fate, state, reason, outcome.answer[:_MAX_TEXT], answered_ms))
+        return failure
+
+    def _handle_rejection(self, ready: Ready, outcome: Outcome) -> tuple[State, Outcome | None]:
+        self._note_rejection(outcome)
+        if self._policy.rejected(ready.job, outcome, self._clock.monotonic_ms()):
+            log.warning("destination %s: message %d is parked: %s", self.route.name, ready.job.id, outcome.cause)
+            return State.PARKED, None
+        if self._policy.rejects_everything:
+            cause = f"it rejects the messages of several beds: {outcome.cause}"
+            return State.QUEUED, self._note_outage(replace(outcome, cause=cause))
+        self._note_recovery()
+        return State.QUEUED, None
+
+    def _drop_batch(self) -> None:
+        while self._batch:
+            job, revision, message = self._batch.pop()
+            self._settle(Settlement(job.id, revision, message.fate))
+            self._work.set()
+
+    def _settle(self, settlement: Settlement) -> None:
+        self._settlements.append(settlement)
+        if not self._settle_timer:
+            self._settle_timer = asyncio.get_running_loop().call_later(SETTLE_WITHIN_S, self.write_settlements)
+
+    def write_settlements(self) -> None:
+        """They are written straight to the store, so that they come before whatever is asked of it next."""
+        if self._settle_timer:
+            self._settle_timer.cancel()
+        settlements, self._settlements, self._settle_timer = self._settlements, [], None
+
+        def keep_if_failed(written: asyncio.Future[None]) -> None:
+            if written.exception():
+                self._settlements[:0] = settlements
+                self._work.set()
+
+        if settlements:
+            self._store.call(jobs.settle, settlements).add_done_callback(keep_if_failed)
+
+    def _note_acceptance(self, ready: Ready) -> None:
+        job = ready.job
+        self._policy.accepted(job)
+        self.health.acknowledged += 1
+        self.health.is_rejecting = False
+        self.health.last_ack_ms = self._clock.monotonic_ms()
+        self._note_recovery()
+        if job.lane == Lane.VITALS and not job.withdraws:
+            self._on_accepted(self.route.name, job)
+
+    def _note_rejection(self, outcome: Outcome) -> None:
+        self.health.rejections += 1
+        self.health.is_rejecting = True
+        self.health.last_error, self.health.last_error_ms = outcome.cause, self._clock.monotonic_ms()
+
+    def _note_outage(self, outcome: Outcome) -> Outcome:
+        if not self.health.outage:
+            log.warning("destination %s is down: %s", self.route.name, outcome.cause)
+        self.health.outage = self.health.last_error = outcome.cause
+        self.health.last_error_ms = self._clock.monotonic_ms()
+        self._batch_size = 1
+        return outcome
+
+    def _note_recovery(self) -> None:
+        if self.health.outage:
+            log.info("destination %s is up", self.route.name)
+            self.health.outage = ""
+
+
+def _fate(before: Fate | None, outcome: Outcome) -> Fate | None:
+    if outcome.verdict is Verdict.ACCEPTED or before is Fate.ACCEPTED:
+        return Fate.ACCEPTED
+    if outcome.may_be_stored or before is Fate.UNKNOWN:
+        return Fate.UNKNOWN
+    return Fate.REFUSED if outcome.code or outcome.verdict is Verdict.REJECTED else before
+
+
+def _reason(outcome: Outcome) -> str:
+    """Our own words, and on a second line the receiver's."""
+    return "\n".join(filter(None, (outcome.cause, outcome.reason)))[:_MAX_TEXT]

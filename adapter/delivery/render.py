@@ -1,0 +1,114 @@
+"""From queued jobs to messages that are ready to leave. It runs on the store's thread, as one transaction."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+from sqlite3 import Connection
+from sqlite3 import Error as SqliteError
+from typing import NamedTuple
+
+from adapter import plugins
+from adapter.config.site import Route
+from adapter.delivery.contract import Envelope
+from adapter.emitter.base import Emitter, EmitterContext
+from adapter.entities import Alert, Entity, Vitals
+from adapter.ids import digest
+from adapter.store import jobs
+from adapter.store.jobs import Job, Message
+from adapter.store.records import NO_PATIENT, read_records
+from adapter.store.schema import State
+
+_ENTITY_TYPES = {"vitals": Vitals, "event": Alert}
+
+
+class Ready(NamedTuple):
+    job: Job
+    revision: int
+    message: Message
+
+
+def installed_emitters() -> list[Emitter]:
+    """A plug-in's emitter comes before the built-in one for the same type."""
+    emitters = [plugins.load(plugins.EMITTERS, name)() for name in plugins.installed(plugins.EMITTERS)]
+    return sorted(emitters, key=lambda emitter: type(emitter).__module__.startswith("adapter."))
+
+
+class Renderer:
+    def __init__(self, route: Route, emitters: Sequence[Emitter]) -> None:
+        self._route = route
+        self._emitters = {emitter.supports(): emitter for emitter in reversed(emitters)}
+        self._encoder = route.config.make_encoder(route.facility)
+
+    def prepare(
+        self, db: Connection, blocked: Collection[tuple[int, str]], limit: int, now_ms: int
+    ) -> tuple[list[Ready], bool]:
+        """The next messages, each noted as possibly sent; and whether more jobs may be queued."""
+        taken = jobs.next_jobs(db, self._route.name, blocked, limit)
+        due = [(job, jobs.last_message(db, job)) for job in taken if self._may_leave(db, job)]
+        entities = self._emit(db, [job for job, last in due if (not last or job.afresh) and not job.withdraws])
+        ready = []
+        for job, last in due:
+            try:
+                revision, message = self._message(db, job, last, entities, now_ms)
+            except SqliteError:
+                raise
+            except Exception as error:
+                jobs.move(db, job.id, State.PARKED, f"it cannot be rendered\n{error!r}")
+                continue
+            jobs.note_leaving(db, job, revision, message)
+            ready.append(Ready(job, revision, message))
+        return ready, len(taken) == limit
+
+    def _may_leave(self, db: Connection, job: Job) -> bool:
+        if job.patient_id or job.withdraws:
+            return True
+        # After a retraction, a receiver that files by bed would put it straight back into the wrong chart.
+        unassigned = "hold" if job.series else self._route.config.unassigned
+        if unassigned == "hold":
+            jobs.move(db, job.id, State.HELD)
+        elif unassigned == "drop":
+            jobs.discard_jobs(db, "jobs.id = ?", (job.id,), NO_PATIENT)
+        return unassigned == "send"
+
+    def _message(
+        self, db: Connection, job: Job, last: Message | None, entities: dict[str, Entity | Exception], now_ms: int
+    ) -> tuple[int, Message]:
+        if last and not job.afresh:
+            return job.revision, last
+        if job.withdraws:
+            render = partial(self._encoder.withdraw, jobs.sent_payload(db, job.withdraws))
+        else:
+            entity = entities.get(job.external_id, LookupError("the emitter gave nothing for it"))
+            if isinstance(entity, Exception):
+                raise entity
+            render = partial(self._encoder.encode, entity)
+        series = digest(job.mapped_id, self._route.name, job.series, job.withdraws)
+        same_series = last and last.message_id == digest(series, job.revision)
+        if last and same_series and render(Envelope(last.message_id, last.built_ms, series)) == last.payload:
+            return job.revision, last
+        message_id = digest(series, job.revision + 1)
+        return job.revision + 1, Message(message_id, now_ms, None, render(Envelope(message_id, now_ms, series)))
+
+    def _emit(self, db: Connection, due: Iterable[Job]) -> dict[str, Entity | Exception]:
+        route = self._route
+        context = EmitterContext(route.config, partial(read_records, db), route.catalogue, route.codes)
+        by_kind: dict[str, list[str]] = {}
+        for job in due:
+            by_kind.setdefault(job.kind, []).append(job.external_id)
+        entities: dict[str, Entity | Exception] = {}
+        for kind, external_ids in by_kind.items():
+            emitter = self._emitters[_ENTITY_TYPES[kind]]
+            try:
+                entities |= {entity.external_id: entity for entity in emitter.batch(external_ids, context)}
+            except Exception:
+                entities |= {external_id: _emit_one(emitter, external_id, context) for external_id in external_ids}
+        return entities
+
+
+def _emit_one(emitter: Emitter, external_id: str, context: EmitterContext) -> Entity | Exception:
+    try:
+        entity: Entity | None = emitter.run(external_id, context)
+    except SqliteError:
+        raise
+    except Exception as error:
+        return error
+    return entity if entity and entity.external_id == external_id else LookupError("the emitter gave nothing for it")
