@@ -26,6 +26,8 @@ class Stamp(Struct, frozen=True, gc=False):
     """The sum of all known jumps of the clock behind `time_ms`: `time_ms - jump_ms` runs on steadily across them."""
     device_ms: int | None = None
     """What the device's clock said."""
+    behind: bool = False
+    """`time_ms` comes from a box clock that shows a time already past, so it cannot say who is in the bed."""
 
 
 class Frame(Struct, frozen=True, gc=False):

@@ -96,6 +96,13 @@ class Device(Section):
             raise ValueError("password_file needs username")
         return self
 
+    @model_validator(mode="after")
+    def _units_come_before_renaming(self) -> Self:
+        for name, channel in self.rename.items():
+            if name != channel and channel in getattr(self.options, "units", ()):  # else the unit would be ignored
+                raise ValueError(f"options.units: write {name!r}, the name that the device sends, not {channel!r}")
+        return self
+
     @property
     def scheme(self) -> str:
         return urlsplit(self.url).scheme

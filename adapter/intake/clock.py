@@ -37,11 +37,13 @@ class Arrival(Struct, frozen=True, gc=False):
     """The sum of all steps of the box's clock."""
     in_doubt: bool = False
     """The box's clock is not to be held against a device's."""
+    behind: bool = False
+    """The box's clock shows a time that has been before."""
 
 
 class DeviceClock:
     def __init__(self, zone: tzinfo = UTC, charted: bool = True) -> None:
-        self._zone = zone
+        self.zone = zone
         self._charted = charted
         self.fault = ""
         self.skew_ms: int | None = None
@@ -61,7 +63,7 @@ class DeviceClock:
         if time.tzinfo:
             return to_ms(time)
         expected_ms = (arrival.waited and self._latest_ms) or arrival.wall_ms + (self.skew_ms or 0)
-        return min(instants_of(time, self._zone), key=lambda instant: abs(instant - expected_ms), default=None)
+        return min(instants_of(time, self.zone), key=lambda instant: abs(instant - expected_ms), default=None)
 
     def watch(self, device_ms: int | None, arrival: Arrival) -> None:
         """Judge the clock by the time on one more frame."""
@@ -100,7 +102,7 @@ class DeviceClock:
             return None
         else:
             jump_ms = self._gateway_jump_ms + arrival.jump_ms
-            self._last = Stamp(arrival.wall_ms, arrival.monotonic_ms, True, False, jump_ms, device_ms)
+            self._last = Stamp(arrival.wall_ms, arrival.monotonic_ms, True, False, jump_ms, device_ms, arrival.behind)
         return self._last
 
     @property

@@ -6,6 +6,7 @@ whether the clock or the order is wrong; and one pressure sent alone, until the 
 
 from collections import Counter
 from collections.abc import Mapping
+from datetime import tzinfo
 
 from msgspec.structs import replace
 
@@ -42,16 +43,26 @@ class DeviceIntake:
         self.clock = clock or DeviceClock()
         self.memory = memory or EpisodicMemory()
         self.faults: Counter[str] = Counter()
-        self.normaliser = Normaliser(catalogue, rename or {}, self.faults)
+        self._rename = rename or {}
+        self.normaliser = Normaliser(catalogue, self._rename, self.faults)
         self.refusal = ""
         """Why the last readings were refused whole, if they were."""
+        self.in_demo = False
+        self.repeated_ms: int | None = None
+        """When the device last repeated an episodic measurement, which is a sign of health though it is no news."""
         self._catalogue = catalogue
         self._undecided: list[tuple[Readings, int | None, Arrival]] = []
         self._partial: dict[Panel, tuple[Readings, Frame]] = {}
-        self._pulse_ms = -FOREVER
+        self._pulse_ms = self._stamped_ms = -FOREVER
+
+    def configure(self, catalogue: Catalogue, zone: tzinfo) -> None:
+        self.clock.zone = zone
+        if catalogue != self._catalogue:
+            self._catalogue = catalogue
+            self.normaliser = Normaliser(catalogue, self._rename, self.faults)
 
     def readings(self, readings: Readings, arrival: Arrival) -> list[Frame]:
-        self.refusal = ""
+        self.refusal, self.in_demo = "", readings.demo
         if readings.demo:
             return self._refuse(DEMO)
         time = readings.time
@@ -115,6 +126,8 @@ class DeviceIntake:
     def _frames(self, readings: Readings, device_ms: int | None, arrival: Arrival) -> list[Frame]:
         if readings.measured is None:
             stamp = self.clock.stamp(device_ms, arrival)
+            if stamp and stamp.by_gateway:
+                stamp = self._distinct(stamp)
         else:
             stamp = self._stamp_measured(readings.measured, device_ms, arrival)
         if stamp is None:
@@ -129,6 +142,13 @@ class DeviceIntake:
             return self._gather(panel, readings, frame)
         return self._finish(readings, frame)
 
+    def _distinct(self, stamp: Stamp) -> Stamp:
+        """Frames that come in one read are different measurements, and their times must show their order."""
+        if 0 <= self._stamped_ms - stamp.time_ms < SECOND:
+            stamp = replace(stamp, time_ms=self._stamped_ms + 1)
+        self._stamped_ms = stamp.time_ms
+        return stamp
+
     def _stamp_measured(self, measured: DeviceTime, device_ms: int | None, arrival: Arrival) -> Stamp | None:
         measured_ms = self.clock.instant(measured, arrival)
         if measured_ms is None:
@@ -141,6 +161,8 @@ class DeviceIntake:
         now = self.clock.stamp(None, arrival)
         if not now or device_ms is None or measured_ms - device_ms > AHEAD_LIMIT_MS:
             return None
+        if now.behind and device_ms - measured_ms > AHEAD_LIMIT_MS:
+            return None  # it may be the previous patient's, and this clock cannot tell
         return replace(now, time_ms=now.time_ms - max(0, device_ms - measured_ms), device_ms=measured_ms)
 
     def _gather(self, panel: Panel, readings: Readings, frame: Frame) -> list[Frame]:
@@ -176,6 +198,8 @@ class DeviceIntake:
             if (readings.new and not measured) or not self.memory.is_repeat(group, values, frame.stamp, measured):
                 self.memory.remember(group, values, frame.stamp, measured)
                 new |= values
+            else:
+                self.repeated_ms = frame.stamp.arrived_ms
         return replace(frame, values=frame.values | new, once=frozenset(new)) if new else frame
 
     def _refuse(self, cause: str) -> list[Frame]:

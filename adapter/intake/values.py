@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from adapter.catalogue import Catalogue, Channel, Panel
@@ -15,6 +16,7 @@ NO_VALUE = "no value from the device"
 IMPLAUSIBLE = "outside the plausible range"
 UNIT_REFUSED = "unit cannot be converted"
 PRESSURES_DISORDERED = "pressures out of order, or a zeroed line"
+TWO_VALUES = "two names give it different values"
 FALSE_ZERO = "zero while the pulse shows a rate"
 
 
@@ -27,16 +29,17 @@ class _Known(NamedTuple):
 class Normaliser:
     def __init__(self, catalogue: Catalogue, rename: Mapping[str, str], faults: Counter[str]) -> None:
         self._catalogue = catalogue
-        self._rename = rename
+        self._rename = {name.casefold(): channel for name, channel in rename.items()}
         self._faults = faults
         self._known: dict[str, _Known] = {}
+        self._find = lru_cache(MAX_NAMES)(self._look_up)
         self.unmapped: Counter[str] = Counter()
         self.causes: dict[str, str] = {}
         """Why each channel was last found invalid, where that was our judgement and not the device's."""
 
     def channel(self, name: str) -> Channel | None:
         """The channel that a driver's name stands for. A name with none is counted."""
-        channel = None if name in self.unmapped else self._catalogue.find(self._rename.get(name, name))
+        channel = self._find(name)
         if channel is None:
             self._count_unmapped(name)
         return channel
@@ -47,7 +50,7 @@ class Normaliser:
             self.causes = {}
         result: dict[str, float | None] = {}
         for name, value in values.items():
-            known = self._known.get(name) or self._learn(name)
+            known = self._known.get(name) or self._learn(name, value)
             if not known:
                 continue
             channel, low, high = known
@@ -55,6 +58,8 @@ class Normaliser:
                 value = self._convert(value, units[name], self._catalogue[channel])
             if value is not None and not low <= value <= high:
                 value = self.refuse(channel, IMPLAUSIBLE)
+            if channel in result and result[channel] is not None and result[channel] != value:
+                value = result[channel] if value is None else self.refuse(channel, TWO_VALUES)
             result[channel] = value
         return result
 
@@ -77,12 +82,14 @@ class Normaliser:
             return self.refuse(channel.name, UNIT_REFUSED)
         return value if unit.ucum == channel.unit.ucum else round(unit.convert(value, channel.unit), channel.precision)
 
-    def _learn(self, name: str) -> _Known | None:
-        channel = self.channel(name)
-        if channel is None:
-            return None
-        if channel.kind == "waveform":
-            self._count_unmapped(name)
+    def _look_up(self, name: str) -> Channel | None:
+        return self._catalogue.find(self._rename.get(name.casefold(), name))
+
+    def _learn(self, name: str, value: float | None) -> _Known | None:
+        channel = self._find(name)
+        if channel is None or channel.kind == "waveform":
+            if value is not None:  # else it is a label or a feature not fitted, and nothing is lost
+                self._count_unmapped(name)
             return None
         known = _Known(channel.name, max(channel.low, -_LARGEST), min(channel.high, _LARGEST))
         if len(self._known) < MAX_NAMES:

@@ -9,7 +9,7 @@ and makes a round trip. A broker with a backlog refills its window within that t
 
 import asyncio
 import socket
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Protocol, cast
@@ -26,7 +26,6 @@ from adapter.sockets import keep_alive
 from adapter.threads import in_thread
 from adapter.times import SECOND
 
-MAX_PAYLOAD = 64 * 1024
 STALL_MS = 3 * SECOND
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 3.0
 _NO_FILTER = "vitalgate/round-trip"
@@ -47,7 +46,6 @@ class MqttLink:
         self.problem = f"not yet connected to the broker at {broker}"
         self.refused_filters: dict[str, str] = {}
         self.catching_up = False
-        self.faults: Counter[str] = Counter()
         self._client_id = broker.client_id or client_id
         self._sink = sink
         self._clock = clock
@@ -59,6 +57,7 @@ class MqttLink:
         self._arrival = clock.arrival()
         self._unticketed: list[int] = []
         self._unacked: deque[tuple[int, int, list[int]]] = deque()  # ticket, arrival, message ids
+        self._paused = False
         self._turned_ms = 0
         self._trip: int | None = None
         self._trip_messages = self._fullest_trip = 0
@@ -71,6 +70,16 @@ class MqttLink:
         if self._client and self._client.is_connected():
             self._subscribe(self._client, added)
             self.acknowledge()
+
+    @property
+    def state(self) -> str:
+        if self.problem:
+            return "down"
+        return "catching up" if self.catching_up or self._subscribing else "connected"
+
+    def pause(self) -> None:
+        """Take no more messages: the broker keeps them for the next connection."""
+        self._paused = True
 
     async def run(self) -> None:
         pause = _FIRST_PAUSE_S
@@ -195,6 +204,8 @@ class MqttLink:
             self._arrival = self._clock.arrival(waited=self.catching_up)
 
     def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
+        if self._paused:
+            return
         arrival = self._arrival
         if message.dup or message.retain:
             arrival = self._clock.arrival(waited=True, retained=message.retain)
@@ -202,9 +213,7 @@ class MqttLink:
             topic = message.topic
         except UnicodeDecodeError:
             topic = ""
-        if len(message.payload) > MAX_PAYLOAD:
-            self.faults["payload too large"] += 1
-        elif message.payload:  # an empty one only clears a retained message
+        if message.payload:  # an empty one only clears a retained message
             self._sink.message(topic, bytes(message.payload), arrival)
         if message.qos:
             self._trip_messages += 1

@@ -6,6 +6,7 @@ import socket
 import termios
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Protocol
 from urllib.parse import urlsplit
 
@@ -84,6 +85,8 @@ def describe(error: BaseException) -> str:
 class _Serial:
     def __init__(self, device: Device) -> None:
         line = device.line
+        if os.path.realpath(device.url).startswith("/dev/pts/"):  # it has no wire, and refuses parity on a second open
+            line = replace(line, bits=8, parity="none")
         with _as_os_error():
             self._port = serial.serial_for_url(
                 device.url,
@@ -136,12 +139,12 @@ class _Socket:
             raise
 
     def read(self) -> bytes:
-        if not _readable(self._socket, TICK_S):
-            self._turn_away_callers()
-            return b""
-        data = self._socket.recv(_CHUNK)
-        if not data and self._socket.type == socket.SOCK_STREAM:
-            raise ConnectionResetError("the device closed the connection")
+        data = b""
+        if _readable(self._socket, TICK_S):
+            data = self._socket.recv(_CHUNK)
+            if not data and self._socket.type == socket.SOCK_STREAM:
+                raise ConnectionResetError("the device closed the connection")
+        self._turn_away_callers()
         return data
 
     def write(self, data: bytes) -> None:

@@ -65,17 +65,17 @@ class Rule:
             if not limit.isidentifier() or catalogue.find(limit):
                 raise ValueError(f"limits: {limit!r} must be one word that is not a channel's name, such as 'low'")
         self.name = name
-        self._spec = spec
+        self.spec = spec
         self._catalogue = catalogue
         self._plans: dict[tuple[float, ...], Plan] = {}
         self.channels = tuple(self._plan_with(spec.limits).reads.channels)
 
     def plan_for(self, bed: str) -> Plan | None:
         """None if the rule does not watch that bed."""
-        if not bed_matches(bed, self._spec.beds):
+        if not bed_matches(bed, self.spec.beds):
             return None
-        limits = dict(self._spec.limits)
-        for pattern, own in self._spec.bed_limits.items():
+        limits = dict(self.spec.limits)
+        for pattern, own in self.spec.bed_limits.items():
             if bed_matches(bed, [pattern]):
                 limits |= own
         return self._plan_with(limits)
@@ -88,7 +88,7 @@ class Rule:
     def _plan_with(self, limits: Mapping[str, float]) -> Plan:
         key = tuple(limits.values())
         if key not in self._plans:
-            self._plans[key] = _Planner(self.name, self._spec, self._catalogue, limits).plan()
+            self._plans[key] = _Planner(self.name, self.spec, self._catalogue, limits).plan()
         return self._plans[key]
 
 
@@ -102,7 +102,7 @@ def _at(place: str) -> Iterator[None]:
 
 class _Planner:
     def __init__(self, name: str, spec: RuleSpec, catalogue: Catalogue, limits: Mapping[str, float]) -> None:
-        self._name, self._spec, self._catalogue, self._limits = name, spec, catalogue, limits
+        self._name, self.spec, self._catalogue, self._limits = name, spec, catalogue, limits
         self._alert = Alert(spec.priority, spec.text or name)
         self._unless = self._unless_of(spec.unless)
         with _at("ends"):
@@ -110,16 +110,16 @@ class _Planner:
 
     def plan(self) -> Plan:
         stages = []
-        for number, step in enumerate(self._spec.steps, 1):
+        for number, step in enumerate(self.spec.steps, 1):
             with _at(f"step {number}"):
-                stages.append(self._stage(step, last=number == len(self._spec.steps)))
+                stages.append(self._stage(step, last=number == len(self.spec.steps)))
         reads = [stage.reads for stage in stages] + [each.reads for stage in stages for each in stage.unless]
         reads += [self._ends.condition.reads] if self._ends else []
         return Plan(
             name=self._name,
-            spec=self._spec,
+            spec=self.spec,
             stages=tuple(stages),
-            timeout_alert=self._alert if self._spec.alert_on == "timeout" else None,
+            timeout_alert=self._alert if self.spec.alert_on == "timeout" else None,
             trigger=_any_true(stages[0].holds) if stages[0].holds else None,
             reads=Reads.of_all(reads),
         )
@@ -130,11 +130,11 @@ class _Planner:
         for spelling in step.channels:
             reads.narrow(self._numeric_channel(spelling), NO_BAND)
         function = _plugged_in(step) if step.function else None
-        alert = self._alert if last and self._spec.alert_on == "completion" else None
+        alert = self._alert if last and self.spec.alert_on == "completion" else None
         if step.priority:
             alert = Alert(step.priority, step.text or self._alert.text)
         ends = self._ends or (Hold(Condition(negation(_any_true(holds)), reads)) if holds else None)
-        if not ends and (alert or self._spec.alert_on == "timeout"):
+        if not ends and (alert or self.spec.alert_on == "timeout"):
             raise ValueError("a function has no condition that could turn false, so the rule needs ends")
         return Stage(holds, function, reads, self._unless + self._unless_of(step.unless), step.within, alert, ends)
 

@@ -1,0 +1,1 @@
+"""The reading path. All of its state belongs to the event loop's thread."""

@@ -1,0 +1,48 @@
+"""Episodes about the equipment, and a device's own alarms. Each function gives the events that are now due."""
+
+from typing import Any
+
+from adapter.catalogue import Catalogue
+from adapter.driver import Alarms
+from adapter.model import Event
+from adapter.pipeline.bed import Bed
+from adapter.rules.run import ended
+
+MAX_ALARMS = 64
+"""How many alarms of one device are followed at a time."""
+
+
+def device_silent(bed: Bed, device: str, time_ms: int, silent: bool) -> list[Event]:
+    details = {"text": "Device silent", "priority": "medium", "code": "MDC_EVT_COMM_LOST"}
+    return _set(bed, f"device-silent/{device}", device, time_ms, silent, **details)
+
+
+def signal_lost(bed: Bed, device: str, time_ms: int, lost: bool, channel: str, label: str) -> list[Event]:
+    details = {"text": f"Signal lost: {label}", "priority": "low", "channel": channel}
+    return _set(bed, f"signal-lost/{device}.{channel}", device, time_ms, lost, **details)
+
+
+def clock_skew(bed: Bed, device: str, time_ms: int, fault: str) -> list[Event]:
+    details = {"text": f"Device clock not used: {fault}", "priority": "low"}
+    return _set(bed, f"clock-skew/{device}", device, time_ms, bool(fault), **details)
+
+
+def device_alarms(bed: Bed, device: str, time_ms: int, alarms: Alarms, catalogue: Catalogue) -> list[Event]:
+    prefix = f"device-alarm/{device}/"
+    active = {prefix + alarm.key: alarm for alarm in alarms.active[:MAX_ALARMS]}
+    gone = [event for event in bed.open_episodes if event.rule.startswith(prefix) and event.rule not in active]
+    events = [ended(event, time_ms) for event in gone]
+    for rule, alarm in active.items():
+        channel = catalogue.find(alarm.channel or "")
+        details = {"text": alarm.text, "priority": alarm.priority, "technical": alarm.technical, "code": alarm.code}
+        events += _set(bed, rule, device, time_ms, True, channel=channel and channel.name, **details)
+    return events
+
+
+def _set(bed: Bed, rule: str, device: str, time_ms: int, active: bool, **details: Any) -> list[Event]:
+    if active == bed.is_open(rule):
+        return []
+    if not active:
+        return [ended(bed.episodes[rule], time_ms)]
+    details = {"technical": True, "time_ms": time_ms, "started_ms": time_ms, "onset_ms": time_ms} | details
+    return [Event(bed=bed.name, rule=rule, phase="start", device=device, **details)]
