@@ -5,7 +5,7 @@ from importlib import import_module
 
 import typer
 
-from adapter.errors import UsageError
+from adapter.errors import Failure, UsageError
 
 # Each is a module of `adapter.commands`, with a function or a Typer group of the same name.
 COMMANDS = (
@@ -26,6 +26,6 @@ def main() -> None:
             app.command(name)(command)
     try:
         app(prog_name="vitalgate")
-    except UsageError as error:
+    except (UsageError, Failure) as error:
         print(error, file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

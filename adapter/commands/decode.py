@@ -12,8 +12,9 @@ from adapter.bench.capture import Format, read_capture
 from adapter.bench.transcript import Transcript, in_words
 from adapter.catalogue import standard_catalogue
 from adapter.commands.device_options import DriverOptions, device_from
-from adapter.commands.options import AsJson, printable
+from adapter.commands.options import AsJson
 from adapter.driver import Driver, Output
+from adapter.text import printable
 from adapter.times import MINUTE
 
 

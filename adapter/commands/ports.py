@@ -7,7 +7,7 @@ from pathlib import Path
 from serial.tools.list_ports import comports
 from serial.tools.list_ports_common import ListPortInfo
 
-from adapter.commands.options import printable
+from adapter.text import printable
 
 
 def ports() -> None:

@@ -13,10 +13,11 @@ from adapter.bench.transcript import Transcript, in_words
 from adapter.bench.watch import LinkState, Sighting, watch
 from adapter.catalogue import Catalogue, standard_catalogue
 from adapter.commands.device_options import Baud, Bits, DriverOptions, Parity, StopBits, Topic, device_from
-from adapter.commands.options import DEFAULT_CONFIG, ConfigFile, printable
+from adapter.commands.options import DEFAULT_CONFIG, ConfigFile
 from adapter.config.device import Device
 from adapter.config.site import load_site
 from adapter.errors import UsageError, suggest
+from adapter.text import printable
 
 _SHOWN_BYTES = 32
 _AS_TEXT = bytes(byte if 0x20 <= byte < 0x7F else ord(".") for byte in range(256))

@@ -11,9 +11,9 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from adapter.bench.engine import Answer, Engine, Received
-from adapter.commands.options import printable
 from adapter.config.fields import Address, Duration, Tls
 from adapter.errors import UsageError
+from adapter.text import printable
 
 
 def receive(

@@ -15,8 +15,8 @@ import typer
 from adapter.bench.patient import synthetic
 from adapter.bench.player import Player
 from adapter.commands.device_options import Baud, Bits, DriverOptions, Parity, StopBits, Topic, device_from
-from adapter.commands.options import printable
 from adapter.errors import UsageError
+from adapter.text import printable
 from adapter.times import SECOND
 
 

@@ -1,0 +1,22 @@
+"""`vitalgate run`"""
+
+import signal
+import sys
+
+from adapter.commands.options import DEFAULT_CONFIG, ConfigFile
+
+
+def run(config: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Run the daemon. SIGHUP reloads the configuration, and SIGTERM stops it."""
+    # Until the daemon has its own handlers there is nothing to reload, and nothing to lose by stopping.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+    from adapter.boxclock import wall_ms
+    from adapter.config.site import load_site
+    from adapter.delivery.samples import validate_routes
+    from adapter.service.process import serve
+
+    site = load_site(config)
+    validate_routes(site, site.routes.values(), wall_ms())
+    serve(site)

@@ -1,0 +1,130 @@
+"""The control socket in `state_dir`, by which commands reach the daemon: one JSON request, one JSON answer."""
+
+import asyncio
+import os
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import DecodeError, json
+
+from adapter.errors import Failure, UsageError
+from adapter.service.operations import OPERATIONS
+from adapter.store.database import Store, StoreError, StoreInUse
+
+SOCKET = "control.sock"
+_LONGEST_ADDRESS = 100
+_STARTING_S = 10
+
+
+class NotRunning(Exception):
+    pass
+
+
+@asynccontextmanager
+async def serve(folder: Path, handle: Callable[[str, dict[str, Any]], Awaitable[Any]]) -> AsyncIterator[None]:
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError, DecodeError, asyncio.CancelledError):
+            name, arguments = json.decode(await reader.read())
+            try:
+                answer = {"result": await handle(name, arguments)}
+            except UsageError as error:
+                answer = {"usage": str(error)}
+            except Exception as error:
+                answer = {"failure": f"{name} failed: {error or type(error).__name__}"}
+            writer.write(json.encode(answer))
+            await writer.drain()
+        writer.close()
+
+    with _address(folder) as address:
+        server = await asyncio.start_unix_server(converse, address)
+    (folder / SOCKET).chmod(0o600)
+    try:
+        yield
+    finally:
+        server.close()
+        (folder / SOCKET).unlink(missing_ok=True)
+
+
+def ask_daemon(folder: Path, name: str, arguments: dict[str, Any], seconds: float | None = None) -> Any:
+    """Raises NotRunning, or TimeoutError if the daemon is there and does not answer."""
+    with socket.socket(socket.AF_UNIX) as daemon:
+        daemon.settimeout(seconds)
+        try:
+            with _address(folder) as address:
+                daemon.connect(address)
+            daemon.sendall(json.encode([name, arguments]))
+            daemon.shutdown(socket.SHUT_WR)
+            answer = json.decode(daemon.makefile("rb").read())
+        except (FileNotFoundError, ConnectionRefusedError):
+            raise NotRunning from None
+        except PermissionError:
+            raise _not_allowed(folder) from None
+        except (ConnectionError, BlockingIOError, DecodeError):
+            raise Failure("the daemon did not answer; look whether the command took effect") from None
+    if "result" not in answer:
+        raise UsageError(answer["usage"]) if "usage" in answer else Failure(answer["failure"])
+    return answer["result"]
+
+
+def ask(folder: Path, name: str, /, **arguments: Any) -> Any:
+    """Have the daemon run an operation or, if it is down, run it here. The result is plain JSON data."""
+    deadline = time.monotonic() + _STARTING_S
+    while True:
+        with suppress(NotRunning):
+            return ask_daemon(folder, name, arguments)
+        try:
+            return json.decode(json.encode(asyncio.run(_run_here(folder, name, arguments))))
+        except StoreInUse as error:  # a daemon is starting or stopping, or another command is at work
+            if time.monotonic() > deadline:
+                raise Failure(f"{error}, which does not answer") from None
+            time.sleep(0.05)
+        except StoreError as error:
+            raise Failure(f"{folder}: {error}") from None
+
+
+async def _run_here(folder: Path, name: str, arguments: dict[str, Any]) -> Any:
+    with _as_owner(folder):
+        try:
+            store = Store(folder)
+        except PermissionError:
+            raise _not_allowed(folder) from None
+        try:
+            return await store.call(OPERATIONS[name], **arguments)
+        finally:
+            store.close()
+
+
+@contextmanager
+def _as_owner(folder: Path) -> Iterator[None]:
+    """Under sudo, leave no file that the service's user cannot open."""
+    if os.geteuid() != 0 or not folder.exists():
+        yield
+        return
+    owner, group = folder.stat(), os.getegid()
+    os.setegid(owner.st_gid)
+    os.seteuid(owner.st_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(group)
+
+
+@contextmanager
+def _address(folder: Path) -> Iterator[str]:
+    if len(bytes(folder / SOCKET)) <= _LONGEST_ADDRESS:
+        yield str(folder / SOCKET)
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{SOCKET}"
+    finally:
+        os.close(descriptor)
+
+
+def _not_allowed(folder: Path) -> UsageError:
+    return UsageError(f"{folder}: permission denied; run this with sudo, or as the service's user")

@@ -1,0 +1,232 @@
+"""The daemon: it wires links, pipeline, store and consumers together on one event loop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from adapter.boxclock import BoxClock
+from adapter.config.site import Site, has_bed, load_site
+from adapter.delivery.samples import validate_routes
+from adapter.errors import UsageError
+from adapter.links.mqtt_client import Broker, BulkClient
+from adapter.patients.listener import AdtListener
+from adapter.patients.model import Movement, Stay
+from adapter.pipeline.pipeline import Pipeline
+from adapter.publish import Outbox
+from adapter.service import control, operations
+from adapter.service.housekeeping import Housekeeper
+from adapter.service.inputs import Inputs
+from adapter.service.outputs import Outputs
+from adapter.service.status import Reporter
+from adapter.store import binding, history, memory, upkeep
+from adapter.store.database import Store, StoreError
+from adapter.store.records import Publication, remember_episode
+from adapter.threads import in_thread
+from adapter.times import MINUTE, format_duration
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.25
+TRAIL_EVERY_MS = MINUTE
+OPEN_TRAIL_EVERY_MS = 10 * MINUTE
+_LAST_WRITE_S = 1.5
+
+
+class Daemon:
+    """Make one with `running`."""
+
+    def __init__(self, site: Site, store: Store, clock: BoxClock, tasks: asyncio.TaskGroup) -> None:
+        self.site, self.store, self.clock = site, store, clock
+        self.outbox = Outbox(store, site.config.facility)
+        self.pipeline = Pipeline(site, self.outbox, clock)
+        self.inputs = Inputs(store.instance_id, self.pipeline, self.outbox, clock, tasks)
+        self.outputs = Outputs(store, self.outbox, clock, self.pipeline.accepted, tasks)
+        self.housekeeper = Housekeeper(site.config, store, clock)
+        self.reporter = Reporter(self)
+        self.adt: AdtListener | None = None
+        self.reload_error = ""
+        self._tasks = tasks
+        self._parts: dict[str, asyncio.Task[None]] = {}
+        self._reloading = asyncio.Lock()
+
+    async def reload(self) -> None:
+        """Read the configuration again. A bad one changes nothing."""
+        async with self._reloading:
+            try:
+                site = await in_thread(load_site, self.site.file)
+                if site.config.state_dir != self.site.config.state_dir:
+                    raise UsageError(f"{site.file}: state_dir: changing it needs a restart")
+                changed = [route for name, route in site.routes.items() if route != self.site.routes.get(name)]
+                await in_thread(validate_routes, site, changed, self.clock.wall_ms())
+                await self._apply(site)
+            except UsageError as error:
+                self.reload_error = str(error)
+                log.error("the configuration was not reloaded: %s", error)
+            else:
+                self.reload_error = ""
+                log.info("the configuration was reloaded")
+
+    async def command(self, name: str, arguments: dict[str, Any]) -> Any:
+        """What the control socket offers."""
+        if name == "status":
+            return await self.reporter.status()
+        if name == "explain":
+            self.pipeline.save_trail(with_open=True)
+            await self._flush()
+        function = operations.OPERATIONS[name]
+        if name in operations.READING:
+            self.outputs.settle()
+            return await self.store.call(function, **arguments)
+        if name in operations.QUEUEING:
+            self.outputs.forget_rejections()
+        return await self._change(function, **arguments)
+
+    async def move(self, movement: Movement) -> None:
+        await self._change(operations.move, movement)
+
+    def start_part(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        """Run something until the daemon stops. If it fails, the daemon fails, and systemd starts it again."""
+        self._parts[name] = self._tasks.create_task(work, name=name)
+
+    async def _change(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Change patients or the queue, so that no message made before the change leaves after it."""
+        self.outputs.interrupt()
+        try:
+            result = await self.store.call(function, *args, **kwargs)
+        finally:
+            self.outputs.wake()
+        if isinstance(result, dict):
+            self.pipeline.ward.set_stays(result["stays"])
+        return result
+
+    async def start(self) -> None:
+        remembered = await self._recall()
+        self.clock.resume(remembered.latest_ms)
+        if self.clock.in_doubt:
+            log.warning("the clock shows a time before the last run; delivery waits a few minutes for it to be set")
+        self.pipeline.ward.set_stays(_by_bed(remembered.stays))
+        self.pipeline.ward.restore(remembered.events)
+        self.pipeline.memories = {device.name: device.memory for device in remembered.devices}
+        loop = asyncio.get_running_loop()
+        self.store.on_replaced = lambda: loop.call_soon_threadsafe(self._on_store_replaced)
+        self.clock.on_step = self._on_clock_step
+        self.outbox.on_stored = self._on_stored
+        self.outbox.write(binding.mark_clock)
+        self.start_part("outbox", self.outbox.run())
+        await self._apply(self.site)
+        self.inputs.expect_again(remembered.devices)
+        self.start_part("housekeeping", self.housekeeper.run())
+        self.start_part("ticks", self._tick())
+        self.start_part("reporter", self.reporter.run())
+
+    async def _recall(self) -> memory.Remembered:
+        while True:
+            with suppress(StoreError):  # the store has logged why
+                return await self.store.call(memory.recall)
+            await asyncio.sleep(1)
+
+    async def _apply(self, site: Site) -> None:
+        """Raises UsageError before anything has changed."""
+        consumers = self.outputs.prepare(site)
+        for device in site.config.devices.values():
+            if device.is_mqtt:
+                Broker.of(device).prepare(BulkClient("check"))
+        old, self.site = self.site.config, site
+        config = self.housekeeper.config = site.config
+        self.outbox.facility = config.facility
+        self.pipeline.configure(site)
+        await self.outputs.switch_to(consumers)
+        await self.inputs.configure(config)
+        if not self.adt or (config.patients, config.timezone) != (old.patients, old.timezone) or config.patients.tls:
+            await self._stop_part("adt")
+            self.adt = AdtListener(
+                config.patients,
+                config.timezone,
+                wants_bed=lambda bed: has_bed(self.site.config, bed),
+                knows_any=lambda ids: self.store.call(history.knows_any, ids),
+                commit=self.move,
+                now_ms=self.clock.wall_ms,
+            )
+            self.start_part("adt", self.adt.run())
+
+    async def stop(self) -> None:
+        await self._stop_part("ticks")
+        await asyncio.gather(self.inputs.stop(), self.outputs.switch_to({}), self._stop_part("adt"))
+        self.pipeline.flush()
+        self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
+        if not await self._flush():
+            log.error("%d writes could not be stored before stopping", self.outbox.submitted - self.outbox.stored)
+        await self.inputs.disconnect()
+        for name in list(self._parts):
+            await self._stop_part(name)
+
+    async def _stop_part(self, name: str) -> None:
+        if task := self._parts.pop(name, None):
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _flush(self) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.outbox.flushed(), _LAST_WRITE_S)
+        return self.outbox.stored == self.outbox.submitted
+
+    async def _tick(self) -> None:
+        closed_ms = open_ms = self.clock.monotonic_ms()
+        while True:
+            await asyncio.sleep(TICK_S)
+            self.pipeline.tick()
+            self.inputs.acknowledge()
+            now_ms = self.clock.monotonic_ms()
+            if now_ms - closed_ms >= TRAIL_EVERY_MS:
+                with_open = now_ms - open_ms >= OPEN_TRAIL_EVERY_MS
+                closed_ms, open_ms = now_ms, now_ms if with_open else open_ms
+                self.pipeline.save_trail(with_open)
+                self.inputs.forget_silent()
+
+    def _on_stored(self, publications: list[Publication]) -> None:
+        self.outputs.published(publications)
+        self.inputs.acknowledge()
+
+    def _on_clock_step(self, step_ms: int) -> None:
+        log.warning("the clock was stepped by %s; readings not yet sent are corrected", format_duration(step_ms))
+        self.outbox.write(binding.correct_times, step_ms)
+        self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
+        self.outputs.pause_until_stored()
+
+    def _on_store_replaced(self) -> None:
+        """The new store knows no patient, so neither may the pipeline. All else that it knows is saved again."""
+        ward = self.pipeline.ward
+        self.outputs.interrupt()
+        self.outbox.write(binding.mark_clock)
+        ward.set_stays(dict.fromkeys(ward.beds, ()))
+        self.pipeline.save_feeds()
+        for bed in ward.beds.values():
+            for episode in bed.open_episodes:
+                self.outbox.write(remember_episode, episode)
+
+
+@asynccontextmanager
+async def running(site: Site, store: Store, clock: BoxClock | None = None) -> AsyncIterator[Daemon]:
+    """A started daemon, which is stopped cleanly on leaving. The store stays the caller's to close."""
+    async with asyncio.TaskGroup() as tasks:
+        daemon = Daemon(site, store, clock or BoxClock(), tasks)
+        failure = None
+        try:
+            await daemon.start()
+            async with control.serve(store.folder, daemon.command):
+                yield daemon
+        except Exception as error:  # raised outside the group, so that it is not wrapped
+            failure = error
+        finally:
+            await daemon.stop()
+    if failure:
+        raise failure
+
+
+def _by_bed(stays: list[Stay]) -> dict[str, list[Stay]]:
+    by_bed: dict[str, list[Stay]] = {}
+    for stay in stays:
+        by_bed.setdefault(stay.bed, []).append(stay)
+    return by_bed

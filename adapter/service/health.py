@@ -1,0 +1,64 @@
+"""The state of one device or destination, in a word and a cause. Neither holds patient data."""
+
+from typing import Any, NamedTuple
+
+from adapter.delivery.consumer import Health
+from adapter.pipeline.feed import Feed
+from adapter.pipeline.presence import GAP_MS
+from adapter.times import MINUTE, format_duration
+
+BACKLOG_MS = MINUTE
+"""A message that has waited this long makes a backlog."""
+
+
+class Condition(NamedTuple):
+    state: str
+    cause: str = ""
+    needs_person: bool = False
+
+
+LIVE = Condition("live")
+
+
+def device_condition(feed: Feed, now_ms: int) -> Condition:
+    """Judged by the age of the last good reading, never by a connection flag alone."""
+    if feed.link.problem:
+        return Condition("down", feed.link.problem, True)
+    patience_ms = feed.silent_after_ms
+    if feed.heard_ms is None or 0 < patience_ms < now_ms - feed.heard_ms:
+        return _unheard(feed, now_ms)
+    if feed.wrong_device:
+        return Condition("refused", feed.wrong_device, True)
+    if feed.good_ms is None or feed.heard_ms - feed.good_ms > (GAP_MS if patience_ms else 0):
+        invalid = next(iter(feed.intake.normaliser.causes.values()), "")
+        unmapped = "no name that it sends is a known channel" if feed.intake.normaliser.unmapped else ""
+        cause = feed.note or invalid or (feed.good_ms is None and unmapped) or "the device gives no valid value"
+        overdue = now_ms - (feed.good_ms or feed.added_ms) > patience_ms
+        return Condition("no signal", cause, overdue)
+    if feed.intake.clock.fault:
+        return Condition("clock fault", f"{feed.intake.clock.fault}, so the time of arrival is charted", True)
+    return LIVE
+
+
+def _unheard(feed: Feed, now_ms: int) -> Condition:
+    overdue = 0 < feed.silent_after_ms < now_ms - feed.expected_ms
+    since_ms = max(feed.heard_ms or 0, now_ms - (feed.silent_after_ms or GAP_MS))
+    if feed.fault_ms > since_ms:
+        return Condition("garbled", f"bytes but no valid frames: {feed.last_fault}", True)
+    if overdue and (feed.link.last_bytes_ms or 0) > since_ms:
+        return Condition("garbled", "bytes but no valid frames: check the baud rate and the driver", True)
+    if overdue:
+        return Condition("silent", f"nothing has come for more than {format_duration(feed.silent_after_ms)}", True)
+    return Condition("waiting", "nothing has come yet")
+
+
+def destination_condition(health: Health, counts: dict[str, int], oldest: dict[str, Any] | None) -> Condition:
+    if health.outage:
+        return Condition("down", health.outage, True)
+    if not health.reached:
+        return Condition("connecting")
+    if health.is_rejecting and (counts.get("queued") or counts.get("parked")):
+        return Condition("rejecting", health.last_error, True)
+    if oldest and oldest["waited_ms"] > BACKLOG_MS:
+        return Condition("catching up", "a backlog is being sent")
+    return Condition("up")

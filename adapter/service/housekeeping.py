@@ -1,0 +1,66 @@
+"""The store's periodic work, and the forecast of when its budget runs out."""
+
+import asyncio
+import shutil
+from collections import deque
+from contextlib import suppress
+
+from adapter.boxclock import BoxClock
+from adapter.config.file import Config
+from adapter.store import upkeep
+from adapter.store.database import Store, StoreError
+from adapter.times import MINUTE, SECOND
+
+BUDGET_EVERY_S = 1.0
+EXPIRE_EVERY_MS = MINUTE
+_TREND_MS = 10 * MINUTE
+_SAMPLE_MS = 5 * SECOND
+
+
+class Housekeeper:
+    def __init__(self, config: Config, store: Store, clock: BoxClock) -> None:
+        self.config = config
+        self.turned_ms = clock.monotonic_ms()
+        """When the store's thread last answered, even if with a failure."""
+        self._store, self._clock = store, clock
+        self._expired_ms: int | None = None
+        self._backlog: deque[tuple[int, int]] = deque(maxlen=_TREND_MS // _SAMPLE_MS)
+
+    async def run(self) -> None:
+        while True:
+            with suppress(StoreError):
+                await self.tidy()
+            self.turned_ms = self._clock.monotonic_ms()
+            await asyncio.sleep(BUDGET_EVERY_S)
+
+    async def tidy(self) -> None:
+        config, store, now_ms = self.config, self._store, self._clock.monotonic_ms()
+        if store.failure:  # pages that delivered messages leave are the only room to be had
+            await store.call(upkeep.free_delivered)
+        while await store.call(upkeep.enforce_budget, config.store.max_size):
+            self.turned_ms = self._clock.monotonic_ms()
+        if not self._backlog or now_ms - self._backlog[-1][0] >= _SAMPLE_MS:
+            self._backlog.append((now_ms, await store.call(upkeep.backlog_bytes)))
+        limits = upkeep.Limits(config.store.keep_delivered, config.patients.hold_for, config.patients.retention)
+        every_ms = min(EXPIRE_EVERY_MS, *limits)
+        if store.failure or self._expired_ms is None or now_ms - self._expired_ms >= every_ms:
+            await store.call(upkeep.save_clocks, self._clock.latest_known_ms)
+            while await store.call(upkeep.expire, limits, self._clock.wall_ms()):
+                self.turned_ms = self._clock.monotonic_ms()
+            await store.call(lambda db: store.keep_reserve())
+            self._expired_ms = now_ms
+
+    def time_left_ms(self, room_bytes: int) -> int | None:
+        """How long the room lasts at the rate at which the backlog has lately grown; None if it has not."""
+        if len(self._backlog) < 2:
+            return None
+        last_ms, last = self._backlog[-1]
+        low_ms, low = min(reversed(self._backlog), key=lambda sample: sample[1])
+        return max(0, room_bytes) * (last_ms - low_ms) // (last - low) if last > low else None
+
+
+def free_bytes(config: Config) -> int | None:
+    try:
+        return shutil.disk_usage(config.state_dir).free
+    except OSError:
+        return None

@@ -1,0 +1,53 @@
+"""What the commands ask of the store. The daemon runs these for them; while it is down, they run them themselves."""
+
+from collections.abc import Callable
+from sqlite3 import Connection
+from typing import Any
+
+from adapter.entities import Patient
+from adapter.patients.model import Movement
+from adapter.store import binding, history, memory, queries
+from adapter.store.explain import explain
+
+
+def assign(
+    db: Connection, bed: str, patient_id: str, since_ms: int, until_ms: int | None, user: str, now_ms: int
+) -> dict[str, Any]:
+    # The feed may know more about this patient than the operator has typed.
+    known = [stay.patient for stay in history.stays(db) if stay.patient.id == history.survivor(db, patient_id)]
+    patient = known[-1] if known else Patient(patient_id)
+    return move(db, Movement.assign(bed, patient, since_ms, user=user, recorded_ms=now_ms, until_ms=until_ms))
+
+
+def release(db: Connection, bed: str, at_ms: int, user: str, now_ms: int) -> dict[str, Any]:
+    return move(db, Movement.release(bed, at_ms, user=user, recorded_ms=now_ms))
+
+
+def move(db: Connection, movement: Movement) -> dict[str, Any]:
+    """Gives the stays of each bed that changed, and how many messages are now listed as misplaced."""
+    beds = binding.apply_movement(db, movement)
+    return {"stays": {bed: history.stays(db, bed) for bed in beds}, "misplaced": queries.count_misplaced(db)}
+
+
+def census(db: Connection, now_ms: int) -> dict[str, Any]:
+    stays = [stay for stay in history.stays(db) if stay.until_ms > now_ms]
+    return {"stays": stays, "conflicts": history.conflicts(db, now_ms), "misplaced": queries.count_misplaced(db)}
+
+
+READING: dict[str, Callable[..., Any]] = {
+    "census": census,
+    "latest_time": memory.latest_time,
+    "changes": history.changes,
+    "misplaced": binding.misplaced,
+    "list": queries.list_jobs,
+    "show": queries.show_job,
+    "explain": explain,
+    "summary": queries.summary_at_rest,
+}
+MOVING: dict[str, Callable[..., Any]] = {"assign": assign, "release": release}
+QUEUEING: dict[str, Callable[..., Any]] = {
+    "resend": queries.resend,
+    "discard": queries.discard,
+    "retract": binding.retract,
+}
+OPERATIONS = READING | MOVING | QUEUEING

@@ -1,0 +1,140 @@
+"""The daemon as a process: signals, the journal, and systemd's watchdog."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from adapter.config.site import Site
+from adapter.errors import Failure
+from adapter.service.daemon import Daemon, running
+from adapter.service.notify import notify, watchdog_interval_s
+from adapter.service.report import Report
+from adapter.store.database import Store, StoreInUse
+from adapter.text import printable
+from adapter.times import SECOND
+
+log = logging.getLogger(__name__)
+
+STOP_WITHIN_S = 4.5
+STORE_STUCK_MS = 60 * SECOND
+"""A store that has not answered for this long stops the watchdog's pings, as a wedged event loop does at once."""
+_STATUS_EVERY_S = 5.0
+_LOCK_PATIENCE_S = 3
+_SYSLOG_LEVELS = {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
+
+
+def serve(site: Site) -> None:
+    os.umask(0o077)
+    _log_to_stderr()
+    with closing(_open_store(site)) as store:
+        asyncio.run(_serve(site, store))
+    log.info("stopped")
+
+
+async def _serve(site: Site, store: Store) -> None:
+    loop, stopping, reloading = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+    _on_stop_signal(lambda: loop.is_closed() or loop.call_soon_threadsafe(stopping.set))
+    loop.add_signal_handler(signal.SIGHUP, reloading.set)
+    async with running(site, store) as daemon:
+        daemon.start_part("reloads", _reload_on_request(daemon, reloading))
+        daemon.start_part("status line", _show_status(daemon))
+        if interval_s := watchdog_interval_s():
+            daemon.start_part("watchdog", _feed_watchdog(daemon, interval_s))
+        gc.freeze()  # what start-up made lives for good, and need not be walked at each collection
+        log.info("started with %d device entries and %d destinations", len(site.config.devices), len(site.routes))
+        notify("READY=1")
+        await stopping.wait()
+        notify("STOPPING=1")
+
+
+def _on_stop_signal(stop: Callable[[], object]) -> None:
+    """A plain handler, since it also runs while a plug-in has wedged the event loop."""
+
+    def give_up() -> None:
+        log.error("stopping takes too long; what was stored is safe")
+        os._exit(1)
+
+    def handle(*_: object) -> None:
+        timer = threading.Timer(STOP_WITHIN_S, give_up)
+        timer.daemon = True
+        timer.start()
+        stop()
+
+    signal.signal(signal.SIGTERM, handle)
+    signal.signal(signal.SIGINT, handle)
+
+
+async def _reload_on_request(daemon: Daemon, requested: asyncio.Event) -> None:
+    while await requested.wait():
+        requested.clear()
+        notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        await daemon.reload()
+        notify("READY=1", _status_line(await daemon.reporter.status()))
+
+
+async def _feed_watchdog(daemon: Daemon, interval_s: float) -> None:
+    while True:
+        if daemon.clock.monotonic_ms() - daemon.housekeeper.turned_ms < STORE_STUCK_MS:
+            notify("WATCHDOG=1")
+        await asyncio.sleep(interval_s)
+
+
+async def _show_status(daemon: Daemon) -> None:
+    """For `systemctl status`; and the store's warnings go to the log, as nothing else puts them there."""
+    shown, store_state = "", "ok"
+    while True:
+        status = await daemon.reporter.status()
+        if status["store"]["state"] != store_state:
+            store_state = status["store"]["state"]
+            log.log(
+                logging.INFO if store_state == "ok" else logging.WARNING, "store: %s", status["store"]["cause"] or "ok"
+            )
+        if (line := _status_line(status)) != shown:
+            notify(shown := line)
+        await asyncio.sleep(_STATUS_EVERY_S)
+
+
+def _status_line(status: Report) -> str:
+    live = sum(device["state"] == "live" for device in status["devices"].values())
+    queued = sum(destination["queued"] for destination in status["destinations"].values())
+    first_problem = "".join(f"; {problem}" for problem in status["problems"][:1])
+    return printable(f"STATUS={live} of {len(status['devices'])} devices live, {queued} queued{first_problem}")
+
+
+def _open_store(site: Site) -> Store:
+    deadline = time.monotonic() + _LOCK_PATIENCE_S
+    while True:
+        try:
+            return Store(site.config.state_dir)
+        except StoreInUse as error:  # a command may hold it for a moment
+            if time.monotonic() > deadline:
+                raise Failure(str(error)) from None
+            time.sleep(0.05)
+        except OSError as error:
+            raise Failure(f"{site.file}: state_dir: {error.filename}: {error.strerror}") from None
+
+
+class _Formatter(logging.Formatter):
+    """One line a record. The journal adds its own time, and reads the level from a prefix."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = printable(f"{record.levelname} {record.getMessage()}")
+        if record.exc_info and record.exc_info[0]:  # an exception's text may quote patient data
+            line += f" ({record.exc_info[0].__name__})"
+        if "JOURNAL_STREAM" in os.environ:
+            return f"<{_SYSLOG_LEVELS.get(record.levelno, 3)}>{line}"
+        return f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {line}"
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("adapter").setLevel(logging.INFO)
