@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -21,7 +21,7 @@ MAX_COLUMNS = 1000
 MAX_RECORDS = 2000
 
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1250", "cp1251"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NUMBER_BY_DECIMAL_MARK = {
     mark: re.compile(
@@ -53,7 +53,9 @@ class Table:
         self.path = path
         self.header: list[str] = []
         self.header_row = 1
-        self.bytes_read = 0
+        self.size = self.bytes_read = 0
+        self.is_cut_off = False
+        """The row last given is short of cells and has no line end."""
         self._stated_mark = decimal_mark
         self._separator = ","
         self._find_header(self._read_head(max_bytes), knows)
@@ -72,11 +74,13 @@ class Table:
 
     def number(self, cell: str) -> float:
         """Raises ValueError, with the cause, unless the cell is one number beyond doubt."""
+        if cell.isdecimal() and len(cell) < 40:  # nearly every cell of a long recording
+            return float(cell)
         meanings = _meanings(cell)
         if not meanings:
             raise ValueError(f"{quoted(cell)} is not a number")
         if len(set(meanings.values())) == 1:
-            return meanings.popitem()[1]
+            return next(iter(meanings.values()))
         if self._decimal_mark:
             return meanings[self._decimal_mark]
         raise AmbiguousNumber(f"{quoted(cell)} can mean {min(meanings.values()):g} or {max(meanings.values()):g}")
@@ -130,14 +134,16 @@ class Table:
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         padding = re.compile(rf'(?<=") +(?={re.escape(self._separator)}|$)')
-        with self.path.open(encoding=self._encoding, errors="replace") as file:
-            lines = (padding.sub("", line) for line in islice(file, self.header_row, None))
+        with self.path.open("rb") as binary, io.TextIOWrapper(binary, self._encoding, errors="replace") as file:
+            line = ""
+            lines = (line := padding.sub("", text) for text in islice(file, self.header_row, None))
             # Strict, or a quote that is never closed would swallow the rows below it.
             reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=True)
             row = self.header_row + 1
             try:
                 for cells in reader:
-                    self.bytes_read = file.buffer.tell()
+                    self.bytes_read = binary.tell()
+                    self.is_cut_off = len(cells) < len(self.header) and not line.endswith("\n")
                     yield row, [cell.strip() for cell in cells]
                     row = self.header_row + reader.line_num + 1
             except csv.Error as error:
@@ -148,7 +154,8 @@ class AmbiguousNumber(ValueError):
     """Nothing tells whether its mark stands before decimals or between thousands."""
 
 
-def _meanings(cell: str) -> dict[str, float]:
+@lru_cache(4096)
+def _meanings(cell: str) -> Mapping[str, float]:
     """The cell's value under each decimal mark with which it is a number."""
     text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
     return {

@@ -1,0 +1,1 @@
+"""The daemon's intake and rules, run over a recording."""

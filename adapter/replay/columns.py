@@ -1,0 +1,124 @@
+"""What each column of a recording holds: a channel in some unit, the time, or nothing that is read."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from adapter.catalogue import Catalogue, Channel
+from adapter.errors import UsageError, suggest
+from adapter.replay.notation import time_unit
+from adapter.tables import Table, fold, quoted
+from adapter.units import Unit, find_unit
+
+TIME, DATE, IGNORE = "time", "date", "ignore"
+_ROLES = {
+    **dict.fromkeys(("time", "t", "timestamp", "datetime", "dateandtime", "timeofday", "clock"), TIME),
+    **dict.fromkeys(("elapsed", "elapsedtime", "timeanddate", "charttime"), TIME),
+    "date": DATE,
+}
+_WITH_UNIT = re.compile(r"(.+?) ?[(\[{](.*)[)\]}]")
+_WITH_BARE_UNIT = re.compile(r"(.+?)(?:[ _,/]+(?:in )?|(?=%))([^ _,]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    index: int
+    header: str
+    role: str
+    """A channel's name, TIME or DATE."""
+    unit: str
+
+    @property
+    def name(self) -> str:
+        return quoted(self.header) if self.header else f"column {self.index + 1}"
+
+    def option(self, target: str) -> str:
+        """By number, which suits a header that is empty, repeated or hard to type."""
+        return f'--column "{self.index + 1}={target}"'
+
+
+class Columns:
+    """`chosen` maps a header, or a column's number from 1, to a channel, `time`, `date` or `ignore`."""
+
+    def __init__(self, catalogue: Catalogue, chosen: Mapping[str, str]) -> None:
+        self._catalogue = catalogue
+        self._chosen = {header: self._target(header, target) for header, target in chosen.items()}
+
+    def knows(self, header: str) -> bool:
+        return bool(self._meaning(header)) or fold(header) in map(fold, self._chosen)
+
+    def of(self, table: Table) -> dict[str, Column]:
+        """By role. A chosen column wins over one that only has the role's name."""
+        chosen = {_index_of(header, table): target for header, target in self._chosen.items()}
+        taken = {role for role, _ in chosen.values()}
+        columns: dict[str, Column] = {}
+        for index, header in enumerate(table.header):
+            role, unit = chosen.get(index) or self._meaning(header) or (IGNORE, "")
+            if role == IGNORE or (role in taken and index not in chosen):
+                continue
+            column = Column(index, header, role, unit or self._stated_unit(header, role))
+            if (first := columns.setdefault(role, column)) is not column:
+                raise table.error(
+                    table.header_row,
+                    f"two columns for {role}, {first.name} and {column.name}; "
+                    f"choose one with {first.option(role)} or {column.option(role)}",
+                )
+        return columns
+
+    def _target(self, header: str, target: str) -> tuple[str, str]:
+        if fold(target) == IGNORE:
+            return IGNORE, ""
+        if meaning := self._meaning(target):
+            return meaning
+        numerics = [name for name, channel in self._catalogue.items() if channel.kind != "waveform"]
+        raise UsageError(
+            f"--column {quoted(header)}: {quoted(target)} is no numeric channel{suggest(target, numerics)}"
+        )
+
+    def _meaning(self, header: str) -> tuple[str, str] | None:
+        """The role and the unit in `SpO2`, `Temp [F]`, `hr_bpm` or `Seconds`."""
+        header = header.strip("#' ")
+        if role := self._role(header):
+            return role, ""
+        if (match := _WITH_UNIT.fullmatch(header)) and (role := self._role(match[1])):
+            return role, match[2].strip()
+        if (match := _WITH_BARE_UNIT.fullmatch(header)) and self._fits(match[2], role := self._role(match[1])):
+            return role, match[2]
+        return (TIME, header) if fold(header) in ("seconds", "sec", "secs", "milliseconds", "minutes") else None
+
+    def _role(self, name: str) -> str:
+        channel = self._catalogue.find(name) or self._catalogue.find(fold(name))
+        return channel.name if channel and channel.kind != "waveform" else _ROLES.get(fold(name), "")
+
+    def _fits(self, unit: str, role: str) -> bool:
+        if role in self._catalogue:
+            return unit != "1" and unit_for(self._catalogue[role], unit) is not None  # `SpO2 1` is a device's number
+        return role == TIME and (time_unit(unit) is not None or fold(unit) == "utc")
+
+    def _stated_unit(self, header: str, role: str) -> str:
+        """A chosen column keeps the unit in its header."""
+        if self._role(header):
+            return ""
+        if match := _WITH_UNIT.fullmatch(header):
+            return match[2].strip()
+        last_word = re.split(r"[ _,]|(?=%)", header)[-1]
+        is_unit = self._fits(last_word, role) or (find_unit(last_word) and last_word not in ("1", header))
+        return last_word if is_unit and last_word != header else ""
+
+
+def unit_for(channel: Channel, spelling: str) -> Unit | None:
+    """None unless the unit converts to the channel's. No spelling means the channel's own."""
+    unit = channel.unit if spelling.casefold() in ("", channel.unit.ucum.casefold()) else find_unit(spelling)
+    return unit if unit and unit.converts_to(channel.unit) else None
+
+
+def _index_of(header: str, table: Table) -> int:
+    for same in (str.strip, fold):
+        indices = [index for index, name in enumerate(table.header) if name and same(name) == same(header)]
+        if len(indices) > 1:
+            raise table.error(table.header_row, f"--column: several columns are {quoted(header)}; give one's number")
+        if indices:
+            return indices[0]
+    if header in map(str, range(1, len(table.header) + 1)):
+        return int(header) - 1
+    raise table.error(table.header_row, f"--column: no column {quoted(header)}{suggest(header, table.header)}")
