@@ -45,7 +45,7 @@ class Columns:
         self._chosen = {header: self._target(header, target) for header, target in chosen.items()}
 
     def knows(self, header: str) -> bool:
-        return bool(self._meaning(header)) or fold(header) in map(fold, self._chosen)
+        return bool(self._meaning(header)) or (not header.isdigit() and fold(header) in map(fold, self._chosen))
 
     def of(self, table: Table) -> dict[str, Column]:
         """By role. A chosen column wins over one that only has the role's name."""
@@ -102,7 +102,7 @@ class Columns:
         if match := _WITH_UNIT.fullmatch(header):
             return match[2].strip()
         last_word = re.split(r"[ _,]|(?=%)", header)[-1]
-        is_unit = self._fits(last_word, role) or (find_unit(last_word) and last_word not in ("1", header))
+        is_unit = self._fits(last_word, role) or (find_unit(last_word) and last_word != "1")
         return last_word if is_unit and last_word != header else ""
 
 
@@ -113,12 +113,12 @@ def unit_for(channel: Channel, spelling: str) -> Unit | None:
 
 
 def _index_of(header: str, table: Table) -> int:
+    if header in map(str, range(1, len(table.header) + 1)):
+        return int(header) - 1
     for same in (str.strip, fold):
         indices = [index for index, name in enumerate(table.header) if name and same(name) == same(header)]
         if len(indices) > 1:
             raise table.error(table.header_row, f"--column: several columns are {quoted(header)}; give one's number")
         if indices:
             return indices[0]
-    if header in map(str, range(1, len(table.header) + 1)):
-        return int(header) - 1
     raise table.error(table.header_row, f"--column: no column {quoted(header)}{suggest(header, table.header)}")

@@ -102,6 +102,8 @@ class Recording:
                 self.table.header_row,
                 f"no column for {lacking} among {names}; name one by its header or number, as in --column 1={target}",
             )
+        if self._times[-1].header[:1].isdigit():
+            raise self.table.error(self.table.header_row, "values without a header; add a row of names above them")
 
     def _unit_of(self, column: Column) -> Unit:
         channel = self._catalogue[column.role]

@@ -1,0 +1,58 @@
+"""What a replay found, as lines for programs, tables for people, and notes on what the rules could not see."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from adapter.replay.notation import Time
+from adapter.replay.recording import Recording
+from adapter.replay.run import Replay
+from adapter.times import HOUR, format_duration
+
+EPISODES = ("RULE", "PRIORITY", "ONSET", "START", "END", "LASTED", "VALUES AT START")
+RATES = ("RULE", "ALARMS", "PER HOUR", "NO VALUES OF")
+
+
+def event_lines(replay: Replay, recording: Recording) -> Iterator[dict[str, object]]:
+    times = _times(replay, recording)
+    for event in replay.events:
+        line = {"rule": event.rule, "phase": event.phase, "time": times[event.time_ms], "onset": times[event.onset_ms]}
+        yield line | {"priority": event.priority, "text": event.text, "values": event.values, "reason": event.reason}
+
+
+def episode_rows(replay: Replay, recording: Recording) -> Iterator[tuple[object, ...]]:
+    times = _times(replay, recording)
+    for episode in replay.episodes:
+        start, end = episode.start, episode.end
+        yield (
+            start.rule,
+            " > ".join(dict.fromkeys(event.priority for event in episode.events)),
+            times[start.onset_ms],
+            times[start.time_ms],
+            times[end.time_ms] if end else "open",
+            format_duration((end.time_ms if end else replay.length_ms) - start.time_ms) + ("" if end else " so far"),
+            " ".join(f"{channel}={value:g}" for channel, value in start.values.items()),
+        )
+
+
+def rate_rows(replay: Replay) -> Iterator[tuple[object, ...]]:
+    """A rule that could not see gets no rate, since 0.0 would read as a quiet rule."""
+    alarms = Counter(episode.start.rule for episode in replay.episodes)
+    for rule in replay.rules:
+        count, lacking = alarms[rule.name], replay.lacking(rule)
+        has_rate = replay.length_ms and (count or not (lacking or replay.too_sparse(rule)))
+        yield rule.name, count, f"{count * HOUR / replay.length_ms:.1f}" if has_rate else "", " ".join(lacking)
+
+
+def notes(replay: Replay, recording: Recording) -> Iterator[str]:
+    if recording.unmapped:
+        yield f"columns not read: {', '.join(recording.unmapped)}; map one with --column HEADER=CHANNEL"
+    for cause, count in sorted(replay.intake.faults.items()):
+        yield f"refused, as the daemon would: {cause} ({count})"
+    if sparse := [rule.name for rule in replay.rules if replay.too_sparse(rule)]:
+        yield f"values are further apart than max_age, so no hold on them is met; raise it in: {', '.join(sparse)}"
+    for rule, exception in replay.watch.faults.items():
+        yield f"a function of the rule {rule} raised {exception}"
+
+
+def _times(replay: Replay, recording: Recording) -> Mapping[int, Time]:
+    return recording.times_at({time_ms for event in replay.events for time_ms in (event.onset_ms, event.time_ms)})

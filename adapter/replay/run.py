@@ -1,0 +1,93 @@
+"""Rows through the daemon's own intake and rules, as if one device had sent them live."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from adapter.catalogue import Catalogue
+from adapter.driver import Readings
+from adapter.intake.clock import Arrival
+from adapter.intake.device import DeviceIntake
+from adapter.model import Event, Frame
+from adapter.replay.recording import Row
+from adapter.rules.load import Rule
+from adapter.rules.watch import MAX_AGE_MS, BedWatch
+from adapter.times import FOREVER, to_ms
+
+# Intake believes no clock that shows 1970, and rules look only at differences of time.
+_FIRST_ROW_MS = to_ms(datetime(2020, 1, 1, tzinfo=UTC))
+
+
+@dataclass
+class Episode:
+    events: list[Event]
+
+    @property
+    def start(self) -> Event:
+        return self.events[0]
+
+    @property
+    def end(self) -> Event | None:
+        """None if the recording ends first."""
+        return self.events[-1] if self.events[-1].phase == "end" else None
+
+
+class Replay:
+    """All its times are milliseconds from the first row."""
+
+    def __init__(self, rules: Sequence[Rule], bed: str, catalogue: Catalogue) -> None:
+        self.rules = [rule for rule in rules if rule.plan_for(bed)]
+        self.bed = bed
+        self.catalogue = catalogue
+        self.intake = DeviceIntake("recording", bed, catalogue)
+        self.watch = BedWatch(rules, bed, catalogue)
+        self.events: list[Event] = []
+        self.length_ms = 0
+        self._last_seen_ms: dict[str, int] = {}
+        self._shortest_gaps_ms: dict[str, int] = {}
+
+    def play(self, rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, float | None]]]:
+        """Gathers `events`, and yields each time with the values that the rules saw then."""
+        for now_ms, _, values in rows:
+            self.length_ms = now_ms
+            yield from map(self._observe, self.intake.overdue(now_ms))
+            self._gather(self.watch.tick(now_ms, waiting=()))
+            if values:
+                arrival = Arrival(_FIRST_ROW_MS + now_ms, now_ms)
+                yield from map(self._observe, self.intake.readings(Readings(values, None, arrival.wall_ms), arrival))
+        yield from map(self._observe, self.intake.overdue(FOREVER))
+        self.events.sort(key=lambda event: event.time_ms)
+
+    @property
+    def episodes(self) -> list[Episode]:
+        by_id: dict[str, Episode] = {}
+        for event in self.events:
+            by_id.setdefault(event.alert_id, Episode([])).events.append(event)
+        return list(by_id.values())
+
+    def lacking(self, rule: Rule) -> list[str]:
+        """The rule's channels that never had a valid value."""
+        return [channel for channel in rule.channels if channel not in self._last_seen_ms]
+
+    def too_sparse(self, rule: Rule) -> list[str]:
+        """The rule's channels whose every value was too old before the next came, so that no hold could be met."""
+        max_age_ms = rule.spec.max_age or MAX_AGE_MS
+        continuous = (channel for channel in rule.channels if self.catalogue[channel].kind == "continuous")
+        return [channel for channel in continuous if self._shortest_gaps_ms.get(channel, 0) > max_age_ms]
+
+    def _observe(self, frame: Frame) -> tuple[int, dict[str, float | None]]:
+        self._gather(self.watch.observe(frame))
+        now_ms = frame.stamp.time_ms - _FIRST_ROW_MS
+        for channel in frame.valid:
+            if gap_ms := now_ms - self._last_seen_ms.get(channel, now_ms):
+                self._shortest_gaps_ms[channel] = min(gap_ms, self._shortest_gaps_ms.get(channel, FOREVER))
+            self._last_seen_ms[channel] = now_ms
+        return now_ms, frame.values
+
+    def _gather(self, events: Iterable[Event]) -> None:
+        for event in events:
+            times = {name: getattr(event, name) - _FIRST_ROW_MS for name in ("time_ms", "started_ms", "onset_ms")}
+            steps = tuple(replace(step, time_ms=step.time_ms - _FIRST_ROW_MS) for step in event.steps)
+            self.events.append(replace(event, steps=steps, **times))
