@@ -111,7 +111,8 @@ class Table:
             raise UsageError(f"{self.path}: a workbook or an archive; save as CSV")
         if self.size > max_bytes:
             raise UsageError(f"{self.path}: larger than the limit of {max_bytes // MEGABYTE} MB")
-        text = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
+        # With next to no sample to judge by likelihood, good UTF-8 is never passed over for looking odd.
+        text = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1, steps=1, chunk_size=4).best()
         if text is None:
             raise UsageError(f"{self.path}: not text; save as CSV in UTF-8")
         self._encoding = text.encoding
@@ -175,7 +176,7 @@ class Record:
 
     def __getitem__(self, column: str) -> str:
         text = unicodedata.normalize("NFC", " ".join(self.cells.get(column, "").split()))
-        if not text.isprintable():
+        if not re.sub("[\u200c\u200d]", "", text).isprintable():  # joiners are part of Persian and of emoji
             raise self.error(f"{column}: {quoted(text)} holds a character that is not text")
         if re.fullmatch(r"#{3,}|#[A-Z/0]+[!?]|#N/?[AV]", text):
             raise self.error(f"{column}: {quoted(text)} is a spreadsheet's error mark")
@@ -203,6 +204,8 @@ class Record:
     def code(self, column: str) -> str:
         """An identifier, unless a spreadsheet has mangled it. `'CODE` and `="CODE"` are taken as they are."""
         text = self[column]
+        if not text.isprintable():
+            raise self.error(f"{column}: {quoted(text)} holds an invisible character")
         if literal := re.fullmatch(r"'(.+?)'?|=\"(.+)\"", text):
             return literal[1] or literal[2]
         for damage, pattern in _SPREADSHEET_DAMAGE.items():

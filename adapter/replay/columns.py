@@ -87,7 +87,7 @@ class Columns:
         return (TIME, header) if fold(header) in ("seconds", "sec", "secs", "milliseconds", "minutes") else None
 
     def _role(self, name: str) -> str:
-        channel = self._catalogue.find(name) or self._catalogue.find(fold(name))
+        channel = self._catalogue.find(re.sub(r"[().]", "", name))
         return channel.name if channel and channel.kind != "waveform" else _ROLES.get(fold(name), "")
 
     def _fits(self, unit: str, role: str) -> bool:

@@ -35,6 +35,7 @@ _LONGEST_MS = 10**13
 _CLOCK = re.compile(r"(\d{1,5}):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?\s*(?:([ap])\.?m\.?|z|utc)?", re.IGNORECASE)
 _COMPACT = re.compile(r"(?:19|2\d)\d\d[01]\d[0-3]\d[T ]?[0-2]\d[0-5]\d(?:[0-5]\d(?:\.\d+)?)?(?:Z|[+-]\d{4})?")
 _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
+_YEARLESS_DATE = re.compile(r"\d\d?[/.-]\d\d?[.,]?\s")
 
 
 class DateOrder(StrEnum):
@@ -139,6 +140,8 @@ class Timestamps:
         return to_iso(time_ms, self._zone)
 
     def _moment(self, cell: str) -> datetime:
+        if _YEARLESS_DATE.match(cell):
+            raise ValueError(f"{quoted(cell)} has no year, so day and month cannot be told apart")
         with suppress(ValueError, OverflowError):
             if is_timestamp(cell) and len(cell) < 100 and not ClockTimes.suits(cell):
                 text = _NUMERIC_DATE.sub(self._iso_date, cell.upper(), count=1)

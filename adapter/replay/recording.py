@@ -14,7 +14,7 @@ from adapter.replay import notation
 from adapter.replay.columns import DATE, TIME, Column, Columns, unit_for
 from adapter.replay.notation import ClockTimes, DateOrder, Notation, Numbers, Time, Timestamps, UnitNeeded
 from adapter.tables import MEGABYTE, AmbiguousNumber, Table, fold, quoted
-from adapter.units import Unit, find_unit
+from adapter.units import Unit
 
 MAX_BYTES = 500 * MEGABYTE
 MAX_ROWS_AT_ONE_TIME = 10
@@ -87,9 +87,9 @@ class Recording:
         """Some exports put the units in a row of their own, below the names."""
         row, cells = next(iter(self.table), (0, []))
         units = {role: cells[column.index].strip("'[]()") for role, column in found.items() if cells}
-        if any(unit[:1].isdigit() and "/min" not in unit for unit in units.values()):
-            return found
-        if not any(map(find_unit, units.values())):
+        of_values = [unit for role, unit in units.items() if role in self._catalogue]
+        has_time = re.search(r"\d", units.get(TIME, units.get(DATE, "")))
+        if has_time or not any(of_values) or any(re.fullmatch(r"[\d.,+-]*\d", unit) for unit in of_values):
             return found
         self._heading_rows = row
         return {role: replace(column, unit=column.unit or units[role].strip("-")) for role, column in found.items()}
