@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from adapter.catalogue import Catalogue, Channel
 from adapter.errors import UsageError, suggest
@@ -77,7 +78,7 @@ class Columns:
 
     def _meaning(self, header: str) -> tuple[str, str] | None:
         """The role and the unit in `SpO2`, `Temp [F]`, `hr_bpm` or `Seconds`."""
-        header = header.strip("#' ")
+        header = normalize("NFKC", header).strip("#' ")
         if role := self._role(header):
             return role, ""
         if (match := _WITH_UNIT.fullmatch(header)) and (role := self._role(match[1])):
@@ -97,7 +98,7 @@ class Columns:
 
     def _stated_unit(self, header: str, role: str) -> str:
         """A chosen column keeps the unit in its header."""
-        if self._role(header):
+        if self._role(header := normalize("NFKC", header)):
             return ""
         if match := _WITH_UNIT.fullmatch(header):
             return match[2].strip()

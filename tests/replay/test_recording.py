@@ -26,6 +26,7 @@ def with_times(header, *times):
     [
         "time,hr,spo2,temp\n0,72,NaN,37\n1.5,,97,36.5\n",
         "Bed 7, night\n\nTIME [s];Heart Rate;SPO2 (%);Temp [°C]\n0;72;n/a;37,0\n;;;\n1,5;;97;36,5\nLog closed\n",
+        "time,hr,SpO₂\uff08%\uff09,temp\uff08℉\uff09\n0,72,NaN,98.6\n1.5,,97,97.7\n",
         "temp_f\tSpO2 %\thr_bpm\ttime_ms\n98.6\t---\t72\t0\n97.7\t97\t\t1500\n",
         "'Elapsed time','HR','SpO2','Temp'\n'hh:mm:ss.mmm','bpm','%','F'\n'0:00.000',72,-,98.6\n'0:01.500',,97,97.7\n",
         "t,hr,spo2,temp\n-,1/min,-,degC\n0,72 bpm,null,98.6°F\n1.5,,97%,36.5\n",
