@@ -1,11 +1,13 @@
 """The `vitalgate` command."""
 
 import sys
-from importlib import import_module
+from importlib import import_module, metadata
+from typing import Annotated
 
 import typer
 
 from adapter.errors import Failure, UsageError
+from adapter.text import printable
 
 # Each is a module of `adapter.commands`, with a function or a Typer group of the same name.
 COMMANDS = (
@@ -16,7 +18,7 @@ COMMANDS = (
 
 def main() -> None:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Bedside vitals to the hospital's chart, as HL7 v2 or FHIR.")(lambda: None)
+    app.callback()(_vitalgate)
     # The daemon should not pay, in memory and start-up, for the imports of every other command.
     for name in [word for word in sys.argv[1:2] if word in COMMANDS] or COMMANDS:
         command = getattr(import_module(f"adapter.commands.{name}"), name)
@@ -27,5 +29,17 @@ def main() -> None:
     try:
         app(prog_name="vitalgate")
     except (UsageError, Failure) as error:
-        print(error, file=sys.stderr)
+        print(*map(printable, str(error).split("\n")), sep="\n", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print("vitalgate", metadata.version("vitalgate"))
+        raise typer.Exit
+
+
+def _vitalgate(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Bedside vitals to the hospital's chart, as HL7 v2 or FHIR."""

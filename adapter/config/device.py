@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, fiel
 
 from adapter import plugins
 from adapter.beds import normal_bed
-from adapter.config.fields import Duration, SecretFile, Section, Tls, Zone
+from adapter.config.fields import Duration, SecretFile, Section, Tls, Zone, is_host
 from adapter.driver import Driver, Line
 from adapter.errors import suggest
 
@@ -37,7 +38,7 @@ class Device(Section):
     stop_bits: Literal[1, 2] | None = None
     rtscts: bool | None = None
     listen_only: bool = False
-    peer: str | None = None
+    peer: Annotated[str, AfterValidator(lambda text: str(ip_address(text)))] | None = None
 
     topic: str | None = None
     username: str | None = None
@@ -66,7 +67,10 @@ class Device(Section):
             raise ValueError(f"unknown scheme {parts.scheme!r}{suggest(parts.scheme, known)}")
         if parts.username or parts.password:
             raise ValueError("a URL holds no login; use username and password_file")
-        if parts.scheme in _NETWORK_SCHEMES and not (parts.hostname and (parts.port or "mqtt" in parts.scheme)):
+        if not url.isprintable():
+            raise ValueError(f"{url!r} has a control character")
+        has_address = is_host(parts.hostname or "") and (parts.port or "mqtt" in parts.scheme)
+        if parts.scheme in _NETWORK_SCHEMES and not has_address:
             raise ValueError(f"write it as {parts.scheme}://HOST:PORT")
         return url if parts.scheme or not info.context else str(info.context["folder"] / url)
 
@@ -110,6 +114,11 @@ class Device(Section):
     @property
     def is_mqtt(self) -> bool:
         return self.scheme in ("mqtt", "mqtts")
+
+    @property
+    def broker_address(self) -> tuple[str, int]:
+        parts = urlsplit(self.url)
+        return parts.hostname or "", parts.port or (8883 if parts.scheme == "mqtts" else 1883)
 
     @property
     def driver_class(self) -> type[Driver[Any]]:

@@ -1,13 +1,14 @@
 """The base of every configuration table, and the field types that they share."""
 
 import os
+import re
 import ssl
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -42,6 +43,14 @@ class Section(BaseModel):
 
 SectionT = TypeVar("SectionT", bound=Section)
 
+_CAUSES = {
+    "missing": "is required",
+    "path_type": "write a path, in quotes",
+    **dict.fromkeys(("model_type", "dict_type"), "must be a table"),
+    **dict.fromkeys(("tuple_type", "frozen_set_type"), "must be a list, in [square brackets]"),
+}
+"""In TOML's terms, where pydantic would use Python's."""
+
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
@@ -61,12 +70,22 @@ def parse_section(model: type[SectionT], table: object, file: Path) -> SectionT:
     except ValidationError as error:
         lines = []
         for mistake in error.errors():
-            cause = "is required" if mistake["type"] == "missing" else mistake["msg"].removeprefix("Value error, ")
+            cause = _CAUSES.get(mistake["type"]) or mistake["msg"].removeprefix("Value error, ")
             lines.append(": ".join(filter(None, [str(file), ".".join(map(str, mistake["loc"])), cause])))
         raise UsageError("\n".join(lines)) from None
 
 
+def is_host(name: str) -> bool:
+    """Whether the resolver takes it. For other names it raises UnicodeError, which no link expects."""
+    try:
+        return bool(name.encode("idna")) and name.isprintable() and " " not in name
+    except UnicodeError:
+        return False
+
+
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    if not str(path).isprintable():
+        raise ValueError(f"{str(path)!r} has a control character; write a path with / and not with \\")
     return Path((info.context or {}).get("folder", ""), path)
 
 
@@ -74,12 +93,13 @@ def _zone(name: object) -> ZoneInfo:
     try:
         return ZoneInfo(str(name))
     except (KeyError, ValueError, OSError):
-        raise ValueError(f'{name!r} is not a time zone; write one such as "Europe/Berlin"') from None
+        advice = suggest(str(name), sorted(available_timezones())) or '; write one such as "Europe/Berlin"'
+        raise ValueError(f"{name!r} is not a time zone{advice}") from None
 
 
 def _address(text: object) -> tuple[str, int]:
     host, _, port = str(text).rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
+    if not is_host(host.strip("[]")) or not port.isdecimal() or int(port) > 65535:
         raise ValueError(f'{text!r} is not an address; write one such as "127.0.0.1:2576"')
     return host.strip("[]"), int(port)
 
@@ -91,22 +111,30 @@ class Secret:
     location: Path | str
 
     @property
+    def needs_systemd(self) -> bool:
+        """A credential, and this process has been given none."""
+        return isinstance(self.location, str) and not os.environ.get("CREDENTIALS_DIRECTORY")
+
+    @property
     def path(self) -> Path:
-        if isinstance(self.location, Path):
-            return self.location
-        if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
-            return Path(folder, self.location)
-        raise UsageError(f"credential:{self.location} is only there under systemd, with LoadCredential=")
+        if self.needs_systemd:
+            raise UsageError(f"credential:{self.location} is only there under systemd, with LoadCredential=")
+        if isinstance(self.location, str):
+            return Path(os.environ["CREDENTIALS_DIRECTORY"], self.location)
+        return self.location
 
     def read(self) -> str:
         try:
-            return self.path.read_text(encoding="utf-8-sig").strip()
+            text = self.path.read_text(encoding="utf-8-sig").strip()
         except (OSError, UnicodeDecodeError) as error:
             raise UsageError(f"{self.path}: {getattr(error, 'strerror', 'not UTF-8 text')}") from None
+        if not text:
+            raise UsageError(f"{self.path}: the file is empty")
+        return text
 
 
 def _secret(text: object, info: ValidationInfo) -> Secret:
-    if not isinstance(text, str):
+    if not isinstance(text, str) or not re.fullmatch(r"credential:[\w.@-]+|(?!credential:).+", text):
         raise ValueError('write the path of a file, or "credential:NAME"')
     name = text.removeprefix("credential:")
     return Secret(name if name != text else _beside_file(Path(text), info))
@@ -149,11 +177,19 @@ class Tls(Section):
         try:
             context = ssl.create_default_context(purpose, cafile=self.ca_file)
         except OSError as error:
-            raise UsageError(f"tls.ca_file: {self.ca_file}: {error.strerror}") from None
+            raise UsageError(f"tls.ca_file: {self.ca_file}: {_why_unusable(error)}") from None
         try:
             if self.cert_file:
                 key = self.key_file.path if self.key_file else None
                 context.load_cert_chain(self.cert_file.path, key, password="")
         except OSError as error:
-            raise UsageError(f"tls.cert_file and key_file cannot be loaded: {error.strerror}") from None
+            raise UsageError(f"tls.cert_file and key_file cannot be loaded: {_why_unusable(error)}") from None
         return context
+
+
+def _why_unusable(error: OSError) -> str:
+    if not isinstance(error, ssl.SSLError):
+        return str(error.strerror)
+    if error.reason == "KEY_VALUES_MISMATCH":
+        return "the key does not belong to the certificate"
+    return "certificates and keys must be PEM, and a key must have no passphrase"

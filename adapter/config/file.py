@@ -22,7 +22,9 @@ SENDER = "device"
 
 
 def _by_format(table: object, info: ValidationInfo) -> Destination:
-    name = str(table.get("format", "")) if isinstance(table, dict) else ""
+    if not isinstance(table, dict):
+        raise ValueError("must be a table; each destination has its own, such as [destinations.engine]")
+    name = str(table.get("format", ""))
     if name not in _FORMATS:
         raise ValueError(f"format must be one of {', '.join(_FORMATS)}{suggest(name, _FORMATS)}")
     return _FORMATS[name].model_validate(table, context=info.context)
@@ -54,6 +56,23 @@ class Config(Section):
             source = device.url, PLACEHOLDER.sub("+", device.topic or "")
             if (first := sources.setdefault(source, name)) != name:
                 raise ValueError(f"devices.{name}: it reads the same {'topic' if device.topic else 'url'} as {first}")
+        return self
+
+    @model_validator(mode="after")
+    def _sessions_are_distinct(self) -> Self:
+        """Entries that differ in how they connect get a connection each, and with one id these evict each other."""
+        sessions: dict[tuple[object, ...], tuple[str, tuple[object, ...]]] = {}
+        for name, device in self.devices.items():
+            if device.is_mqtt:
+                host, port = device.broker_address
+                session = host.replace("localhost", "127.0.0.1"), port, device.client_id or (device.username,)
+                connection = host, device.username, device.password_file, device.tls
+                first, its_connection = sessions.setdefault(session, (name, connection))
+                if connection != its_connection:
+                    raise ValueError(
+                        f"devices.{name}: it would take over the MQTT session of {first};"
+                        " give both the same url, login and tls, or each its own client_id"
+                    )
         return self
 
 

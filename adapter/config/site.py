@@ -67,6 +67,9 @@ def has_bed(config: Config, bed: str) -> bool:
 
 def _check_destination(place: str, destination: Destination, catalogue: Catalogue) -> None:
     _check_channels(f"{place}.channels", destination.channels or (), catalogue)
+    kinds = {catalogue[name].kind for name in destination.channels or ()}
+    if "vitals" in destination.send and destination.channels is not None and kinds <= {"waveform"}:
+        raise UsageError(f'{place}.channels: it names nothing to chart; for no vitals, leave "vitals" out of send')
     _check_channels(f"{place}.gate", destination.gate, catalogue)
     for channel, gate in destination.gate.items():
         if gate.deadband and not destination.filters_for(channel).on_change:

@@ -1,13 +1,18 @@
 """Made-up messages, to show and to validate what a destination will get."""
 
 from collections.abc import Iterable
+from typing import Any
+
+from msgspec import json
 
 from adapter.catalogue import event_codes
+from adapter.config.destination import Destination
+from adapter.config.hl7 import Hl7Destination
 from adapter.config.site import Route, Site
 from adapter.delivery.contract import Envelope
 from adapter.emitter.base import EmitterContext
 from adapter.emitter.builtin import observations
-from adapter.entities import Alert, Device, Entity, Patient, Vitals
+from adapter.entities import Alert, Device, Entity, Observation, Patient, Vitals
 from adapter.errors import UsageError
 from adapter.ids import digest
 from adapter.model import Event
@@ -15,38 +20,44 @@ from adapter.model import Event
 _VALUES = {"hr": 72, "spo2": 97, "nibp_sys": 121, "nibp_dia": 78, "nibp_mean": 92}
 _PATIENT = Patient("SAMPLE-1", family="Sample", given="Patient", birth_date="19700101", sex="U", visit="SAMPLE-V1")
 _DEVICE, _BED = Device("sample-monitor"), "UNIT^ROOM^BED"
+_COMMON = {"bed": _BED, "phase": "start", "device": _DEVICE.name, "priority": "medium"}
+_EVENTS: dict[str, dict[str, Any]] = {
+    "events": {"rule": "desaturation", "text": "SpO2 low", "code": "MDC_EVT_DESAT", "values": {"spo2": 86}},
+    "technical": {"rule": "device-silent", "text": "Device silent", "code": "MDC_EVT_COMM_LOST", "technical": True},
+}
 
 
 def sample_messages(route: Route, now_ms: int, also: Iterable[str] = ()) -> dict[str, bytes]:
-    """One of vitals and one of an event, as far as the destination takes them."""
-    config, entities = route.config, dict[str, Entity]()
-    if "vitals" in config.send:
-        names = [name for name in (*_VALUES, *also) if config.channels is None or name in config.channels]
-        values = {name: _any_value(route, name) for name in names or sorted(config.channels or ())[:1]}
-        filled = observations(values, EmitterContext(config, catalogue=route.catalogue, codes=route.codes))
+    """One of each kind that the destination takes, by its name in `send`."""
+    entities: dict[str, Entity] = {}
+    if "vitals" in route.config.send:
+        charted = charted_channels(route)
+        filled = sample_observations(route, [name for name in (*_VALUES, *also) if name in charted] or charted[:1])
         entities["vitals"] = Vitals("sample-vitals", _DEVICE, _BED, _PATIENT, now_ms, filled)
-    if config.send - {"vitals"}:
-        event = Event(
-            bed=_BED,
-            rule="desaturation",
-            phase="start",
-            device=_DEVICE.name,
-            priority="medium",
-            text="SpO2 low",
-            time_ms=now_ms,
-            started_ms=now_ms,
-            onset_ms=now_ms,
-        )
-        filled = observations({"spo2": 86}, EmitterContext(config))
-        code = event_codes()["MDC_EVT_DESAT"]
-        entities["event"] = Alert(
-            "sample-event", _DEVICE, _BED, _PATIENT, now_ms, filled, event, code, filled[0].channel
-        )
-    encoder = config.make_encoder(route.facility)
+    entities |= {kind: _alert(route, kind, now_ms) for kind in _EVENTS if kind in route.config.send}
+    encoder = route.config.make_encoder(route.facility)
     return {
         kind: encoder.encode(entity, Envelope(digest(kind, now_ms), now_ms, digest(kind)))
         for kind, entity in entities.items()
     }
+
+
+def charted_channels(route: Route) -> list[str]:
+    """The channels that can appear in the destination's vitals."""
+    wanted = route.config.channels or route.catalogue if "vitals" in route.config.send else ()
+    return [name for name, channel in route.catalogue.items() if name in wanted and channel.kind != "waveform"]
+
+
+def sample_observations(route: Route, names: Iterable[str]) -> tuple[Observation, ...]:
+    values = {name: _any_value(route, name) for name in names}
+    return observations(values, EmitterContext(route.config, catalogue=route.catalogue, codes=route.codes))
+
+
+def readable(payload: bytes, destination: Destination) -> str:
+    """A segment on each line, or indented JSON."""
+    if isinstance(destination, Hl7Destination):
+        return payload.decode(destination.codec).rstrip("\r").replace("\r", "\n")
+    return json.format(payload).decode()
 
 
 def validate_routes(site: Site, routes: Iterable[Route], now_ms: int) -> None:
@@ -60,6 +71,13 @@ def validate_routes(site: Site, routes: Iterable[Route], now_ms: int) -> None:
             raise UsageError(
                 f"{site.file}: destinations.{route.name}: its messages would be invalid: {error}"
             ) from None
+
+
+def _alert(route: Route, kind: str, now_ms: int) -> Alert:
+    event = Event(time_ms=now_ms, started_ms=now_ms, onset_ms=now_ms, **(_COMMON | _EVENTS[kind]))
+    filled = observations(event.values, EmitterContext(route.config))
+    code, source = event_codes()[_EVENTS[kind]["code"]], filled[0].channel if filled else None
+    return Alert(f"sample-{kind}", _DEVICE, _BED, _PATIENT, now_ms, filled, event, code, source)
 
 
 def _any_value(route: Route, name: str) -> float:

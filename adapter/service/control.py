@@ -28,13 +28,13 @@ class NotRunning(Exception):
 async def serve(folder: Path, handle: Callable[[str, dict[str, Any]], Awaitable[Any]]) -> AsyncIterator[None]:
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, DecodeError, asyncio.CancelledError):
-            name, arguments = json.decode(await reader.read())
+            name, arguments = json.decode(await reader.read(), type=tuple[str, dict[str, Any]])
             try:
                 answer = {"result": await handle(name, arguments)}
             except UsageError as error:
                 answer = {"usage": str(error)}
             except Exception as error:
-                answer = {"failure": f"{name} failed: {error or type(error).__name__}"}
+                answer = {"failure": f"{name} failed: {str(error) or type(error).__name__}"}
             writer.write(json.encode(answer))
             await writer.drain()
         writer.close()
@@ -59,7 +59,7 @@ def ask_daemon(folder: Path, name: str, arguments: dict[str, Any], seconds: floa
             daemon.sendall(json.encode([name, arguments]))
             daemon.shutdown(socket.SHUT_WR)
             answer = json.decode(daemon.makefile("rb").read())
-        except (FileNotFoundError, ConnectionRefusedError):
+        except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
             raise NotRunning from None
         except PermissionError:
             raise _not_allowed(folder) from None
@@ -92,6 +92,8 @@ async def _run_here(folder: Path, name: str, arguments: dict[str, Any]) -> Any:
             store = Store(folder)
         except PermissionError:
             raise _not_allowed(folder) from None
+        except OSError as error:
+            raise Failure(f"{folder}: {error.strerror}") from None
         try:
             return await store.call(OPERATIONS[name], **arguments)
         finally:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 
 from adapter.boxclock import BoxClock
+from adapter.config.secrets import require_secrets
 from adapter.config.site import Site
 from adapter.delivery.consumer import Consumer, OnAccepted
 from adapter.delivery.render import installed_emitters
@@ -29,6 +30,7 @@ class Outputs:
 
         One with TLS or a login is always made anew, so that a reload picks up a renewed certificate or secret.
         """
+        require_secrets(site)
         emitters = installed_emitters()
         kept = {
             n: c for n, c in self.consumers.items() if c.route == site.routes.get(n) and not c.route.config.has_secrets

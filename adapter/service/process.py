@@ -1,6 +1,7 @@
 """The daemon as a process: signals, the journal, and systemd's watchdog."""
 
 import asyncio
+import errno
 import gc
 import logging
 import os
@@ -12,7 +13,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from adapter.config.site import Site
-from adapter.errors import Failure
+from adapter.errors import Failure, UsageError
 from adapter.service.daemon import Daemon, running
 from adapter.service.notify import notify, watchdog_interval_s
 from adapter.service.report import Report
@@ -27,6 +28,8 @@ STORE_STUCK_MS = 60 * SECOND
 """A store that has not answered for this long stops the watchdog's pings, as a wedged event loop does at once."""
 _STATUS_EVERY_S = 5.0
 _LOCK_PATIENCE_S = 3
+_WRONG_FOLDER = (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENOENT, errno.ENAMETOOLONG)
+"""Starting again would not help, as it might with a full disk."""
 _SYSLOG_LEVELS = {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 
 
@@ -88,7 +91,7 @@ async def _feed_watchdog(daemon: Daemon, interval_s: float) -> None:
 
 async def _show_status(daemon: Daemon) -> None:
     """For `systemctl status`; and the store's warnings go to the log, as nothing else puts them there."""
-    shown, store_state = "", "ok"
+    store_state = "ok"
     while True:
         status = await daemon.reporter.status()
         if status["store"]["state"] != store_state:
@@ -96,8 +99,7 @@ async def _show_status(daemon: Daemon) -> None:
             log.log(
                 logging.INFO if store_state == "ok" else logging.WARNING, "store: %s", status["store"]["cause"] or "ok"
             )
-        if (line := _status_line(status)) != shown:
-            notify(shown := line)
+        notify(_status_line(status))
         await asyncio.sleep(_STATUS_EVERY_S)
 
 
@@ -118,7 +120,8 @@ def _open_store(site: Site) -> Store:
                 raise Failure(str(error)) from None
             time.sleep(0.05)
         except OSError as error:
-            raise Failure(f"{site.file}: state_dir: {error.filename}: {error.strerror}") from None
+            kind = UsageError if error.errno in _WRONG_FOLDER else Failure
+            raise kind(f"{site.file}: state_dir: {error.filename}: {error.strerror}") from None
 
 
 class _Formatter(logging.Formatter):
