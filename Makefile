@@ -1,0 +1,50 @@
+# Each target sets up what it needs. All it asks of the machine is Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PINS := requirements/dev.txt
+INSTALL := PIP_CONSTRAINT=$(PINS) $(BIN)/python -m pip install --quiet --disable-pip-version-check
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+MEDPLUM := tests/support/medplum
+
+.PHONY: demo test lint drill bench pins
+
+demo: $(VENV)/.demo
+	@$(BIN)/vitalgate demo $(ARGS)
+
+# The tests that use Medplum's FHIR server and validator skip where there is no npm.
+test: $(VENV)/.dev $(if $(shell command -v npm),$(MEDPLUM)/node_modules/.package-lock.json)
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+drill: $(VENV)/.dev
+	$(BIN)/python -m tests.drill --kills 200 $(ARGS)
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# After a change to the dependencies in pyproject.toml. With ARGS=--upgrade, every pin moves to its latest release.
+pins: | $(BIN)/pip
+	$(INSTALL) uv
+	$(COMPILE) --all-extras --group dev --output-file $(PINS) $(ARGS)
+	$(COMPILE) --constraints $(PINS) --output-file requirements/runtime.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml $(PINS) | $(BIN)/pip
+	$(INSTALL) --editable '.[demo]'
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml $(PINS) | $(BIN)/pip
+	$(INSTALL) --requirement $(PINS) --editable .
+	@touch $@ $(VENV)/.demo
+
+$(MEDPLUM)/node_modules/.package-lock.json: $(MEDPLUM)/package-lock.json
+	cd $(MEDPLUM) && npm ci --no-audit --no-fund
