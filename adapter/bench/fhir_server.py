@@ -32,6 +32,10 @@ class FhirServer:
     def observations(self) -> list[Json]:
         return list(self._observations.values())
 
+    def holds(self, system: str, value: str) -> bool:
+        """Whether it has stored the Observation with this identifier."""
+        return (system, value) in self._observations
+
     def add_patient(self, system: str, value: str) -> str:
         """Make a patient known to searches, and return the reference to them."""
         identifier = {"system": system, "value": value}
