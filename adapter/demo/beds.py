@@ -33,12 +33,15 @@ class Beds:
         self._oximeter = driver.simulator(driver.Options(), lambda _: self._shown, to_datetime(origin_ms))
 
     async def play(self, moment: Moment) -> None:
-        self._shown = moment.oximeter
-        lines = list(self._oximeter.on_tick(moment.offset_ms))
-        self._line.writelines(lines)
-        payload = msgspec.json.encode({**moment.monitor, "time": self._origin_ms + moment.offset_ms})
-        await self._client.publish(TOPIC, payload, qos=1)
-        self.frames_sent += len(lines) + bool(moment.monitor)
+        if "spo2" in moment.oximeter:  # else the oximeter would say that its sensor is off
+            self._shown = moment.oximeter
+            for line in self._oximeter.on_tick(moment.offset_ms):
+                self._line.write(line)
+                self.frames_sent += 1
+        if moment.monitor:
+            payload = msgspec.json.encode({**moment.monitor, "time": self._origin_ms + moment.offset_ms})
+            await self._client.publish(TOPIC, payload, qos=1)
+            self.frames_sent += 1
 
 
 @asynccontextmanager

@@ -38,7 +38,7 @@ class Plan:
     speed: float
     seconds: float = math.inf
     """The wall time after which it stops, even if the box was too slow to play everything."""
-    recording: Path | None = None
+    recording: Recording | None = None
 
     def __post_init__(self) -> None:
         if self.length_ms > _LONGEST_MS:
@@ -81,11 +81,17 @@ def made_up(seconds: float | None, speed: float | None) -> Plan:
 def recorded(path: Path, seconds: float | None, speed: float | None) -> Plan:
     """Reads the whole file once, so that a bad one is refused before anything starts."""
     speed, seconds = speed or 1, seconds or math.inf
-    length_ms = max((row.offset_ms for row in Recording(path, standard_catalogue())), default=None)
-    if length_ms is None:
-        raise UsageError(f"{path}: it has no rows to play")
-    moments = (Moment(row.offset_ms, row.values, row.values) for row in Recording(path, standard_catalogue()))
-    return Plan(moments, round(min(length_ms, seconds * SECOND * speed)), speed, seconds, path)
+    try:
+        recording = Recording(path, standard_catalogue())
+        length_ms = max(row.offset_ms for row in recording)
+    except UsageError as error:
+        if " --" in str(error):
+            raise UsageError(
+                f"{error}\nOnly `vitalgate replay` has that option: for the demo, edit the file."
+            ) from None
+        raise
+    moments = (Moment(row.offset_ms, row.values, row.values) for row in recording)
+    return Plan(moments, round(min(length_ms, seconds * SECOND * speed)), speed, seconds, recording)
 
 
 def _two_patients() -> Iterator[Moment]:

@@ -77,9 +77,11 @@ class Show:
 
     async def begin(self, open_page: Callable[[str], object]) -> None:
         plan, site, say = self.plan, self.daemon.site, self.narrator.say
-        source = f"the recording {plan.recording.name}" if plan.recording else "made-up patients"
+        source = f"the recording {plan.recording.table.path.name}" if plan.recording else "made-up patients"
         pace = "live pace" if plan.speed == 1 else f"{plan.speed:.3g} times live pace"
         say("demo", f"playing {source} for {format_duration(plan.length_ms / plan.speed)} at {pace}; Ctrl-C ends it")
+        if plan.recording and plan.recording.unmapped:
+            say("demo", f"not played, as they name no channel: {', '.join(plan.recording.unmapped)}")
         for name, device in site.config.devices.items():
             say("demo", f"in:  {device.bed} {name}, {device.driver} on {device.url}")
         for name, to in site.config.destinations.items():
@@ -119,7 +121,8 @@ class Show:
             self._played_ms = moment.offset_ms
 
     async def finish(self) -> Tally:
-        await self._wait_until_zero(self._unread_frames, _READ_PATIENCE_S)
+        if not await self._wait_until_zero(self._unread_frames, _READ_PATIENCE_S):
+            self.narrator.say("log", f"the daemon skipped {await self._unread_frames()} of the frames that were played")
         await self._set_engine(down=False)
         await self._wait_until_zero(self._queued, _PATIENCE_S)
         await self._turn()
@@ -133,6 +136,7 @@ class Show:
             await self.hospital.engine.stop()
             self.narrator.say("outage", "the engine goes down; its messages wait on disk, and FHIR carries on")
         else:
+            await self.daemon.outbox.flushed()
             await self.ledger.update()
             self._backlog, self.narrator.backlog_until_ms = self.ledger.missing_at(ENGINE), self._played_ms
             await self.hospital.engine.start()
