@@ -4,9 +4,10 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from adapter.boxclock import BoxClock
+from adapter.config.secrets import require_secrets
 from adapter.config.site import Site, has_bed, load_site
 from adapter.delivery.samples import validate_routes
 from adapter.errors import UsageError
@@ -25,6 +26,9 @@ from adapter.store.database import Store, StoreError
 from adapter.store.records import Publication, remember_episode
 from adapter.threads import in_thread
 from adapter.times import MINUTE, format_duration
+
+if TYPE_CHECKING:
+    from adapter.web.server import WebServer
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +50,7 @@ class Daemon:
         self.housekeeper = Housekeeper(site.config, store, clock)
         self.reporter = Reporter(self)
         self.adt: AdtListener | None = None
+        self.web: WebServer | None = None
         self.reload_error = ""
         self._tasks = tasks
         self._parts: dict[str, asyncio.Task[None]] = {}
@@ -58,6 +63,7 @@ class Daemon:
                 site = await in_thread(load_site, self.site.file)
                 if site.config.state_dir != self.site.config.state_dir:
                     raise UsageError(f"{site.file}: state_dir: changing it needs a restart")
+                await in_thread(require_secrets, site)
                 changed = [route for name, route in site.routes.items() if route != self.site.routes.get(name)]
                 await in_thread(validate_routes, site, changed, self.clock.wall_ms())
                 await self._apply(site)
@@ -129,6 +135,7 @@ class Daemon:
 
     async def _apply(self, site: Site) -> None:
         """Raises UsageError before anything has changed."""
+        web = await in_thread(self._prepare_web, site)
         consumers = self.outputs.prepare(site)
         for device in site.config.devices.values():
             if device.is_mqtt:
@@ -137,6 +144,7 @@ class Daemon:
         config = self.housekeeper.config = site.config
         self.outbox.facility = config.facility
         self.pipeline.configure(site)
+        await self._switch_web(web)
         await self.outputs.switch_to(consumers)
         await self.inputs.configure(config)
         if not self.adt or (config.patients, config.timezone) != (old.patients, old.timezone) or config.patients.tls:
@@ -151,9 +159,26 @@ class Daemon:
             )
             self.start_part("adt", self.adt.run())
 
+    def _prepare_web(self, site: Site) -> "WebServer | None":
+        if not site.config.web.listen:
+            return None
+        from adapter.web.server import WebServer  # a site without the page does not pay for aiohttp
+
+        return WebServer(site, self.pipeline, self.clock, self.reporter.status, predecessor=self.web)
+
+    async def _switch_web(self, web: "WebServer | None") -> None:
+        await self._stop_part("web")
+        if self.web:
+            self.pipeline.observers.remove(self.web.trends)
+        self.web = web
+        if web:
+            self.pipeline.observers.append(web.trends)
+            self.start_part("web", web.run())
+
     async def stop(self) -> None:
         await self._stop_part("ticks")
-        await asyncio.gather(self.inputs.stop(), self.outputs.switch_to({}), self._stop_part("adt"))
+        listeners = self._stop_part("adt"), self._stop_part("web")
+        await asyncio.gather(*listeners, self.inputs.stop(), self.outputs.switch_to({}))
         self.pipeline.flush()
         self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
         if not await self._flush():

@@ -78,7 +78,7 @@ def assemble(
         problems.append(f"{misplaced} messages went, or may have gone, to the wrong patient: see `patient misplaced`")
     return {
         "running": False,
-        "ok": not problems,
+        **_verdict(problems, devices, destinations),
         "problems": problems,
         "notes": [],
         "devices": dict(sorted(devices.items())),
@@ -108,6 +108,27 @@ def at_rest(config: Config, summary: Report, why: str) -> Report:
     events = summary.get("events", ())
     problems = [f"{why}: no reading is being taken or sent"]
     return assemble(config, summary, devices=devices, destinations=destinations, events=events, problems=problems)
+
+
+def _verdict(problems: list[str], devices: Report, destinations: Report) -> Report:
+    """Finding no fault is not enough for green: readings must be seen to flow."""
+    live = sum(device["state"] == "live" for device in devices.values())
+    unreached = [name for name, entry in destinations.items() if entry["state"] not in ("up", "catching up")]
+    if problems:
+        level, headline = "attention", "Needs attention"
+    elif not devices or not destinations:
+        level, headline = "partial", f"Nothing is charted: no {'destination' if devices else 'device'} is configured"
+    elif live < len(devices):
+        level, headline = (
+            "partial",
+            f"No fault found, but devices are not yet live: {len(devices) - live} of {len(devices)}",
+        )
+    elif unreached:
+        level, headline = "partial", f"No fault found, but still connecting to {', '.join(unreached)}"
+    else:
+        level, headline = "ok", "OK: every device is live, and nothing is at risk"
+    flowing = bool(live and destinations and not unreached)
+    return {"ok": not problems, "flowing": flowing, "level": level, "headline": headline}
 
 
 def _store(config: Config, summary: Report, failure: str, time_left: Callable[[int], int | None]) -> Report:

@@ -130,6 +130,8 @@ class Reporter:
             yield f"clock: it shows a time before the last run; set it{waits}"
         if daemon.adt and (adt := daemon.adt.report())["state"] in ("down", "failing"):
             yield f"ADT: {adt['cause']}"
+        if daemon.web and daemon.web.problem:
+            yield f"status page: {daemon.web.problem}"
         for broker, router in daemon.inputs.routers.items():
             for cause, refused_ms in router.refused_ms.items():
                 if now_ms - refused_ms < MINUTE:

@@ -1,0 +1,84 @@
+"""The last ten minutes of each device, for the page. A frame costs one dictionary update; the rest is done per slot."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping
+
+from adapter.model import Frame
+from adapter.pipeline.bed import lookup_ms
+from adapter.pipeline.feed import Feed
+from adapter.pipeline.pipeline import Observer
+from adapter.times import SECOND
+
+SLOT_MS = 5 * SECOND
+SLOTS = 120
+_BLANK = array("d", [math.nan]) * SLOTS
+
+
+class Series:
+    """One value a slot, in a fixed size. NaN is a gap."""
+
+    __slots__ = ("_last_slot", "_points")
+
+    def __init__(self) -> None:
+        self._points, self._last_slot = _BLANK[:], 0
+
+    def put(self, slot: int, value: float | None) -> None:
+        if not self._last_slot - SLOTS < slot <= self._last_slot:
+            self._points, self._last_slot = self.up_to(slot), slot
+        self._points[slot - self._last_slot - 1] = math.nan if value is None else value
+
+    def up_to(self, slot: int) -> "array[float]":
+        ahead = max(-SLOTS, min(slot - self._last_slot, SLOTS))
+        return self._points[ahead:] + _BLANK[:ahead] if ahead >= 0 else _BLANK[ahead:] + self._points[:ahead]
+
+
+class History:
+    """One device's, for the bed's present occupant."""
+
+    def __init__(self, first: Frame) -> None:
+        self.latest: dict[str, Frame] = {}
+        """The frame that last gave each channel."""
+        self.measured: defaultdict[str, Series] = defaultdict(Series)
+        self.charted: defaultdict[str, Series] = defaultdict(Series)
+        self.since_ms = first.stamp.time_ms
+        self._slot = self.since_ms // SLOT_MS
+
+    def add(self, frame: Frame) -> None:
+        if (slot := frame.stamp.time_ms // SLOT_MS) != self._slot:
+            self.write_slot()
+            self._slot, self.since_ms = slot, min(self.since_ms, frame.stamp.time_ms)
+        self.latest.update(dict.fromkeys(frame.values, frame))
+
+    def write_slot(self) -> None:
+        for channel, frame in self.latest.items():
+            if frame.stamp.time_ms // SLOT_MS == self._slot:
+                self.measured[channel].put(self._slot, frame.values[channel])
+
+
+class Trends(Observer):
+    def __init__(self, feeds: Mapping[str, Feed]) -> None:
+        self._feeds = feeds
+        self._histories: dict[Feed, History] = {}
+
+    def of(self, device: str) -> History | None:
+        feed = self._feeds.get(device)
+        return self._histories.get(feed) if feed else None
+
+    def frame(self, frame: Frame) -> None:
+        feed = self._feeds[frame.device]
+        if lookup_ms(frame.stamp) < feed.bed.occupancy.since_ms:  # a late reading of the patient before
+            return
+        if feed not in self._histories:
+            self._histories = {known: history for known, history in self._histories.items() if not known.is_retired}
+            self._histories[feed] = History(frame)
+        self._histories[feed].add(frame)
+
+    def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, float]) -> None:
+        if (history := self.of(device)) and time_ms >= history.since_ms:
+            for channel, value in values.items():
+                history.charted[channel].put(time_ms // SLOT_MS, value)
+
+    def new_occupant(self, bed: str) -> None:
+        self._histories = {feed: history for feed, history in self._histories.items() if feed.bed.name != bed}
