@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
 from sqlite3 import Connection
-from sqlite3 import Error as SqliteError
 from typing import Concatenate, ParamSpec
 
 from adapter.store.database import Operation, Store, StoreError
@@ -57,6 +57,11 @@ class Outbox:
     def is_full(self) -> bool:
         return len(self._waiting) >= MAX_WAITING
 
+    @property
+    def is_behind(self) -> bool:
+        """Sources that can wait should do so now, while there is still room for what they have in hand."""
+        return len(self._waiting) >= MAX_WAITING // 4
+
     def when_stored(self, callback: Callable[[], object]) -> None:
         """Call back once all that was submitted so far is on disk."""
         if self.stored == self.submitted:
@@ -70,14 +75,21 @@ class Outbox:
         await done.wait()
 
     async def run(self) -> None:
+        size = _GROUP
         while True:
             await self._wake.wait()
-            group = [self._waiting[index] for index in range(min(_GROUP, len(self._waiting)))]
+            group = list(islice(self._waiting, size))
             try:
                 await self._store.call(self._write_group, group)
             except StoreError:
                 await asyncio.sleep(_RETRY_S)
                 continue
+            except Exception as error:  # one write that can never succeed must not block the rest
+                if size := len(group) // 2:
+                    continue
+                self.failed_writes += 1
+                log.error("a record could not be stored: %s", type(error).__name__)
+            size = _GROUP
             for _ in group:
                 self._waiting.popleft()
             self.stored += len(group)
@@ -96,11 +108,7 @@ class Outbox:
         self._wake.set()
 
     def _write_group(self, db: Connection, group: list[Publication | Operation]) -> None:
+        if any(isinstance(item, Publication) for item in group):
+            self._store.require_room(db)
         for item in group:
-            try:
-                publish(db, item, self.facility) if isinstance(item, Publication) else item(db)
-            except SqliteError:
-                raise
-            except Exception as error:  # one write that can never succeed must not block the rest
-                self.failed_writes += 1
-                log.error("a record could not be stored: %s", type(error).__name__)
+            publish(db, item, self.facility) if isinstance(item, Publication) else item(db)

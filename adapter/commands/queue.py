@@ -2,14 +2,16 @@
 
 from datetime import tzinfo
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from adapter.commands.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from adapter.commands.output import local, say, say_block, say_json, say_table
+from adapter.config.file import Config
 from adapter.config.site import load_config
-from adapter.errors import Failure, UsageError
+from adapter.errors import Failure, UsageError, suggest
 from adapter.service.control import ask
 from adapter.store.schema import Misplaced
 
@@ -41,7 +43,7 @@ def list_jobs(
     as_json: AsJson = False,
 ) -> None:
     """List parked, held and queued messages, oldest first."""
-    site = load_config(config)
+    site = _load(config, destination)
     jobs = ask(site.state_dir, "list", states=[state] if state else list(Waiting), destination=destination, limit=limit)
     if as_json:
         say_json(jobs)
@@ -82,7 +84,7 @@ def resend(
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Queue parked messages again, rendered afresh. Reload the daemon first if you have corrected a mapping."""
-    count = ask(load_config(config).state_dir, "resend", names=_names(ids, everything), destination=destination)
+    count = ask(_load(config, destination).state_dir, "resend", names=_names(ids, everything), destination=destination)
     _report(count, ids, "queued again")
 
 
@@ -96,7 +98,7 @@ def discard(
 ) -> None:
     """Give messages up for good. `status` counts them, with their time range."""
     names, states = _names(ids, everything), [state] if everything else list(Waiting)
-    count = ask(load_config(config).state_dir, "discard", names=names, destination=destination, states=states)
+    count = ask(_load(config, destination).state_dir, "discard", names=names, destination=destination, states=states)
     _report(count, ids, "discarded")
 
 
@@ -122,6 +124,15 @@ def show_job(job: dict[str, Any], zone: tzinfo) -> None:
             say_block(message["answer"])
     if not job["messages"]:
         say("  it has not left the box")
+
+
+def _load(file: Path, destination: str | None) -> Config:
+    """A destination that was taken out of the file may still have messages; any other name is a slip."""
+    site = load_config(file)
+    is_unknown = destination is not None and destination not in site.destinations
+    if is_unknown and not ask(site.state_dir, "list", states=list(Waiting), destination=destination, limit=1):
+        raise UsageError(f"there is no destination {destination!r}{suggest(destination or '', site.destinations)}")
+    return site
 
 
 def _reason(job: dict[str, Any]) -> str:

@@ -19,7 +19,7 @@ from adapter.delivery.policy import Line, RetryPolicy
 from adapter.delivery.render import Ready, Renderer
 from adapter.emitter.base import Emitter
 from adapter.publish import Outbox
-from adapter.store import jobs
+from adapter.store import jobs, upkeep
 from adapter.store.database import Store, StoreError
 from adapter.store.jobs import Job, Settlement
 from adapter.store.schema import Fate, Lane, State
@@ -78,6 +78,8 @@ class Consumer:
         self._work = asyncio.Event()
         self._settlements: list[Settlement] = []
         self._settle_timer: asyncio.TimerHandle | None = None
+        self._settling: set[asyncio.Future[None]] = set()
+        self._attempted_ms = 0
         self._next_vitals_ms = 0.0
         self._finishing = False
         self._in_flight = asyncio.Lock()
@@ -119,15 +121,15 @@ class Consumer:
         self.health.stray_answers += 1
 
     def late_rejection(self, message_id: str, outcome: Outcome) -> None:
+        log.warning("destination %s: message %s was refused after it was taken", self.route.name, message_id)
         self._note_rejection(outcome)
         self.write_settlements()
         reason = f"refused after it was taken: {_reason(outcome)}"
         self._outbox.write(jobs.park_delivered, self.route.name, message_id, reason, outcome.answer[:_MAX_TEXT])
 
     async def _wait_for_work(self) -> None:
-        now_ms = self._clock.monotonic_ms()
-        due_ms = min(self._policy.next_due_ms(now_ms) or now_ms + IDLE_CHECK_MS, now_ms + IDLE_CHECK_MS)
-        await self._wait(due_ms - now_ms)
+        due_ms = self._policy.next_due_ms(self._attempted_ms)  # not from now: a hold may have ended meanwhile
+        await self._wait(min(due_ms - self._clock.monotonic_ms(), IDLE_CHECK_MS))
 
     async def _wait(self, ms: float) -> None:
         with suppress(TimeoutError):
@@ -137,6 +139,7 @@ class Consumer:
     async def _attempt(self) -> Outcome | None:
         """Send one batch. Gives an outcome if the destination is to be left alone for a while."""
         self._work.clear()
+        self._attempted_ms = self._clock.monotonic_ms()
         if failure := await self.courier.connect():
             return self._note_outage(failure)
         self.health.reached = True
@@ -147,8 +150,12 @@ class Consumer:
     async def _send_batch(self) -> Outcome | None:
         try:
             await self._fetch()
+            while not self._batch and self._policy.start_next_round():
+                await self._fetch()
         except StoreError as error:
             return Outcome(Verdict.UNAVAILABLE, str(error))
+        except Exception as error:  # the other destinations carry on
+            return self._note_outage(Outcome(Verdict.UNAVAILABLE, f"its queue cannot be read ({type(error).__name__})"))
         if not self._batch and not self._work.is_set() and not self._policy.blocked(self._clock.monotonic_ms()):
             self._note_recovery()
         try:
@@ -160,25 +167,28 @@ class Consumer:
         return None
 
     async def _fetch(self) -> None:
+        while self._settling:  # a settlement that fails must be made good before its job is taken again
+            await asyncio.wait(self._settling)
         self._batch_is_stale = self._event_is_waiting = False
         blocked = self._policy.blocked(self._clock.monotonic_ms())
         settlements, self._settlements = self._settlements, []
         fetched = self._store.call(self._settle_and_prepare, settlements, blocked, self._clock.wall_ms())
         try:
             batch, more = await fetched
-        except StoreError:
+        except Exception:
             self._settlements[:0] = settlements
             raise
         self._batch.extend(batch)
         if more:
             self._batch_size = min(2 * self._batch_size, MAX_BATCH)
-        if more or (not batch and self._policy.start_next_round()):
             self._work.set()
 
     def _settle_and_prepare(
         self, db: Connection, settlements: list[Settlement], blocked: list[Line], now_ms: int
     ) -> tuple[list[Ready], bool]:
         jobs.settle(db, settlements)
+        if self._store.failure:  # on a full disk, what has gone makes room for what is to go
+            upkeep.free_delivered(db)
         return self._renderer.prepare(db, blocked, self._batch_size, now_ms)
 
     async def _head_may_go(self) -> bool:
@@ -243,12 +253,14 @@ class Consumer:
         settlements, self._settlements, self._settle_timer = self._settlements, [], None
 
         def keep_if_failed(written: asyncio.Future[None]) -> None:
+            self._settling.remove(written)
             if written.exception():
                 self._settlements[:0] = settlements
                 self._work.set()
 
         if settlements:
-            self._store.call(jobs.settle, settlements).add_done_callback(keep_if_failed)
+            self._settling.add(written := self._store.call(jobs.settle, settlements))
+            written.add_done_callback(keep_if_failed)
 
     def _note_acceptance(self, ready: Ready) -> None:
         job = ready.job

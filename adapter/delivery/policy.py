@@ -13,7 +13,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_result, stop_after_
 from adapter.config.destination import Retry
 from adapter.delivery.contract import Outcome, Verdict
 from adapter.store.jobs import Job
-from adapter.times import SECOND
+from adapter.times import FOREVER, SECOND
 
 _FIRST_WAIT_S = 0.5
 _JITTER = 0.05
@@ -84,8 +84,8 @@ class RetryPolicy:
         """The lines that are not to be tried now."""
         return [line for line, hold in self._holds.items() if self.rejects_everything or hold.until_ms > now_ms]
 
-    def next_due_ms(self, now_ms: int) -> int | None:
-        return min((hold.until_ms for hold in self._holds.values() if hold.until_ms > now_ms), default=None)
+    def next_due_ms(self, after_ms: int) -> int:
+        return min((hold.until_ms for hold in self._holds.values() if hold.until_ms > after_ms), default=FOREVER)
 
     def start_next_round(self) -> bool:
         """All lines have been tried in this outage: free the one tried longest ago. False if there is none."""
@@ -97,6 +97,7 @@ class RetryPolicy:
     def forget(self) -> None:
         """An operator has changed the queue."""
         self._holds.clear()
+        self._rejected_beds.clear()
 
     def _outage_wait(self, state: RetryCallState) -> float:
         retry_after_ms = state.outcome.result().retry_after_ms if state.outcome else 0

@@ -11,13 +11,15 @@ from adapter.config.site import Route
 from adapter.delivery.contract import Envelope
 from adapter.emitter.base import Emitter, EmitterContext
 from adapter.entities import Alert, Entity, Vitals
+from adapter.errors import UsageError
 from adapter.ids import digest
 from adapter.store import jobs
 from adapter.store.jobs import Job, Message
-from adapter.store.records import NO_PATIENT, read_records
+from adapter.store.records import NO_PATIENT, Record, read_records
 from adapter.store.schema import State
 
 _ENTITY_TYPES = {"vitals": Vitals, "event": Alert}
+_NOTHING = "it gave nothing for this record"
 
 
 class Ready(NamedTuple):
@@ -28,8 +30,18 @@ class Ready(NamedTuple):
 
 def installed_emitters() -> list[Emitter]:
     """A plug-in's emitter comes before the built-in one for the same type."""
-    emitters = [plugins.load(plugins.EMITTERS, name)() for name in plugins.installed(plugins.EMITTERS)]
+    emitters = map(_make_emitter, plugins.installed(plugins.EMITTERS))
     return sorted(emitters, key=lambda emitter: type(emitter).__module__.startswith("adapter."))
+
+
+def _make_emitter(name: str) -> Emitter:
+    factory = plugins.load(plugins.EMITTERS, name)
+    try:
+        emitter: Emitter = factory()
+        emitter.supports()
+    except Exception as error:
+        raise UsageError(f"the emitter {name!r} cannot be used: {error!r}") from error
+    return emitter
 
 
 class Renderer:
@@ -52,7 +64,7 @@ class Renderer:
             except SqliteError:
                 raise
             except Exception as error:
-                jobs.move(db, job.id, State.PARKED, f"it cannot be rendered\n{error!r}")
+                jobs.move(db, job.id, State.PARKED, f"it cannot be rendered\n{type(error).__name__}: {error}")
                 continue
             jobs.note_leaving(db, job, revision, message)
             ready.append(Ready(job, revision, message))
@@ -73,13 +85,15 @@ class Renderer:
         self, db: Connection, job: Job, last: Message | None, entities: dict[str, Entity | Exception], now_ms: int
     ) -> tuple[int, Message]:
         if last and not job.afresh:
+            if not last.payload:
+                raise ValueError("its stored message is damaged")
             return job.revision, last
         if job.withdraws:
             render = partial(self._encoder.withdraw, jobs.sent_payload(db, job.withdraws))
         else:
-            entity = entities.get(job.external_id, LookupError("the emitter gave nothing for it"))
+            entity = entities.get(job.external_id, LookupError(_NOTHING))
             if isinstance(entity, Exception):
-                raise entity
+                raise ValueError(f"the emitter failed: {entity!r}")
             render = partial(self._encoder.encode, entity)
         series = digest(job.mapped_id, self._route.name, job.series, job.withdraws)
         same_series = last and last.message_id == digest(series, job.revision)
@@ -89,8 +103,16 @@ class Renderer:
         return job.revision + 1, Message(message_id, now_ms, None, render(Envelope(message_id, now_ms, series)))
 
     def _emit(self, db: Connection, due: Iterable[Job]) -> dict[str, Entity | Exception]:
-        route = self._route
-        context = EmitterContext(route.config, partial(read_records, db), route.catalogue, route.codes)
+        store_errors: list[SqliteError] = []  # told apart here, since a plug-in may have a database of its own
+
+        def records(external_ids: Iterable[str]) -> list[Record]:
+            try:
+                return read_records(db, external_ids)
+            except SqliteError as error:
+                store_errors.append(error)
+                raise
+
+        context = EmitterContext(self._route.config, records, self._route.catalogue, self._route.codes)
         by_kind: dict[str, list[str]] = {}
         for job in due:
             by_kind.setdefault(job.kind, []).append(job.external_id)
@@ -101,14 +123,14 @@ class Renderer:
                 entities |= {entity.external_id: entity for entity in emitter.batch(external_ids, context)}
             except Exception:
                 entities |= {external_id: _emit_one(emitter, external_id, context) for external_id in external_ids}
+        if store_errors:
+            raise store_errors[0]
         return entities
 
 
 def _emit_one(emitter: Emitter, external_id: str, context: EmitterContext) -> Entity | Exception:
     try:
         entity: Entity | None = emitter.run(external_id, context)
-    except SqliteError:
-        raise
+        return entity if entity and entity.external_id == external_id else LookupError(_NOTHING)
     except Exception as error:
         return error
-    return entity if entity and entity.external_id == external_id else LookupError("the emitter gave nothing for it")

@@ -20,7 +20,7 @@ from adapter.model import Event
 _VALUES = {"hr": 72, "spo2": 97, "nibp_sys": 121, "nibp_dia": 78, "nibp_mean": 92}
 _PATIENT = Patient("SAMPLE-1", family="Sample", given="Patient", birth_date="19700101", sex="U", visit="SAMPLE-V1")
 _DEVICE, _BED = Device("sample-monitor"), "UNIT^ROOM^BED"
-_COMMON = {"bed": _BED, "phase": "start", "device": _DEVICE.name, "priority": "medium"}
+_COMMON: dict[str, Any] = {"bed": _BED, "phase": "start", "device": _DEVICE.name, "priority": "medium"}
 _EVENTS: dict[str, dict[str, Any]] = {
     "events": {"rule": "desaturation", "text": "SpO2 low", "code": "MDC_EVT_DESAT", "values": {"spo2": 86}},
     "technical": {"rule": "device-silent", "text": "Device silent", "code": "MDC_EVT_COMM_LOST", "technical": True},

@@ -27,6 +27,7 @@ from adapter.threads import in_thread
 from adapter.times import SECOND
 
 STALL_MS = 3 * SECOND
+RESUBSCRIBE_MS = 10 * SECOND
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 3.0
 _NO_FILTER = "vitalgate/round-trip"
 
@@ -38,6 +39,9 @@ class MessageSink(Protocol):
         """What `is_stored` must confirm for all messages so far; None while part of one is still only in memory."""
 
     def is_stored(self, ticket: int) -> bool: ...
+
+    def is_behind(self) -> bool:
+        """Whether further messages had better wait at the broker."""
 
 
 class MqttLink:
@@ -58,7 +62,8 @@ class MqttLink:
         self._unticketed: list[int] = []
         self._unacked: deque[tuple[int, int, list[int]]] = deque()  # ticket, arrival, message ids
         self._paused = False
-        self._turned_ms = 0
+        self._reading = False
+        self._turned_ms = self._subscribed_ms = 0
         self._trip: int | None = None
         self._trip_messages = self._fullest_trip = 0
 
@@ -76,6 +81,11 @@ class MqttLink:
         if self.problem:
             return "down"
         return "catching up" if self.catching_up or self._subscribing else "connected"
+
+    @property
+    def is_stalled(self) -> bool:
+        """The store keeps acknowledgements waiting, and so the broker may be keeping messages."""
+        return bool(self._unacked) and self._clock.monotonic_ms() - self._unacked[0][1] > STALL_MS
 
     def pause(self) -> None:
         """Take no more messages: the broker keeps them for the next connection."""
@@ -102,11 +112,11 @@ class MqttLink:
             self._unacked.append((ticket, self._arrival.monotonic_ms, self._unticketed))
             self._unticketed = []
         while self._unacked and self._sink.is_stored(self._unacked[0][0]):
-            _, arrived_ms, mids = self._unacked.popleft()
-            for mid in mids:
-                client.ack(mid, 1)
-            if self._clock.monotonic_ms() - arrived_ms > STALL_MS:
+            if self.is_stalled:
                 self._start_catching_up()
+            for mid in self._unacked.popleft()[2]:
+                client.ack(mid, 1)
+        self._read_if_there_is_room(client)
         if self.catching_up and self._trip is None and not self._unacked and not self._unticketed:
             self._trip, self._trip_messages = client.unsubscribe(_NO_FILTER)[1], 0
         try:
@@ -123,14 +133,15 @@ class MqttLink:
         connection = cast(socket.socket, client.socket())
         keep_alive(connection)
         loop, descriptor = asyncio.get_running_loop(), connection.fileno()
-        loop.add_reader(descriptor, self._on_readable)
         client.on_socket_close = lambda *_: self._on_closed(loop, descriptor)
-        self._client = client
+        self._client, self._reading = client, False
         self._lost.clear()
         try:
             while not self._lost.is_set():
                 self._turn()
                 client.loop_misc()
+                if client.is_connected() and self._turned_ms - self._subscribed_ms > RESUBSCRIBE_MS:
+                    self._subscribe(client, self._filters & self.refused_filters.keys())
                 self.acknowledge()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(1):
@@ -143,6 +154,14 @@ class MqttLink:
             if client.socket():
                 loop.remove_reader(descriptor)
                 connection.close()
+
+    def _read_if_there_is_room(self, client: BulkClient) -> None:
+        """A broker need not limit its window, and may send a backlog faster than the store takes it."""
+        if (connection := cast(socket.socket | None, client.socket())) and self._reading == self._sink.is_behind():
+            self._turn()
+            self._reading = not self._reading
+            loop = asyncio.get_running_loop()
+            loop.add_reader(connection, self._on_readable) if self._reading else loop.remove_reader(connection)
 
     def _on_closed(self, loop: asyncio.AbstractEventLoop, descriptor: int) -> None:
         loop.remove_reader(descriptor)
@@ -157,7 +176,8 @@ class MqttLink:
         now_ms = self._clock.monotonic_ms()
         if now_ms - self._turned_ms > STALL_MS and not self.problem:
             self._start_catching_up()
-        self._turned_ms = now_ms
+        if self._reading or self.problem:
+            self._turned_ms = now_ms
 
     def _start_catching_up(self) -> None:
         self.catching_up, self._trip, self._fullest_trip = True, None, 0
@@ -170,6 +190,8 @@ class MqttLink:
                 self._client.read_all()
             except OSError as error:
                 self._lose(describe(error))
+            except Exception as error:  # paho's, for a malformed packet; the rest of the stream cannot be trusted
+                self._lose(f"it sent what is not MQTT ({type(error).__name__})")
             self.acknowledge()
 
     def _on_connect(self, client: Any, _: Any, flags: ConnectFlags, reason: ReasonCode, __: Any) -> None:
@@ -184,6 +206,7 @@ class MqttLink:
         self._subscribe(client, self._filters)
 
     def _subscribe(self, client: BulkClient, filters: set[str]) -> None:
+        self._subscribed_ms = self._clock.monotonic_ms()
         if filters:
             mid = client.subscribe([(topic_filter, 1) for topic_filter in sorted(filters)])[1]
             self._subscribing[mid or 0] = sorted(filters)
@@ -193,6 +216,7 @@ class MqttLink:
 
     def _on_subscribe(self, _: Any, __: Any, mid: int, reasons: list[ReasonCode], ___: Any) -> None:
         for topic_filter, reason in zip(self._subscribing.pop(mid, []), reasons, strict=False):
+            self.refused_filters.pop(topic_filter, None)
             if reason.value != 1:
                 answer = "refused the subscription" if reason.is_failure else "grants only QoS 0, which can lose data,"
                 self.refused_filters[topic_filter] = f"broker {self.broker} {answer} for {topic_filter}"

@@ -21,6 +21,7 @@ from adapter.publish import Outbox
 
 MAX_TOPICS = 50_000
 """How many topics keep their driver and feed at hand."""
+MAX_TOPIC_LENGTH = 1024
 MAX_PAYLOAD = 64 * 1024
 _TOO_LARGE = (Fault("payload too large"),)
 
@@ -41,7 +42,7 @@ class Subscription:
 
     @property
     def is_waiting(self) -> bool:
-        return self.link.catching_up or bool(self.link.problem)
+        return self.link.catching_up or self.link.is_stalled or bool(self.link.problem)
 
 
 @dataclass(slots=True)
@@ -74,6 +75,9 @@ class Router:
         self.link.set_filters(subscription.pattern.filter for subscription in wanted)
 
     def message(self, topic: str, payload: bytes, arrival: Arrival) -> None:
+        if len(topic) > MAX_TOPIC_LENGTH:
+            self._refuse("topic too long", arrival)
+            return
         known = None
         try:
             known = self._topics.get(topic) or self._learn(topic)
@@ -103,6 +107,9 @@ class Router:
 
     def is_stored(self, ticket: int) -> bool:
         return self._outbox.stored >= ticket
+
+    def is_behind(self) -> bool:
+        return self._outbox.is_behind
 
     def _learn(self, topic: str) -> _Topic | None:
         if len(self._topics) >= MAX_TOPICS:

@@ -17,6 +17,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from adapter.boxclock import monotonic_ms
 from adapter.store.schema import migrate
+from adapter.store.upkeep import used_bytes
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,8 @@ Operation = Callable[[sqlite3.Connection], Any]
 FILE = "vitalgate.db"
 RESERVE_BYTES = 4 * 2**20
 """Kept in a file that is deleted when the disk fills, so that the queue can still drain."""
+HEADROOM_BYTES = RESERVE_BYTES // 2
+"""New readings leave this much of the disk. Sending takes writes too, so a backlog that took it all would stay."""
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _DISK = (
     sqlite3.SQLITE_FULL,
@@ -89,12 +92,26 @@ class Store:
         self._thread.join()
         os.close(self._lock)
 
+    def require_room(self, db: sqlite3.Connection) -> None:
+        """For an operation that adds to the backlog: fail as on a full disk if only the headroom is left."""
+        if not self._has_room(db):
+            full = sqlite3.OperationalError()
+            full.sqlite_errorcode = sqlite3.SQLITE_FULL
+            raise full
+
     def keep_reserve(self) -> None:
         reserve = self.folder / "reserve"
         with suppress(OSError):
             if not reserve.exists() and not self.failure and shutil.disk_usage(self.folder).free > 4 * RESERVE_BYTES:
                 reserve.touch(0o600)
                 reserve.write_bytes(bytes(RESERVE_BYTES))
+
+    def _has_room(self, db: sqlite3.Connection) -> bool:
+        try:
+            room = shutil.disk_usage(self.folder).free + (self.folder / FILE).stat().st_size - used_bytes(db)
+        except OSError:
+            return False
+        return room >= HEADROOM_BYTES
 
     def _serve(self) -> None:
         closing = False
@@ -115,10 +132,11 @@ class Store:
             written = db.total_changes
             db.execute("BEGIN")
             results = [operation(db) for operation in operations]
+            recovered = self.failure and db.total_changes > written and self._has_room(db)
             db.execute("COMMIT")
         except Exception as error:
             return self._recover(error, operations, may_retry)
-        if self.failure and db.total_changes > written:
+        if recovered:
             log.warning("the store can be written again")
             self.failure = ""
         return results

@@ -74,11 +74,19 @@ def last_message(db: Connection, job: Job) -> Message | None:
         "SELECT message_id, built_ms, fate, payload FROM messages WHERE job = ? AND revision = ?",
         (job.id, job.revision),
     ).fetchone()
-    return Message(row[0], row[1], Fate(row[2]), zlib.decompress(row[3])) if row else None
+    return Message(row[0], row[1], Fate(row[2]), unpack(row[3])) if row else None
 
 
 def sent_payload(db: Connection, message: int) -> bytes:
     return zlib.decompress(db.execute("SELECT payload FROM messages WHERE id = ?", (message,)).fetchone()[0])
+
+
+def unpack(stored: bytes) -> bytes:
+    """Empty if its checksum is wrong: SQLite does not notice damage inside a value."""
+    try:
+        return zlib.decompress(stored)
+    except zlib.error:
+        return b""
 
 
 def note_leaving(db: Connection, job: Job, revision: int, message: Message) -> None:
@@ -110,15 +118,13 @@ def settle(db: Connection, settlements: Iterable[Settlement]) -> None:
                    WHERE job = ?4 AND revision = ?5""",
                 (s.fate, s.answered_ms, s.answer, s.job, s.revision),
             )
-        if s.state is State.DELIVERED:
+        if s.state is not State.QUEUED:
             # A job that changed patient meanwhile is `afresh`, and stays queued.
             db.execute(
-                """UPDATE jobs SET state = 'delivered', reason = '', settled_up = uptime()
-                   WHERE id = ? AND state = 'queued' AND NOT afresh""",
-                (s.job,),
+                """UPDATE jobs SET state = ?1, reason = ?2, settled_up = CASE ?1 WHEN 'delivered' THEN uptime() END
+                   WHERE id = ?3 AND state = 'queued' AND NOT afresh""",
+                (s.state, s.reason, s.job),
             )
-        elif s.state is State.PARKED:
-            move(db, s.job, State.PARKED, s.reason)
 
 
 def move(db: Connection, job: int, state: State, reason: str = "") -> None:

@@ -1,14 +1,15 @@
 """What an operator asks of the queue, and does to it."""
 
 import json
-import zlib
 from sqlite3 import Connection
 from typing import Any
 
+from msgspec import DecodeError
+
 from adapter.store import history
-from adapter.store.jobs import WAITING, discard_jobs
+from adapter.store.jobs import WAITING, discard_jobs, unpack
 from adapter.store.memory import known_devices, last_events
-from adapter.store.records import decode_body
+from adapter.store.records import Body, decode_body
 from adapter.store.rows import dicts
 from adapter.store.schema import Lane
 from adapter.store.upkeep import backlog_bytes, used_bytes
@@ -130,7 +131,10 @@ def _parked_for(db: Connection, destination: str) -> str:
 
 
 def _described(db: Connection, job: dict[str, Any], with_messages: bool = False) -> dict[str, Any]:
-    body = decode_body(job.pop("body"))
+    try:
+        body = decode_body(job.pop("body"))
+    except (DecodeError, UnicodeError):  # one damaged record must not hide the rest of a list
+        body = Body()
     job["values"] = body.event.values if body.event else body.values
     job["event"] = f"{body.event.rule} {body.event.phase}" if body.event else None
     job["device_ms"], job["received_ms"] = body.device_ms, body.received_ms
@@ -143,6 +147,6 @@ def _described(db: Connection, job: dict[str, Any], with_messages: bool = False)
     job["message_id"] = messages[-1]["message_id"] if messages else None
     if with_messages:
         for message in messages:
-            message["payload"] = zlib.decompress(message["payload"]).decode(errors="backslashreplace")
+            message["payload"] = unpack(message["payload"]).decode(errors="backslashreplace")
         job["messages"] = messages
     return job

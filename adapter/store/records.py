@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from adapter.catalogue import standard_catalogue
 from adapter.entities import Patient
 from adapter.ids import digest
 from adapter.model import Event
@@ -73,7 +74,7 @@ def publish(db: Connection, publication: Publication, facility: str) -> None:
         return
     for destination, unassigned in publication.destinations.items():
         known = {item for name, old in earlier if name == destination for item in decode_body(old).values.items()}
-        if new := {channel: value for channel, value in body.values.items() if (channel, value) not in known}:
+        if new := _not_among(known, body.values):
             rest = msgspec.structs.replace(
                 publication, body=msgspec.structs.replace(body, values=new), destinations={destination: unassigned}
             )
@@ -104,6 +105,15 @@ def occupant(db: Connection, bed: str, time_ms: int) -> tuple[str | None, bytes 
     """The `patient_id` and `patient` columns for a record."""
     stay = history.stay_at(db, bed, time_ms)
     return (stay.patient.id, msgspec.json.encode(stay.patient)) if stay else (None, None)
+
+
+def _not_among(known: set[tuple[str, float]], values: Mapping[str, float]) -> dict[str, float]:
+    """A pressure that is new takes the rest of its panel along."""
+    catalogue = standard_catalogue()
+    new = {channel for channel, value in values.items() if (channel, value) not in known}
+    panels = [panel for name in new if name in catalogue and (panel := catalogue[name].panel)]
+    new.update(*(panel.channels for panel in panels))
+    return {channel: value for channel, value in values.items() if channel in new}
 
 
 def _values_digest(values: Mapping[str, float]) -> str:

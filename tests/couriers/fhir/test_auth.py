@@ -130,9 +130,9 @@ async def test_smart_signs_a_fresh_assertion_for_the_endpoint_it_finds(peer, iss
     assert jwt.get_unverified_header(assertions[0]) == {"alg": algorithm, "kid": "k1", "typ": "JWT"}
 
 
-@pytest.mark.parametrize("text", ["", "two\nlines"])
-def test_an_unusable_token_shows_at_start_up(secret, text):
-    with pytest.raises(UsageError, match="the token alone"):
+@pytest.mark.parametrize(("text", "cause"), [("", "the file is empty"), ("two\nlines", "the token alone")])
+def test_an_unusable_token_shows_at_start_up(secret, text, cause):
+    with pytest.raises(UsageError, match=cause):
         destination(auth={"type": "bearer", "token_file": secret(text)}).make_courier(None)
 
 

@@ -1,0 +1,1 @@
+"""The seeded drill: `python -m tests.drill --kills N --seed S`."""
