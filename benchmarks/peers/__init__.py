@@ -1,0 +1,1 @@
+"""Programs that do part of the daemon's job. Each takes the broker's port, the receiver's port and a message count."""
