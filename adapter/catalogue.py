@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Literal, cast
 
 from adapter.shipped import shipped_table
@@ -13,7 +13,7 @@ from adapter.units import Mdc, Unit, find_unit
 Kind = Literal["continuous", "episodic", "waveform"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Panel:
     """The systolic, diastolic and mean of one site. Its channels are named `<name>_sys`, `_dia` and `_mean`."""
 
@@ -23,7 +23,7 @@ class Panel:
     """Empty where the pressure is not systemic, and so is no FHIR blood-pressure panel."""
     mdc: Mdc | None = None
 
-    @property
+    @cached_property
     def channels(self) -> tuple[str, str, str]:
         return f"{self.name}_sys", f"{self.name}_dia", f"{self.name}_mean"
 

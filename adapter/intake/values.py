@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
 
 from adapter.catalogue import Catalogue, Channel, Panel
 from adapter.units import find_unit
@@ -20,10 +19,8 @@ TWO_VALUES = "two names give it different values"
 FALSE_ZERO = "zero while the pulse shows a rate"
 
 
-class _Known(NamedTuple):
-    name: str
-    low: float
-    high: float
+_Known = tuple[str, float, float]
+"""A channel's name and range. A plain tuple, since a named one takes longer to unpack."""
 
 
 class Normaliser:
@@ -64,8 +61,8 @@ class Normaliser:
         return result
 
     def check_panel(self, values: dict[str, float | None], panel: Panel) -> None:
-        systolic, diastolic, mean = map(values.get, panel.channels)
-        rising = [value for value in (diastolic, mean, systolic) if value is not None]
+        systolic, diastolic, mean = panel.channels
+        rising = [value for name in (diastolic, mean, systolic) if (value := values.get(name)) is not None]
         zeroed = bool(panel.loinc) and len(rising) == 3 and rising[1] < 20 and rising[2] - rising[0] < 10
         if zeroed or rising != sorted(rising):
             for channel in values.keys() & panel.channels:
@@ -91,7 +88,7 @@ class Normaliser:
             if value is not None:  # else it is a label or a feature not fitted, and nothing is lost
                 self._count_unmapped(name)
             return None
-        known = _Known(channel.name, max(channel.low, -_LARGEST), min(channel.high, _LARGEST))
+        known = channel.name, max(channel.low, -_LARGEST), min(channel.high, _LARGEST)
         if len(self._known) < MAX_NAMES:
             self._known[name] = known
         return known

@@ -5,7 +5,6 @@ Nothing is ever executed. A condition is true, false or None (unknown), and so i
 
 import ast
 import math
-import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,8 +13,10 @@ from typing import TypeVar
 
 from adapter.catalogue import Catalogue
 from adapter.errors import suggest
+from adapter.rules.operators import ARITHMETIC, COMPARISONS
+from adapter.rules.reach import Reach
 from adapter.rules.signals import Signals, WindowKey
-from adapter.rules.windows import DECIMALS, WAVEFORM_WINDOWS, WINDOWS
+from adapter.rules.windows import WAVEFORM_WINDOWS, WINDOWS
 from adapter.times import DAY, SECOND, parse_duration
 
 MAX_LENGTH = 500
@@ -28,20 +29,6 @@ Number = Callable[[Signals, int], float | None]
 Band = tuple[float, float]
 NO_BAND: Band = (math.inf, -math.inf)
 
-_ARITHMETIC: dict[type[ast.AST], Callable[[float, float], float | None]] = {
-    ast.Add: lambda left, right: round(left + right, DECIMALS),
-    ast.Sub: lambda left, right: round(left - right, DECIMALS),
-    ast.Mult: lambda left, right: round(left * right, DECIMALS),
-    ast.Div: lambda left, right: round(left / right, DECIMALS) if right else None,
-}
-_COMPARISONS: dict[type[ast.AST], Callable[[float, float], bool]] = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-}
 _SIGNS = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "\N{MINUS SIGN}": "-"})
 _STRAY = re.compile(r"""[^\w ()<>=!+\-*/.,'"]""")
 _LONE_EQUALS = re.compile(r"(?<![<>=!])=(?![<>=])")
@@ -78,24 +65,22 @@ class Reads:
 class Condition:
     test: Test
     reads: Reads
+    reach: Reach | None = None
 
 
 def compile_condition(text: str, catalogue: Catalogue, limits: Mapping[str, float]) -> Condition:
     """Raises ValueError with the cause."""
-    compiler = _Compiler(catalogue, limits)
-    test = compiler.test(_parse(text))
+    compiler, tree = _Compiler(catalogue, limits), _parse(text)
+    test = compiler.test(tree)
     if not compiler.reads.channels:
         raise ValueError("it reads no channel")
-    return Condition(test, compiler.reads)
+    return Condition(test, compiler.reads, Reach(tree, compiler.channels, limits))
 
 
 def channel_named(spelling: str, catalogue: Catalogue, other_names: Iterable[str] = ()) -> str:
     if channel := catalogue.find(spelling):
         return channel.name
-    known = [*catalogue, *other_names]
-    # Swapped letters first: by likeness alone, sop2 is as near to svo2 as to spo2.
-    swapped = [name for name in known if sorted(name) == sorted(spelling)]
-    raise ValueError(f"unknown channel {spelling!r}{suggest(spelling, swapped) or suggest(spelling, known)}")
+    raise ValueError(f"unknown channel {spelling!r}{suggest(spelling, [*catalogue, *other_names])}")
 
 
 def any_of(tests: Sequence[Test]) -> Test:
@@ -153,6 +138,7 @@ class _Compiler:
         self._catalogue = catalogue
         self._limits = limits
         self.reads = Reads()
+        self.channels: dict[str, str] = {}
 
     def test(self, node: ast.expr, negated: bool = False) -> Test:
         match node:
@@ -160,7 +146,7 @@ class _Compiler:
                 return _decided_by(isinstance(op, ast.Or), [self.test(part, negated) for part in parts])
             case ast.UnaryOp(ast.Not(), part):
                 return negation(self.test(part, not negated))
-            case ast.Compare(first, ops, others) if all(type(op) in _COMPARISONS for op in ops):
+            case ast.Compare(first, ops, others) if all(type(op) in COMPARISONS for op in ops):
                 pairs = zip(ops, pairwise([first, *others]), strict=True)
                 return _decided_by(False, [self._comparison(left, op, right, negated) for op, (left, right) in pairs])
             case ast.Call(ast.Name("missing"), [ast.Name(name)], []):
@@ -177,7 +163,7 @@ class _Compiler:
             true_if_left_is_low = isinstance(op, ast.Lt | ast.LtE) != negated
             band_of_left = self._threshold(left, right, true_if_left_is_low)
             band_of_right = self._threshold(right, left, not true_if_left_is_low)
-        return _if_known(_COMPARISONS[type(op)], self._number(left, band_of_left), self._number(right, band_of_right))
+        return _if_known(COMPARISONS[type(op)], self._number(left, band_of_left), self._number(right, band_of_right))
 
     def _threshold(self, node: ast.expr, other: ast.expr, true_if_low: bool) -> Band:
         """Where `node` is a bare channel and `other` a constant: the values that leave their comparison untrue."""
@@ -205,8 +191,8 @@ class _Compiler:
         match node:
             case ast.Name(name):
                 return self._value(self._channel(name), calm)
-            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
-                return _if_known(_ARITHMETIC[type(op)], self._number(left), self._number(right))
+            case ast.BinOp(left, op, right) if type(op) in ARITHMETIC:
+                return _if_known(ARITHMETIC[type(op)], self._number(left), self._number(right))
             case ast.UnaryOp(ast.USub(), operand):
                 return self._number(ast.BinOp(ast.Constant(0), ast.Sub(), operand))
             case ast.Call(ast.Name("abs"), [operand], []):
@@ -235,7 +221,7 @@ class _Compiler:
         return lambda signals, now: signals[channel].read_window(key, now)
 
     def _channel(self, name: str) -> str:
-        return channel_named(name, self._catalogue, self._limits)
+        return self.channels.setdefault(name, channel_named(name, self._catalogue, self._limits))
 
 
 def _misuse_of(function: str) -> str:

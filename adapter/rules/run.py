@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from adapter.model import Event, Step
 from adapter.rules.chain import ChainedEvaluationFunction, ChainTimeout, EvaluationContext
+from adapter.rules.reach import around
 from adapter.rules.rule import Alert, Plan, Stage
 from adapter.rules.signals import Signals
 from adapter.rules.states import Abandoned, Holding, Mark, StepState, View
@@ -60,6 +61,12 @@ class RuleRun:
         """Those that can still finish or abandon the step that the chain is at."""
         stage = self.plan.stages[len(self._chain.events) if self._chain else 0]
         return [*stage.reads.channels, *(channel for condition in stage.unless for channel in condition.reads.channels)]
+
+    @property
+    def may_begin_nearby(self) -> bool:
+        """Whether a pass could begin while each value stays `around` its present one."""
+        signals, reaches = self.view.signals, [hold.condition.reach for hold in self.plan.stages[0].holds]
+        return not reaches or any(not r or r.may_hold(lambda name: around(signals[name].value)) for r in reaches)
 
     def stirs(self, sample: Sample) -> bool:
         """The quick look of an idle rule: whether a pass could begin."""

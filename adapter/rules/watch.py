@@ -1,7 +1,8 @@
 """The rules of one bed and one patient. No I/O and no clock: the daemon and `replay` run this same code.
 
 On a healthy bed nearly every rule sleeps. A channel knows the band of values in which none of its rules can begin a
-pass, so a sample inside it costs one comparison, however many rules there are.
+pass, so a sample inside it costs one comparison, however many rules there are. A rule that begins with arithmetic has
+no fixed band. It sleeps while its channels stay near values from which its condition is out of reach.
 """
 
 import math
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 
 from adapter.catalogue import Catalogue, Kind
 from adapter.model import Block, Event, Frame
+from adapter.rules.reach import Range, around
 from adapter.rules.rule import Plan, Rule
 from adapter.rules.run import RuleRun, ended
 from adapter.rules.signals import Signal
@@ -27,7 +29,10 @@ class _Feed:
     low: float = -math.inf
     high: float = math.inf
     woken_outside: tuple[int, ...] = ()
-    woken_always: tuple[int, ...] = ()
+    without_band: tuple[int, ...] = ()
+    near: Range = ()
+    woken_near: tuple[int, ...] = ()
+    """Those of `without_band` that could begin a pass while all values stay in their `near`."""
 
 
 class BedWatch:
@@ -55,14 +60,18 @@ class BedWatch:
 
     def observe(self, frame: Frame) -> Sequence[Event]:
         sample = self._timeline.place(frame.device, frame.stamp, episodic=bool(frame.once))
-        feeds, awake = self._feeds, self._awake
+        feeds, awake, moved = self._feeds, self._awake, False
         for channel, value in frame.values.items():
             for feed in feeds.get(channel, ()):
                 if feed.signal.take(sample, value) and value is not None:
                     if not feed.low < value < feed.high:
                         awake.update(feed.woken_outside)
-                    if feed.woken_always:
-                        awake.update(feed.woken_always)
+                    if feed.without_band:
+                        is_near = feed.near and feed.near[0] <= value <= feed.near[1]
+                        awake.update(feed.woken_near if is_near else feed.without_band)
+                        moved = moved or not is_near
+        if moved:
+            self._recentre()
         return self._evaluate(sample) if awake or self._orphans else ()
 
     def observe_block(self, block: Block) -> Sequence[Event]:
@@ -71,7 +80,7 @@ class BedWatch:
         sample = self._timeline.place(block.device, block.stamp)
         for feed in self._feeds[block.channel]:
             if feed.signal.take_wave(sample, block.samples, block.rate_hz):
-                self._awake.update(feed.woken_always)
+                self._awake.update(feed.without_band)
         return self._evaluate(sample)
 
     def tick(self, now_ms: int, waiting: Container[str]) -> Sequence[Event]:
@@ -92,6 +101,13 @@ class BedWatch:
     def close(self, time_ms: int, reason: str) -> Sequence[Event]:
         """End every open episode."""
         return self._end_orphans(time_ms, reason) + [end for run in self._runs for end in run.close(time_ms, reason)]
+
+    def _recentre(self) -> None:
+        feeds = [feed for feeds in self._feeds.values() for feed in feeds if feed.without_band]
+        indexes = {index for feed in feeds for index in feed.without_band}
+        in_reach = {index for index in indexes if self._runs[index].may_begin_nearby}
+        for feed in feeds:
+            feed.near, feed.woken_near = around(feed.signal.value), tuple(in_reach.intersection(feed.without_band))
 
     def _evaluate(self, sample: Sample) -> list[Event]:
         events = self._end_orphans(sample.stamp.time_ms, "rule removed") if self._orphans else []
@@ -140,13 +156,14 @@ class BedWatch:
         feeds = {name: self._feed(name, plan, catalogue[name].kind) for name in plan.reads.channels}
         for channel, key in plan.reads.windows:
             feeds[channel].signal.keep_window(key)
+        has_bands = all(low < high for low, high in first.channels.values())
         for channel, (low, high) in first.channels.items():
             feed = feeds[channel]
-            if low < high:
+            if has_bands:
                 feed.low, feed.high = max(feed.low, low), min(feed.high, high)
                 feed.woken_outside += (index,)
             else:
-                feed.woken_always += (index,)
+                feed.without_band += (index,)
         if first.asks_missing:
             self._restless.add(index)
         return {channel: feed.signal for channel, feed in feeds.items()}
