@@ -1,6 +1,7 @@
 """vitalgate's public API. With `adapter.driver` it is all that plug-ins may rely on; the rest is free to change."""
 
 from adapter.emitter.base import Emitter, EmitterContext
+from adapter.emitter.builtin import AlertEmitter, VitalsEmitter
 from adapter.entities import Alert, Vitals
 from adapter.gate.emission import EmissionGate
 from adapter.rules.chain import (
@@ -13,6 +14,7 @@ from adapter.rules.chain import (
 
 __all__ = [
     "Alert",
+    "AlertEmitter",
     "ChainedEvaluationFunction",
     "EmissionGate",
     "Emitter",
@@ -22,4 +24,5 @@ __all__ = [
     "OverallTimeout",
     "StateTimeout",
     "Vitals",
+    "VitalsEmitter",
 ]

@@ -1,0 +1,74 @@
+"""Events about the equipment, and deadlines in silence."""
+
+from adapter.driver import Alarm, Alarms, Readings
+from tests.pipeline.rig import Box
+
+UNCHECKED = """
+[rules.unchecked]
+alert_on = "timeout"
+steps = [{ when = "abp_mean < 65" }, { when = "nibp_mean > 0", within = "20s" }]
+"""
+
+
+def test_f25_silence_is_reported_as_missing_and_is_no_low_reading(tmp_path):
+    box = Box(tmp_path, top='rules = ["adult"]')
+    box.stream(1, spo2=85)
+    box.wait(59)
+    box.stream(1, spo2=85)
+    assert box.story("device-silent") == [("start", 31), ("end", 60)]
+    assert [event.technical for event in box.events] == [True, True]
+    assert len({event.alert_id for event in box.events}) == 1
+
+
+def test_a_device_is_not_silent_while_its_broker_is_away(tmp_path):
+    box = Box(tmp_path)
+    box.stream(1, hr=70)
+    box.is_waiting = True
+    box.wait(600)
+    assert not box.events
+
+
+def test_a_signal_is_lost_after_half_a_minute_without_a_value(tmp_path):
+    box = Box(tmp_path)
+    box.stream(5, hr=70, spo2=97, etco2=None)
+    box.stream(40, hr=70, spo2=None, etco2=None)
+    box.stream(1, hr=70, spo2=97, etco2=None)
+    assert box.story("signal-lost") == [("start", 34), ("end", 45)]
+    assert {(event.channel, event.technical) for event in box.events} == {("spo2", True)}
+
+
+def test_a_devices_alarm_has_one_start_and_one_end(tmp_path):
+    box = Box(tmp_path)
+    apnoea, probe = Alarm("1", "Apnoea", "high"), Alarm("2", "Probe off", "low", technical=True)
+    for active in ([apnoea], [apnoea, probe], [apnoea, probe], []):
+        box.report(Alarms(active))
+        box.wait(1)
+    told = [(event.text, event.phase, event.technical) for event in box.events]
+    assert told == [(a.text, phase, a.technical) for phase in ("start", "end") for a in (apnoea, probe)]
+
+
+def test_the_alarms_of_a_device_in_demo_mode_are_not_passed_on(tmp_path):
+    box = Box(tmp_path)
+    box.report(Readings({"hr": 30}, demo=True))
+    box.report(Alarms([Alarm("1", "Bradycardia")]))
+    assert not box.events
+
+
+def test_a_chain_times_out_in_silence_but_waits_for_a_broker_that_is_away(tmp_path):
+    (tmp_path / "rules.toml").write_text(UNCHECKED)
+    silent, away = (Box(tmp_path, top='rules = ["rules.toml"]') for _ in range(2))
+    for box in (silent, away):
+        box.stream(1, abp_mean=55)
+        box.is_waiting = box is away
+        box.wait(22)
+    away.send(10, waited=True, nibp_mean=70)
+    away.is_waiting = False
+    away.wait(20)
+    assert (silent.story("unchecked"), away.story("unchecked")) == ([("start", 20)], [])
+
+
+def test_a_destination_can_leave_out_technical_events(tmp_path):
+    box = Box(tmp_path, top='rules = ["adult"]', destination='send = ["events"]')
+    box.stream(16, spo2=85)
+    box.wait(60)
+    assert ([event.name for event in box.events], box.vitals) == (["desaturation"], [])
