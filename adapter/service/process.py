@@ -18,7 +18,7 @@ from adapter.service.daemon import Daemon, running
 from adapter.service.notify import notify, watchdog_interval_s
 from adapter.service.report import Report
 from adapter.store.database import Store, StoreInUse
-from adapter.text import printable
+from adapter.text import counted, printable
 from adapter.times import SECOND
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,8 @@ async def _serve(site: Site, store: Store) -> None:
         if interval_s := watchdog_interval_s():
             daemon.start_part("watchdog", _feed_watchdog(daemon, interval_s))
         gc.freeze()  # what start-up made lives for good, and need not be walked at each collection
-        log.info("started with %d device entries and %d destinations", len(site.config.devices), len(site.routes))
+        entries = counted(len(site.config.devices), "device entry", "device entries")
+        log.info("started with %s and %s", entries, counted(len(site.routes), "destination"))
         notify("READY=1")
         await stopping.wait()
         notify("STOPPING=1")
