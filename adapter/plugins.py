@@ -9,6 +9,8 @@ from adapter.errors import UsageError, suggest
 DRIVERS = "vitalgate.drivers"
 EMITTERS = "vitalgate.emitters"
 FUNCTIONS = "vitalgate.functions"
+CRASHES = (Exception, SystemExit)
+"""What a plug-in may raise and the daemon must survive. Libraries written for scripts call `sys.exit`."""
 
 
 @cache

@@ -146,6 +146,6 @@ def _names(ids: list[str] | None, everything: bool) -> list[str] | None:
 
 
 def _report(count: int, ids: list[str] | None, what: str) -> None:
-    say(f"{count} messages {what}.")
+    say(f"{count} message{'' if count == 1 else 's'} {what}.")
     if ids and count < len(set(ids)):
         raise Failure(f"{len(set(ids)) - count} of those named are not waiting; see `vitalgate queue list`")

@@ -39,7 +39,7 @@ def _make_emitter(name: str) -> Emitter:
     try:
         emitter: Emitter = factory()
         emitter.supports()
-    except Exception as error:
+    except plugins.CRASHES as error:
         raise UsageError(f"the emitter {name!r} cannot be used: {error!r}") from error
     return emitter
 
@@ -82,7 +82,7 @@ class Renderer:
         return unassigned == "send"
 
     def _message(
-        self, db: Connection, job: Job, last: Message | None, entities: dict[str, Entity | Exception], now_ms: int
+        self, db: Connection, job: Job, last: Message | None, entities: dict[str, Entity | BaseException], now_ms: int
     ) -> tuple[int, Message]:
         if last and not job.afresh:
             if not last.payload:
@@ -92,7 +92,7 @@ class Renderer:
             render = partial(self._encoder.withdraw, jobs.sent_payload(db, job.withdraws))
         else:
             entity = entities.get(job.external_id, LookupError(_NOTHING))
-            if isinstance(entity, Exception):
+            if isinstance(entity, BaseException):
                 raise ValueError(f"the emitter failed: {entity!r}")
             render = partial(self._encoder.encode, entity)
         series = digest(job.mapped_id, self._route.name, job.series, job.withdraws)
@@ -102,7 +102,7 @@ class Renderer:
         message_id = digest(series, job.revision + 1)
         return job.revision + 1, Message(message_id, now_ms, None, render(Envelope(message_id, now_ms, series)))
 
-    def _emit(self, db: Connection, due: Iterable[Job]) -> dict[str, Entity | Exception]:
+    def _emit(self, db: Connection, due: Iterable[Job]) -> dict[str, Entity | BaseException]:
         store_errors: list[SqliteError] = []  # told apart here, since a plug-in may have a database of its own
 
         def records(external_ids: Iterable[str]) -> list[Record]:
@@ -116,21 +116,21 @@ class Renderer:
         by_kind: dict[str, list[str]] = {}
         for job in due:
             by_kind.setdefault(job.kind, []).append(job.external_id)
-        entities: dict[str, Entity | Exception] = {}
+        entities: dict[str, Entity | BaseException] = {}
         for kind, external_ids in by_kind.items():
             emitter = self._emitters[_ENTITY_TYPES[kind]]
             try:
                 entities |= {entity.external_id: entity for entity in emitter.batch(external_ids, context)}
-            except Exception:
+            except plugins.CRASHES:
                 entities |= {external_id: _emit_one(emitter, external_id, context) for external_id in external_ids}
         if store_errors:
             raise store_errors[0]
         return entities
 
 
-def _emit_one(emitter: Emitter, external_id: str, context: EmitterContext) -> Entity | Exception:
+def _emit_one(emitter: Emitter, external_id: str, context: EmitterContext) -> Entity | BaseException:
     try:
         entity: Entity | None = emitter.run(external_id, context)
         return entity if entity and entity.external_id == external_id else LookupError(_NOTHING)
-    except Exception as error:
+    except plugins.CRASHES as error:
         return error

@@ -8,6 +8,7 @@ and makes a round trip. A broker with a backlog refills its window within that t
 """
 
 import asyncio
+import logging
 import socket
 from collections import deque
 from collections.abc import Iterable
@@ -26,6 +27,8 @@ from adapter.sockets import keep_alive
 from adapter.threads import in_thread
 from adapter.times import SECOND
 
+log = logging.getLogger(__name__)
+
 STALL_MS = 3 * SECOND
 RESUBSCRIBE_MS = 10 * SECOND
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 3.0
@@ -34,6 +37,8 @@ _NO_FILTER = "vitalgate/round-trip"
 
 class MessageSink(Protocol):
     def message(self, topic: str, payload: bytes, arrival: Arrival) -> None: ...
+
+    def session_lost(self) -> None: ...
 
     def ticket(self) -> int | None:
         """What `is_stored` must confirm for all messages so far; None while part of one is still only in memory."""
@@ -62,6 +67,7 @@ class MqttLink:
         self._unticketed: list[int] = []
         self._unacked: deque[tuple[int, int, list[int]]] = deque()  # ticket, arrival, message ids
         self._paused = False
+        self._had_session = self._awaits_login = False
         self._reading = False
         self._turned_ms = self._subscribed_ms = 0
         self._trip: int | None = None
@@ -134,7 +140,7 @@ class MqttLink:
         keep_alive(connection)
         loop, descriptor = asyncio.get_running_loop(), connection.fileno()
         client.on_socket_close = lambda *_: self._on_closed(loop, descriptor)
-        self._client, self._reading = client, False
+        self._client, self._reading, self._awaits_login = client, False, True
         self._lost.clear()
         try:
             while not self._lost.is_set():
@@ -168,6 +174,9 @@ class MqttLink:
         self._lose("the connection was lost")
 
     def _lose(self, cause: str) -> None:
+        if self._client and self._awaits_login:  # in TLS 1.3 a refused certificate shows only as a hang-up
+            wish = "a client certificate that it trusts" if self.broker.tls else "mqtts://"
+            cause += f", before the login was answered; it may require {wish}"
         if not (self._client and self._lost.is_set()):  # the first cause is the true one
             self.problem = f"broker {self.broker}: {cause}"
         self._lost.set()
@@ -195,6 +204,7 @@ class MqttLink:
             self.acknowledge()
 
     def _on_connect(self, client: Any, _: Any, flags: ConnectFlags, reason: ReasonCode, __: Any) -> None:
+        self._awaits_login = False
         if reason.is_failure:
             self._lose(f"login refused: {reason}")
             return
@@ -202,6 +212,12 @@ class MqttLink:
         if flags.session_present:
             self._start_catching_up()
             self._arrival = self._clock.arrival(waited=True)
+        elif self._had_session:
+            log.warning("broker %s forgot the session: what was published meanwhile is lost", self.broker)
+            self._sink.session_lost()
+        else:
+            log.info("broker %s begins a new session, and has nothing from before it", self.broker)
+        self._had_session = True
         self.refused_filters, self._subscribing = {}, {}
         self._subscribe(client, self._filters)
 

@@ -14,6 +14,7 @@ from adapter.boxclock import monotonic_ms
 from adapter.config.device import Device
 from adapter.driver import Driver, Fault, Output, Send
 from adapter.links.transports import NoCaller, Opener, Transport, describe
+from adapter.plugins import CRASHES
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 3.0
 
@@ -61,7 +62,7 @@ class StreamLink:
                     continue
                 except OSError as error:
                     self._announce(f"{self._device.url}: {describe(error)}")
-                except Exception as error:
+                except CRASHES as error:
                     self._sink.reported([Fault(crash_cause(error))], monotonic_ms(), None)
                     self._announce(crash_cause(error))
                 worked = (self.last_bytes_ms or 0) > opened_ms and monotonic_ms() - opened_ms > 1000
@@ -109,7 +110,7 @@ class StreamLink:
             self._sink.link_changed(problem)
 
 
-def crash_cause(error: Exception) -> str:
+def crash_cause(error: BaseException) -> str:
     """Where a driver failed. The exception's text may quote the input, so it is left out."""
     trace = error.__traceback__
     while trace and trace.tb_next:

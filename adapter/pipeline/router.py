@@ -17,6 +17,7 @@ from adapter.links.stream import crash_cause
 from adapter.links.topics import TopicPattern, fill
 from adapter.pipeline.feed import Feed
 from adapter.pipeline.pipeline import Pipeline
+from adapter.plugins import CRASHES
 from adapter.publish import Outbox
 
 MAX_TOPICS = 50_000
@@ -93,13 +94,16 @@ class Router:
                     feed = self._feed(known, getattr(output, "device", None), output, arrival)
                 if feed:
                     self._pipeline.handle(feed, output, arrival)
-        except Exception as error:
+        except CRASHES as error:
             self._topics.pop(topic, None)  # the next message gets a new driver
             fault = Fault(crash_cause(error))
             if known and (feed := self._feed(known, None, fault, arrival)):
                 self._pipeline.handle(feed, fault, arrival)
             elif not known:
                 self._refuse(fault.cause, arrival)
+
+    def session_lost(self) -> None:
+        self.faults["the broker forgot the session"] += 1
 
     def ticket(self) -> int | None:
         gathering = any(feed.intake.holds_new_measurement for feed in self._pipeline.holding)

@@ -109,6 +109,7 @@ def _selection(
 
 def _job(db: Connection, name: str) -> int:
     """The job that a number from `queue list`, or a message id as the receiver saw it, stands for; else 0."""
+    name = name.strip().removeprefix("#")  # as `queue show` and `explain` print it
     if name.isdecimal() and len(name) < 18:
         return int(name)
     query = "SELECT coalesce(max(job), 0) FROM messages WHERE message_id = ?"

@@ -1,4 +1,5 @@
 import sqlite3
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -74,6 +75,7 @@ def damage_in_its_own_database():
     ("trouble", "reason"),
     [
         (lambda: 1 / 0, "ZeroDivisionError"),
+        (sys.exit, "SystemExit"),
         (list, "gave nothing"),
         (lambda: ["no entity"], "AttributeError"),
         (damage_in_its_own_database, "not a database"),
