@@ -47,8 +47,7 @@ class SiteCode:
     """The site's own spelling of the unit."""
 
 
-@dataclass(frozen=True, slots=True)
-class Observation:
+class Observation(Struct, frozen=True):
     """A value as it is to be sent: already in `unit`, and rounded."""
 
     channel: Channel

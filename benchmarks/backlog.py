@@ -15,7 +15,7 @@ from adapter.store.database import Store
 from adapter.store.records import Body, Publication, publish
 from benchmarks.load import recorded, vitals
 from benchmarks.report import figure, require, target
-from benchmarks.rig import Rig, wait_for
+from benchmarks.rig import Rig, on_contenders_core, wait_for
 from benchmarks.ward import BEDS, ROUNDS, SECONDS, Cost
 
 DRAINED = 20_000
@@ -74,7 +74,7 @@ def _drain_rates() -> tuple[float, float]:
         wait_for(lambda: receiver.tally().vitals >= DRAINED)
         tally = receiver.tally()
         require(tally.distinct == tally.vitals == DRAINED, "the backlog did not arrive exactly once")
-        with socket.create_connection(("127.0.0.1", rig.engine_port)) as connection:
+        with on_contenders_core(), socket.create_connection(("127.0.0.1", rig.engine_port)) as connection:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             message, started_s = frame(tally.sample), time.monotonic()
             for _ in range(DRAINED):

@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +17,8 @@ from adapter.service.control import NotRunning, ask_daemon
 from benchmarks.load import CHANNELS, Publisher
 from benchmarks.receiver import Receiver
 
+_CORES = sorted(os.sched_getaffinity(0))
+_OTHER_CORES = _CORES[:-1] or _CORES
 WARD = """
 [devices."{{bed}}"]
 driver = "json"
@@ -54,10 +56,22 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+@contextmanager
+def on_contenders_core() -> Iterator[None]:
+    os.sched_setaffinity(0, _CORES[-1:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, _OTHER_CORES)
+
+
 class Rig(ExitStack):
+    """What is measured has one core to itself. Broker, publisher and receiver stand for other machines."""
+
     daemon: subprocess.Popen[str]
 
     def __enter__(self) -> Self:
+        os.sched_setaffinity(0, _OTHER_CORES)
         # Not /tmp, which is often in memory, where a sync costs nothing.
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         self.state_dir = self.folder / "state"
@@ -75,11 +89,15 @@ class Rig(ExitStack):
         self.callback(process.kill)
         return process
 
+    def start_contender(self, command: list[str], **options: Any) -> subprocess.Popen[str]:
+        with on_contenders_core():
+            return self.spawn(command, **options)
+
     def start_receiver(self) -> Receiver:
         return self.enter_context(closing(Receiver(self.engine_port)))
 
     def start_daemon(self, rules: str = "adult", devices: str = "") -> float:
-        """On one core. Gives the seconds until it answered."""
+        """Gives the seconds until it answered."""
         file = self.folder / "vitalgate.toml"
         file.write_text(
             f'state_dir = "state"\nfacility = "GENERAL"\nrules = ["{rules}"]\n'
@@ -87,8 +105,7 @@ class Rig(ExitStack):
             f'[destinations.engine]\nformat = "hl7-pcd"\nurl = "mllp://127.0.0.1:{self.engine_port}"\n'
         )
         started_s = time.monotonic()
-        self.daemon = self.spawn([sys.executable, "-m", "adapter", "run", "-c", str(file)])
-        os.sched_setaffinity(self.daemon.pid, {max(os.sched_getaffinity(0))})
+        self.daemon = self.start_contender([sys.executable, "-m", "adapter", "run", "-c", str(file)])
         wait_for(self._daemon_answers, 0.02)
         ready_s = time.monotonic() - started_s
         wait_for(lambda: all(broker["state"] == "connected" for broker in self.status()["brokers"].values()), 0.02)

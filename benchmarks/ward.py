@@ -99,7 +99,7 @@ def _node_red() -> Cost | None:
 
 def _peer(rig: Rig, command: list[str], ready: str, sent: int) -> Cost:
     receiver = rig.start_receiver()
-    process = rig.spawn(command, stdout=subprocess.PIPE)
+    process = rig.start_contender(command, stdout=subprocess.PIPE)
     lines = process.stdout or ()
     require(any(ready in line for line in lines), f"{command} did not start")
     time.sleep(0.5)  # Node-RED does not say when it has subscribed

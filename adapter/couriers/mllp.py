@@ -13,12 +13,11 @@ from adapter.config.hl7 import ACK_LIMIT, Hl7Destination
 from adapter.couriers.ack import Ack
 from adapter.delivery.contract import Listener, Outcome, Verdict
 from adapter.mllp import Deframer, FrameTooLong, frame
+from adapter.sockets import keep_alive
 from adapter.times import SECOND, format_duration
 
 CUSTODY_LIMIT = 10_000
 """So many messages that were settled by CA are remembered, in case an application ACK follows."""
-KEEP_ALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
-"""Firewalls remember the connection, and a peer that has vanished is noticed within a minute."""
 
 
 class _Connection(asyncio.Protocol):
@@ -34,10 +33,7 @@ class _Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.is_open = True
-        raw = transport.get_extra_info("socket")  # asyncio has set TCP_NODELAY
-        raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for option in KEEP_ALIVE.keys() & vars(socket):
-            raw.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), KEEP_ALIVE[option])
+        keep_alive(transport.get_extra_info("socket"))
 
     def data_received(self, data: bytes) -> None:
         try:

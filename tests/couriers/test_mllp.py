@@ -185,7 +185,7 @@ async def test_f03_the_socket_keeps_alive_and_does_not_delay(sender, server):
     raw = ours.courier._connection.transport.get_extra_info("socket")
     assert raw.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     assert raw.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
-    assert raw.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 30
+    assert raw.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 15
 
 
 async def test_f03_a_restart_of_the_engine_between_messages_costs_no_attempt(sender, server):
