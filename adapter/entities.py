@@ -47,7 +47,8 @@ class SiteCode:
     """The site's own spelling of the unit."""
 
 
-class Observation(Struct, frozen=True):
+@dataclass(slots=True)  # a frozen one takes five times as long to make
+class Observation:
     """A value as it is to be sent: already in `unit`, and rounded."""
 
     channel: Channel

@@ -1,6 +1,7 @@
 """Destinations, entities and Bundles for the tests of FHIR output."""
 
 import json
+from dataclasses import replace
 
 from adapter.catalogue import event_codes, standard_catalogue
 from adapter.config.fhir import FhirDestination
@@ -21,7 +22,7 @@ def destination(url="https://fhir.example/r4", **settings):
 
 def reading(name, value, **changes):
     channel = standard_catalogue()[name]
-    return Observation(channel, value, **({"unit": channel.unit} | changes))
+    return replace(Observation(channel, value, channel.unit), **changes)
 
 
 def vitals(*observations, patient=PATIENT, **values):

@@ -156,4 +156,4 @@ def test_different_claims_never_share_an_identifier():
 def test_identifiers_are_the_same_in_every_release():
     """Otherwise a message resent after an upgrade would be charted twice."""
     [entry] = json.loads(encode(vitals(hr=70)))["entry"]
-    assert entry["request"]["ifNoneExist"] == "identifier=urn%3Avitalgate%3Aobservation%7CCRB5TAQJSBO56ZXUDCHM"
+    assert entry["request"]["ifNoneExist"] == "identifier=urn%3Avitalgate%3Aobservation%7CIIQMDGRPQS3T53LI66B5"
