@@ -1,6 +1,7 @@
 """`vitalgate status`"""
 
 from collections.abc import Mapping
+from datetime import datetime, tzinfo
 from pathlib import Path
 
 import typer
@@ -8,27 +9,34 @@ from msgspec import convert
 
 from adapter.boxclock import wall_ms
 from adapter.commands.options import DEFAULT_CONFIG, AsJson, ConfigFile
-from adapter.commands.output import say, say_json, say_table
+from adapter.commands.output import local, say, say_json, say_table
+from adapter.config.fields import parse_section, read_toml
+from adapter.config.file import Config
 from adapter.config.site import load_config
-from adapter.errors import Failure
+from adapter.errors import Failure, UsageError
 from adapter.model import Event
 from adapter.service.control import NotRunning, ask, ask_daemon
-from adapter.service.report import Report, at_rest
+from adapter.service.report import NEEDS_ATTENTION, Report, at_rest
 from adapter.store.queries import EMPTY_SUMMARY
-from adapter.times import SECOND, format_duration
+from adapter.times import SECOND, format_duration, to_ms
 
 _PATIENCE_S = 5
+_COLOURS = {"ok": "green", "partial": "yellow", "attention": "red"}
 
 
 def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Show what is wrong and whether data is at risk. Exits with 1 when something needs a person."""
-    report = fetch_status(config)
-    say_json(report) if as_json else _show(report)
+    try:
+        site = load_config(config)
+    except UsageError as mistake:
+        site, report = _fetch_despite(mistake, config)
+    else:
+        report = _fetch(site)
+    say_json(report) if as_json else _show(report, site.timezone)
     raise typer.Exit(0 if report["ok"] else 1)
 
 
-def fetch_status(file: Path) -> Report:
-    config = load_config(file)
+def _fetch(config: Config) -> Report:
     try:
         report: Report = ask_daemon(config.state_dir, "status", {}, _PATIENCE_S)
     except (TimeoutError, Failure):
@@ -47,14 +55,21 @@ def fetch_status(file: Path) -> Report:
     return at_rest(config, summary, why)
 
 
-def _show(report: Report) -> None:
-    if problems := report["problems"]:
-        say("NEEDS ATTENTION", "red", bold=True)
-    elif all(device["state"] == "live" for device in report["devices"].values()):
-        say("OK: all devices are live, and nothing is at risk", "green", bold=True)
-    else:
-        say("No fault found, but not every device is giving readings", "yellow", bold=True)
-    for problem in problems:
+def _fetch_despite(mistake: UsageError, file: Path) -> tuple[Config, Report]:
+    """A bad edit leaves the daemon running on its earlier configuration, and is no time to go blind."""
+    try:
+        config = parse_section(Config, {key: it for key, it in read_toml(file).items() if key == "state_dir"}, file)
+        report: Report = ask_daemon(config.state_dir, "status", {}, _PATIENCE_S)
+    except (UsageError, NotRunning, TimeoutError, Failure):
+        raise mistake from None
+    if not any(str(mistake) in problem for problem in report["problems"]):
+        report["problems"].insert(0, f"the daemon runs, but would not start again: {mistake}")
+    return config, report | NEEDS_ATTENTION
+
+
+def _show(report: Report, zone: tzinfo) -> None:
+    say(report["headline"], _COLOURS[report["level"]], bold=True)
+    for problem in report["problems"]:
         say(f"  ! {problem}", "red")
     for note in report["notes"]:
         say(f"  * {note}", "yellow")
@@ -82,7 +97,7 @@ def _show(report: Report) -> None:
                     e["bed"],
                     e["priority"],
                     "technical" if e["technical"] else "patient",
-                    e["since"],
+                    local(to_ms(datetime.fromisoformat(e["since"])), zone),
                     e["text"],
                 )
                 for e in report["events"]
@@ -122,7 +137,9 @@ def _show_services(report: Report) -> None:
             + (adt["cause"] and f"; {adt['cause']}")
         )
     store = report["store"]
-    left = f"; at this rate it lasts {_length(store['time_left_s'])}" if store["time_left_s"] is not None else ""
+    left = ", and is not growing" if report["running"] else ""
+    if store["time_left_s"] is not None:
+        left = f"; at this rate the room lasts {_length(store['time_left_s'])}"
     size = f"{store['backlog_bytes'] / 1e6:.1f} of {store['budget_bytes'] / 1e6:g} MB"
     say(f"Store: {store['state']}; the backlog takes {size}{left}")
 

@@ -1,5 +1,7 @@
 """The state of one device or destination, in a word and a cause. Neither holds patient data."""
 
+import errno
+import os
 from typing import Any, NamedTuple
 
 from adapter.delivery.consumer import Health
@@ -23,7 +25,10 @@ LIVE = Condition("live")
 def device_condition(feed: Feed, now_ms: int) -> Condition:
     """Judged by the age of the last good reading, never by a connection flag alone."""
     if feed.link.problem:
-        return Condition("down", feed.link.problem, True)
+        hint = (
+            " (unplugged?)" if feed.link.problem.endswith(os.strerror(errno.ENOENT)) and not feed.config.is_mqtt else ""
+        )
+        return Condition("down", feed.link.problem + hint, True)
     patience_ms = feed.silent_after_ms
     if feed.heard_ms is None or 0 < patience_ms < now_ms - feed.heard_ms:
         return _unheard(feed, now_ms)

@@ -1,6 +1,7 @@
 """The part of the status report that rests on the store alone, and so can be made while the daemon is down."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import tzinfo
 from typing import Any
 
 from adapter.config.file import Config
@@ -10,6 +11,7 @@ from adapter.service.housekeeping import free_bytes
 from adapter.store.database import damaged_files
 from adapter.store.queries import OPERATOR
 from adapter.store.records import NO_PATIENT
+from adapter.text import counted
 from adapter.times import DAY, HOUR, SECOND, format_duration, to_iso
 
 Report = dict[str, Any]
@@ -25,7 +27,8 @@ NOTHING_HEARD: Report = {
     "clock_skew_s": None,
     "charted_clock": None,
 }
-_MOST_NAMED = 5
+NEEDS_ATTENTION: Report = {"ok": False, "level": "attention", "headline": "Needs attention"}
+_MOST_NAMED = 3
 
 
 def seconds(ms: float | None) -> float | None:
@@ -70,12 +73,14 @@ def assemble(
     problems = [
         *problems,
         *([f"store: {store['cause']}"] if store["cause"] else []),
-        *_destination_problems(destinations, summary),
+        *_destination_problems(destinations, summary, is_safe=store["state"] == "ok"),
+        *_discard_problems(summary, config.timezone),
         *_device_problems(devices),
         *(f"bed {bed} is unassigned: {cause}" for bed, cause in summary["conflicts"].items()),
     ]
     if misplaced := summary["misplaced"]:
-        problems.append(f"{misplaced} messages went, or may have gone, to the wrong patient: see `patient misplaced`")
+        went = f"{counted(misplaced, 'message')} went, or may have gone, to the wrong patient"
+        problems.append(f"{went}: see `vitalgate patient misplaced`")
     return {
         "running": False,
         **_verdict(problems, devices, destinations),
@@ -114,21 +119,19 @@ def _verdict(problems: list[str], devices: Report, destinations: Report) -> Repo
     """Finding no fault is not enough for green: readings must be seen to flow."""
     live = sum(device["state"] == "live" for device in devices.values())
     unreached = [name for name, entry in destinations.items() if entry["state"] not in ("up", "catching up")]
+    flowing = bool(live and destinations and not unreached)
     if problems:
-        level, headline = "attention", "Needs attention"
-    elif not devices or not destinations:
+        return NEEDS_ATTENTION | {"flowing": flowing}
+    if not devices or not destinations:
         level, headline = "partial", f"Nothing is charted: no {'destination' if devices else 'device'} is configured"
     elif live < len(devices):
-        level, headline = (
-            "partial",
-            f"No fault found, but devices are not yet live: {len(devices) - live} of {len(devices)}",
-        )
+        waiting = counted(len(devices) - live, "device is", "devices are")
+        level, headline = "partial", f"No fault found, but {waiting} not giving readings"
     elif unreached:
         level, headline = "partial", f"No fault found, but still connecting to {', '.join(unreached)}"
     else:
-        level, headline = "ok", "OK: every device is live, and nothing is at risk"
-    flowing = bool(live and destinations and not unreached)
-    return {"ok": not problems, "flowing": flowing, "level": level, "headline": headline}
+        level, headline = "ok", "OK: every device is live, and no data is at risk"
+    return {"ok": True, "flowing": flowing, "level": level, "headline": headline}
 
 
 def _store(config: Config, summary: Report, failure: str, time_left: Callable[[int], int | None]) -> Report:
@@ -142,7 +145,7 @@ def _store(config: Config, summary: Report, failure: str, time_left: Callable[[i
         state = "damaged"
         cause = f"a damaged store is kept as {damaged[-1]}; its queue and patients are gone. Move it away once noted"
     elif free is not None and free < LOW_DISK_BYTES:
-        state, cause = "nearly full", f"the disk is nearly full: {free // 1_000_000} MB are free"
+        state, cause = "nearly full", f"the disk is nearly full, with {free // 1_000_000} MB free"
     elif backlog > BUDGET_WARNING * budget:
         state = "nearly full"
         cause = f"the disk budget is nearly full ({backlog / budget:.0%}); at 100% the oldest vitals are given up"
@@ -159,19 +162,26 @@ def _store(config: Config, summary: Report, failure: str, time_left: Callable[[i
     }
 
 
-def _destination_problems(destinations: Report, summary: Report) -> Iterator[str]:
+def _destination_problems(destinations: Report, summary: Report, is_safe: bool) -> Iterator[str]:
     for name, entry in destinations.items():
-        queued, parked, held = (f"{entry[state]} messages are" for state in ("queued", "parked", "held"))
+        queued, parked, held = (
+            counted(entry[key], "message is", "messages are") for key in ("queued", "parked", "held")
+        )
         if entry["needs_person"]:
-            yield f"destination {name} is {entry['state']}: {entry['cause']}; {queued} queued, and safe on disk"
+            waiting = f"; {queued} queued{', and safe on disk' if is_safe else ''}" if entry["queued"] else ""
+            yield f"destination {name} is {entry['state']}: {entry['cause']}{waiting}"
         if entry["parked"]:
-            yield f"destination {name}: {parked} parked ({summary['parked_for'][name]}): see `queue list`"
+            yield f"destination {name}: {parked} parked ({summary['parked_for'][name]}): see `vitalgate queue list`"
         if entry["held"]:
-            yield f"destination {name}: {held} held for want of a patient: see `patient assign`"
+            yield f"destination {name}: {held} held for want of a patient: see `vitalgate patient assign`"
+
+
+def _discard_problems(summary: Report, zone: tzinfo) -> Iterator[str]:
     for d in summary["discards"]:
         if d["age_ms"] < DAY and d["cause"] not in (OPERATOR, NO_PATIENT):
-            period = f"from {to_iso(d['first_ms'])} to {to_iso(d['last_ms'])}"
-            yield f"destination {d['destination']}: {d['count']} messages {period} were discarded: {d['cause']}"
+            first, last = (to_iso(d[key] // SECOND * SECOND, zone) for key in ("first_ms", "last_ms"))
+            count = counted(d["count"], "message was", "messages were")
+            yield f"destination {d['destination']}: {count} discarded ({d['cause']}), from {first} to {last}"
 
 
 def _device_problems(devices: Report) -> Iterator[str]:
@@ -179,10 +189,11 @@ def _device_problems(devices: Report) -> Iterator[str]:
     by_cause: dict[tuple[str, str], list[str]] = {}
     for name, entry in sorted(devices.items()):
         if entry["needs_person"]:
-            by_cause.setdefault((entry["state"], entry["cause"]), []).append(name)
+            by_cause.setdefault((entry["state"], entry["cause"]), []).append(f"{name} at {entry['bed']}")
     for (state, cause), names in by_cause.items():
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        yield f"device {', '.join(names[:_MOST_NAMED])}{more}: {state}: {cause}"
+        noun = "devices" if len(names) > 1 else "device"
+        yield f"{noun} {', '.join(names[:_MOST_NAMED])}{more}: {state}: {cause}"
 
 
 def _event(event: Event) -> Report:

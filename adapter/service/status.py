@@ -17,6 +17,7 @@ from adapter.service.health import Condition, destination_condition, device_cond
 from adapter.service.report import NOTHING_HEARD, Report, assemble, destination_entry, seconds
 from adapter.store import queries
 from adapter.store.database import StoreError
+from adapter.text import counted
 from adapter.times import HOUR, MINUTE, SECOND, format_duration
 
 if TYPE_CHECKING:
@@ -67,11 +68,13 @@ class Reporter:
             await asyncio.sleep(1)
             now_ms, states = self._daemon.clock.monotonic_ms(), {}
             for broker, router in self._daemon.inputs.routers.items():
-                problem = router.link.problem
+                problem = router.link.problem.removeprefix(f"broker {broker}: ")
                 states[f"broker {broker}"] = Condition("down", problem, True) if problem else Condition("connected")
             for feed in self._daemon.pipeline.feeds.values():
                 if not feed.link.is_waiting:  # the broker's one line speaks for all its devices
                     states[f"device {feed.name}"] = device_condition(feed, now_ms)
+            # A device behind a dead broker is forgotten too, so that its return gets a line.
+            self._logged = {subject: state for subject, state in self._logged.items() if subject in states}
             for subject, (state, cause, needs_person) in states.items():
                 if (needs_person or not cause) and self._logged.get(subject) != state:
                     self._logged[subject] = state
@@ -137,9 +140,10 @@ class Reporter:
                 if now_ms - refused_ms < MINUTE:
                     yield f"broker {broker}: messages are refused: {cause}"
         for name, (count, _, _) in daemon.outbox.overflow.items():
-            yield f"destination {name}: {count} messages were lost while the store could not be written"
+            lost = counted(count, "message was", "messages were")
+            yield f"destination {name}: {lost} lost while the store could not be written"
         if daemon.outbox.failed_writes:
-            yield f"store: {daemon.outbox.failed_writes} records could not be stored; see the log"
+            yield f"store: {counted(daemon.outbox.failed_writes, 'record')} could not be stored; see the log"
         faults = {item for bed in daemon.pipeline.ward.beds.values() if bed.watch for item in bed.watch.faults.items()}
         for rule, cause in sorted(faults):
             yield f"rule {rule}: its function fails with {cause}"

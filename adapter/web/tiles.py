@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from adapter.boxclock import BoxClock
 from adapter.catalogue import Catalogue, Channel
+from adapter.emitter.builtin import DEVICE_DECIMALS
 from adapter.model import Frame
 from adapter.pipeline.presence import GAP_MS
 from adapter.times import MINUTE, SECOND
@@ -15,6 +16,8 @@ from adapter.web.trends import SLOT_MS, History, Trends
 TRENDS_PER_TILE = 4
 _SLOW_CLOCK_MS = 2 * MINUTE
 """How far behind a device's clock may run and still be believed."""
+_SLOWEST_PACE_MS = 2 * MINUTE
+"""A value from a monitor that sends once a minute is not stale between two messages."""
 _GIVING_READINGS = ("live", "clock fault")
 _FIRST = {
     "hr": "HR",
@@ -67,7 +70,8 @@ def _readings(history: History, is_heard: bool, catalogue: Catalogue, clock: Box
             stamp = frame.stamp
             arrived_ago_ms = monotonic_ms - stamp.arrived_ms
             age_ms = max(arrived_ago_ms, wall_ms - stamp.time_ms)
-            is_old = arrived_ago_ms > GAP_MS or age_ms > (GAP_MS if stamp.waited else _SLOW_CLOCK_MS)
+            late_ms = max(arrived_ago_ms, age_ms - (0 if stamp.waited else _SLOW_CLOCK_MS))
+            is_old = late_ms > GAP_MS and late_ms > GAP_MS + min(history.measured[name].pace_ms(), _SLOWEST_PACE_MS)
             is_stale = not is_heard or (is_old and channel.kind != "episodic")
             shown_as = channel.panel.name if channel.panel else name
             yield Reading(shown_as, channel, history, _text(channel, frame), age_ms, is_stale)
@@ -75,8 +79,9 @@ def _readings(history: History, is_heard: bool, catalogue: Catalogue, clock: Box
 
 def _text(channel: Channel, frame: Frame) -> str:
     """Empty if there is no valid value. The parts of a pressure are those of one frame."""
+    decimals = max(channel.precision, DEVICE_DECIMALS)  # as the chart gets it
     names = channel.panel.channels if channel.panel else (channel.name,)
-    parts = [None if (value := frame.values.get(name)) is None else f"{value:g}" for name in names]
+    parts = [None if (value := frame.values.get(name)) is None else f"{round(value, decimals):.10g}" for name in names]
     if not channel.panel or not any(parts):
         return parts[0] or ""
     systolic, diastolic, mean = parts

@@ -9,6 +9,7 @@ from adapter.model import Frame
 from adapter.pipeline.bed import lookup_ms
 from adapter.pipeline.feed import Feed
 from adapter.pipeline.pipeline import Observer
+from adapter.pipeline.presence import GAP_MS
 from adapter.times import SECOND
 
 SLOT_MS = 5 * SECOND
@@ -33,6 +34,11 @@ class Series:
         ahead = max(-SLOTS, min(slot - self._last_slot, SLOTS))
         return self._points[ahead:] + _BLANK[:ahead] if ahead >= 0 else _BLANK[ahead:] + self._points[:ahead]
 
+    def pace_ms(self) -> int:
+        """The shorter of the last two pauses between values, since one long pause is an outage and no pace."""
+        filled = [index for index, point in enumerate(self._points) if not math.isnan(point)][-3:]
+        return min(filled[1] - filled[0], filled[2] - filled[1]) * SLOT_MS if len(filled) == 3 else 0
+
 
 class History:
     """One device's, for the bed's present occupant."""
@@ -42,14 +48,28 @@ class History:
         """The frame that last gave each channel."""
         self.measured: defaultdict[str, Series] = defaultdict(Series)
         self.charted: defaultdict[str, Series] = defaultdict(Series)
-        self.since_ms = first.stamp.time_ms
+        self.since_ms = self._newest_ms = first.stamp.time_ms
         self._slot = self.since_ms // SLOT_MS
 
     def add(self, frame: Frame) -> None:
+        if frame.stamp.time_ms < self._newest_ms:
+            self._add_late(frame)
+            return
+        self._newest_ms = frame.stamp.time_ms
         if (slot := frame.stamp.time_ms // SLOT_MS) != self._slot:
             self.write_slot()
-            self._slot, self.since_ms = slot, min(self.since_ms, frame.stamp.time_ms)
+            self._slot = slot
         self.latest.update(dict.fromkeys(frame.values, frame))
+
+    def _add_late(self, frame: Frame) -> None:
+        """It must not hide a newer value, unless that has stopped coming, as after a clock's step back."""
+        stamp = frame.stamp
+        self.since_ms = min(self.since_ms, stamp.time_ms)
+        for channel, value in frame.values.items():
+            shown = self.latest.get(channel, frame).stamp
+            if shown.time_ms <= stamp.time_ms or stamp.arrived_ms - shown.arrived_ms > GAP_MS:
+                self.latest[channel] = frame
+                self.measured[channel].put(stamp.time_ms // SLOT_MS, value)
 
     def write_slot(self) -> None:
         for channel, frame in self.latest.items():

@@ -1,8 +1,11 @@
 // Draws page.json. Text reaches the document as text nodes only; the policy forbids every way of parsing markup.
 
+import { fillScreen } from "./layout.js";
+
 const POLL_MS = 2000;
 const PATIENCE_MS = 5000; // with no answer for this long, nothing on the page is current
-const DENSE_FROM = 19; // beds
+const AGE_SHOWN_FROM_S = 10;
+const LONGEST_BIG_VALUE = 5; // characters
 const LEAST_SLOTS = 24; // a young trend is stretched no further
 const LEAST_RANGE = 0.12; // of the value, so that a steady trend is drawn flat
 const PRIORITIES = ["high", "medium", "low"];
@@ -41,6 +44,7 @@ function sparkline({ trend, charted, episodic }, slots) {
   const first = trend.length - slots;
   const marks = charted.filter(([slot]) => slot >= first);
   const values = [...trend.slice(first).filter((value) => value !== null), ...marks.map(([, value]) => value)];
+  if (!values.length) return [];
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const range = Math.max(high - low, Math.abs(high) * LEAST_RANGE) || 1;
   const at = (slot, value) => `${slot - first} ${(50 - (100 * (value - (low + high) / 2)) / range).toFixed(1)}`;
@@ -49,17 +53,20 @@ function sparkline({ trend, charted, episodic }, slots) {
     const continues = !episodic && slot > first && trend[slot - 1] !== null;
     return continues ? `L${at(slot, value)}` : `M${at(slot, value)}h0`;
   });
-  return svg(
+  const picture = svg(
     "svg",
     { viewBox: `0 0 ${slots - 1} 100`, preserveAspectRatio: "none", "aria-hidden": true },
     svg("path", { class: "line", d: line.join("") }),
     svg("path", { class: "charted", d: marks.map((mark) => `M${at(...mark)}h0`).join("") }),
   );
+  const ends = [...new Set([high, low])].map((end) => make("span", "", `${+end.toFixed(Math.abs(end) < 100 ? 1 : 0)}`));
+  return [picture, make("span", "scale", ...ends)];
 }
 
 function readingCell(reading, slots) {
   const [value, mean] = reading.text.split(" ");
-  const age = reading.text && (reading.stale || reading.episodic) && make("span", "age", ago(reading.age_s));
+  const isDated = reading.stale || reading.episodic || reading.age_s >= AGE_SHOWN_FROM_S;
+  const age = reading.text && isDated && make("span", "age", ago(reading.age_s));
   const cell = make(
     "div",
     "reading",
@@ -67,10 +74,11 @@ function readingCell(reading, slots) {
     make("span", "value", value || "– –", mean && make("small", "", ` ${mean}`)),
     make("span", "unit", reading.unit),
     age,
-    reading.trend && sparkline(reading, slots),
+    ...(reading.trend ? sparkline(reading, slots) : []),
   );
   cell.classList.toggle("stale", reading.stale);
   cell.classList.toggle("invalid", !reading.text);
+  cell.classList.toggle("long", reading.text.length > LONGEST_BIG_VALUE);
   cell.dataset.name = reading.name;
   return cell;
 }
@@ -78,6 +86,7 @@ function readingCell(reading, slots) {
 function tile(bed, { status }, slots) {
   const unwell = bed.devices.filter((name) => status.devices[name].state !== "live");
   const faults = unwell.map((name) => [name, status.devices[name]]);
+  faults.sort(([, a], [, b]) => b.needs_person - a.needs_person);
   const events = status.events.filter((event) => event.bed === bed.name && !event.technical);
   const isCurrent = bed.readings.some((reading) => reading.text && !reading.stale);
   const needsPerson = faults.some(([, device]) => device.needs_person);
@@ -102,10 +111,9 @@ function drawBeds(page) {
   const filled = (trend) => trend.length - Math.max(0, trend.findIndex((value) => value !== null));
   const slots = trends.reduce((most, trend) => Math.max(most, filled(trend)), LEAST_SLOTS);
   page.beds.sort((a, b) => byName(a.name, b.name));
-  $("beds").classList.toggle("dense", page.beds.length >= DENSE_FROM);
   $("beds").replaceChildren(...page.beds.map((bed) => tile(bed, page, slots)));
   const span = duration((slots * page.slot_ms) / 1000);
-  $("legend").textContent = `Trends show the last ${span}. A dot is a value that a destination accepted.`;
+  $("legend").textContent = `Trends show the last ${span}, with their range. A dot is a value that a destination accepted.`;
 }
 
 // Everything beside the beds
@@ -131,18 +139,18 @@ function destinationRow([name, it]) {
   const level = it.parked || it.held ? "attention" : levelOf(it, it.state === "up");
   const lastAck = it.last_ack_age_s === null ? "no ACK yet" : `last ACK ${ago(it.last_ack_age_s)}`;
   const oldest = it.oldest_age_s > 5 && `oldest ${duration(it.oldest_age_s)}`;
-  return row(level, name, it.state, it.cause, joined(`${it.queued} queued`, oldest, ...counts, lastAck));
+  return row(level, name, it.state, it.cause, joined(`${it.queued} queued`, oldest, ...counts), lastAck);
 }
 
 function storeRow(store) {
   const size = `backlog ${megabytes(store.backlog_bytes)} of ${megabytes(store.budget_bytes)}`;
   const left = store.time_left_s !== null && `room for ${duration(store.time_left_s)}`;
-  return row(store.state === "ok" ? "ok" : "attention", "Disk", store.state, store.cause, joined(size, left));
+  return row(store.state === "ok" ? "ok" : "attention", "Disk", store.state, store.cause, size, left);
 }
 
 function linkRows({ brokers, adt, devices }) {
   const rows = Object.entries(brokers).map(([name, { state, cause }]) =>
-    row(levelOf({ needs_person: cause }, state === "connected"), `MQTT ${name}`, state, cause),
+    row(levelOf({ needs_person: cause }, state === "connected"), "Broker", state, cause || name),
   );
   if (adt && adt.state !== "off") {
     const level = levelOf({ needs_person: ["down", "failing"].includes(adt.state) }, adt.state === "listening");
@@ -177,6 +185,7 @@ function draw(page) {
   $("store").replaceChildren(storeRow(status.store));
   $("links").replaceChildren(...linkRows(status));
   document.body.classList.remove("lost");
+  fillScreen();
 }
 
 // Staying in touch
@@ -185,7 +194,7 @@ let drawnAt = null;
 
 function drawLoss() {
   const since = drawnAt ? `Last answer at ${new Date(drawnAt).toLocaleTimeString()}` : "";
-  const advice = "Nothing below is current. Run `vitalgate status` on the box, or check the network.";
+  const advice = "Nothing below is current. Run “vitalgate status” on the box, or check the network.";
   drawVerdict("attention", "No contact with vitalgate", since, [make("li", "problems", advice)]);
   for (const state of document.querySelectorAll(".state")) state.textContent = "unknown";
   document.body.classList.add("lost");
@@ -208,4 +217,5 @@ async function poll() {
 document.addEventListener("visibilitychange", () => {
   if (drawnAt && Date.now() - drawnAt > POLL_MS + PATIENCE_MS) drawLoss();
 });
+addEventListener("resize", fillScreen);
 poll();
