@@ -7,7 +7,6 @@ overrides of its socket methods are our only use of its internals.
 import ssl
 from dataclasses import dataclass
 from io import BytesIO
-from urllib.parse import urlsplit
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
@@ -33,10 +32,8 @@ class Broker:
 
     @classmethod
     def of(cls, device: Device) -> "Broker":
-        url = urlsplit(device.url)
-        tls = device.tls if url.scheme == "mqtts" else None
-        port = url.port or (8883 if tls else 1883)
-        return cls(url.hostname or "", port, tls, device.username, device.password_file, device.client_id)
+        tls = device.tls if device.scheme == "mqtts" else None
+        return cls(*device.broker_address, tls, device.username, device.password_file, device.client_id)
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
