@@ -60,7 +60,7 @@ def publish(db: Connection, publication: Publication, facility: str) -> None:
     body = publication.body
     if event := body.event:
         remember_episode(db, event)
-        _add(db, publication, f"{event.time_ms}:{digest(event.bed, event.rule, event.phase)}", facility)
+        _add(db, publication, event_id(event), facility)
         return
     # External ids start with time and device, so one index finds a device's other readings of that moment.
     prefix = f"{publication.time_ms}:{publication.device}:"
@@ -79,6 +79,10 @@ def publish(db: Connection, publication: Publication, facility: str) -> None:
                 publication, body=msgspec.structs.replace(body, values=new), destinations={destination: unassigned}
             )
             _add(db, rest, prefix + _values_digest(new), facility)
+
+
+def event_id(event: Event) -> str:
+    return f"{event.time_ms}:{digest(event.bed, event.rule, event.phase)}"
 
 
 def remember_episode(db: Connection, event: Event) -> None:
