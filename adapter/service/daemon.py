@@ -181,7 +181,7 @@ class Daemon:
         await asyncio.gather(*listeners, self.inputs.stop(), self.outputs.switch_to({}))
         self.pipeline.flush()
         self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
-        if not await self._flush():
+        if "outbox" in self._parts and not await self._flush():  # else the store never opened
             log.error("%d writes could not be stored before stopping", self.outbox.submitted - self.outbox.stored)
         await self.inputs.disconnect()
         for name in list(self._parts):
