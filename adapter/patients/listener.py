@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import socket
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -21,13 +20,12 @@ from adapter.ids import digest
 from adapter.patients.adt import KINDS, Adt
 from adapter.patients.envelope import Envelope, Unreadable
 from adapter.patients.model import Kind, Movement
+from adapter.sockets import keep_alive
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 5.0
 HANDSHAKE_S = 10.0
-KEEPALIVE_S = 60
-"""Quiet time after which TCP checks on a sender, so that one that vanished gives up its connection."""
 
 _BLANK = Envelope(b"MSH|^~\\&|", "ascii")
 
@@ -114,9 +112,7 @@ class AdtListener:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, host: str) -> None:
         try:
-            link = writer.get_extra_info("socket")
-            link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, KEEPALIVE_S)
+            keep_alive(writer.get_extra_info("socket"))  # A sender that vanished must give up its connection.
             if self._tls:
                 await writer.start_tls(self._tls, ssl_handshake_timeout=HANDSHAKE_S)
             whole = True
