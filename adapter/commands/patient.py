@@ -43,7 +43,8 @@ def assign(
     if until_ms is not None and until_ms <= since_ms:
         raise UsageError("--until must be later than --since")
     times = {"since_ms": since_ms, "until_ms": until_ms, "now_ms": now_ms}
-    result = ask(site.state_dir, "assign", bed=bed, patient_id=patient_id, user=_user(), **times)
+    kind = {"id_type": site.patients.id_type, "authority": site.patients.id_authority or ""}
+    result = ask(site.state_dir, "assign", bed=bed, patient_id=patient_id, user=_user(), **times, **kind)
     period = f"from {local(since_ms, site.timezone)}" + (f" to {local(until_ms, site.timezone)}" if until_ms else "")
     say(f"{bed}: patient {patient_id} {period}")
     for other in result["stays"].keys() - {bed}:

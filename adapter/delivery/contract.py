@@ -14,7 +14,7 @@ class Envelope:
     message_id: str
     built_ms: int
     series: str
-    """The same for every rendering of these readings, until they are withdrawn and sent anew."""
+    """The same for every rendering of these readings for one patient, until they are withdrawn and sent anew."""
 
 
 class Encoder(Protocol):

@@ -95,7 +95,7 @@ class Renderer:
             if isinstance(entity, BaseException):
                 raise ValueError(f"the emitter failed: {entity!r}")
             render = partial(self._encoder.encode, entity)
-        series = digest(job.mapped_id, self._route.name, job.series, job.withdraws)
+        series = digest(job.mapped_id, self._route.name, job.series, job.withdraws or job.patient_id)
         same_series = last and last.message_id == digest(series, job.revision)
         if last and same_series and render(Envelope(last.message_id, last.built_ms, series)) == last.payload:
             return job.revision, last

@@ -23,6 +23,8 @@ class Occupancy(NamedTuple):
 
 
 NOT_YET_KNOWN = Occupancy(0, 0, None)
+LATEST_MS = FOREVER - 1
+"""Finds the bed's latest occupant."""
 
 
 def occupancy_at(stays: Sequence[Stay], time_ms: int) -> Occupancy:
@@ -47,7 +49,7 @@ def _joined(stays: Iterable[Stay]) -> list[Occupancy]:
 
 def lookup_ms(stamp: Stamp) -> int:
     """The time that says whose a sample is. On a clock that has fallen behind, it is the latest occupant's."""
-    return FOREVER - 1 if stamp.behind else stamp.time_ms
+    return LATEST_MS if stamp.behind else stamp.time_ms
 
 
 class Bed:
@@ -56,13 +58,20 @@ class Bed:
         self.stays = stays
         self.episodes = episodes
         """The last event of each rule."""
+        self.bounds: dict[str, int] = {}
+        """By rule, the time that decided the patient of its episode's start."""
         self.watch: BedWatch | None = None
         self.occupancy = NOT_YET_KNOWN
         """The one that `watch` and the open episodes belong to."""
+        self.first_seen_ms = 0
+        """The time of the first sample that `watch` has had."""
         self.seen_ms = 0
         """The time by which `occupancy` was last confirmed."""
         self.active_ms = -FOREVER
         """When the last sample arrived, on the monotonic clock."""
+
+    def bound_of(self, episode: Event) -> int:
+        return self.bounds.get(episode.rule, episode.started_ms)
 
     def is_open(self, rule: str) -> bool:
         return rule in self.episodes and self.episodes[rule].phase != "end"

@@ -6,7 +6,7 @@ from adapter.catalogue import Catalogue
 from adapter.intake.clock import Arrival
 from adapter.model import Event, Stamp
 from adapter.patients.model import Stay
-from adapter.pipeline.bed import Bed, lookup_ms, occupancy_at
+from adapter.pipeline.bed import LATEST_MS, Bed, lookup_ms, occupancy_at
 from adapter.rules.load import Rule
 from adapter.rules.run import ended
 from adapter.rules.watch import BedWatch
@@ -41,14 +41,17 @@ class Ward:
             if bed.watch:
                 self._start_watch(bed)
 
-    def restore(self, events: Iterable[Event]) -> None:
+    def restore(self, events: Iterable[Event], bounds: Mapping[str, int] | None = None) -> None:
+        """`bounds` has, by alert id, the time that decided the patient of an episode's start."""
         for event in events:
-            self.bed(event.bed).episodes[event.rule] = event
+            bed = self.bed(event.bed)
+            bed.episodes[event.rule] = event
+            bed.bounds[event.rule] = (bounds or {}).get(event.alert_id, event.started_ms)
         for bed in self.beds.values():
-            if episodes := bed.open_episodes:
-                bed.seen_ms = max(event.time_ms for event in episodes)
+            if bed.open_episodes:
+                bed.first_seen_ms = bed.seen_ms = max(map(bed.bound_of, bed.open_episodes))
                 bed.occupancy = occupancy_at(bed.stays, bed.seen_ms)
-                self._start_watch(bed)
+                self._part_from_earlier(bed)
 
     def set_stays(self, stays: Mapping[str, Sequence[Stay]]) -> None:
         for name, of_bed in stays.items():
@@ -57,10 +60,12 @@ class Ward:
             if not bed.watch:
                 continue
             now = occupancy_at(of_bed, bed.seen_ms)
-            if now.patient_id == bed.occupancy.patient_id:
-                bed.occupancy = now
-            else:
-                self._vacate(bed, now.since_ms)
+            if now.patient_id != bed.occupancy.patient_id:
+                self._vacate(bed)
+                continue
+            bed.occupancy = now
+            if now.since_ms > min([bed.first_seen_ms, *map(bed.bound_of, bed.open_episodes)]):
+                self._part_from_earlier(bed)
 
     def watch_for(self, bed: Bed, stamp: Stamp) -> BedWatch | None:
         """The rules of the patient that a sample belongs to; None if that one's rules have stopped."""
@@ -70,11 +75,11 @@ class Ward:
             if at_ms < bed.occupancy.since_ms:
                 return None
             if at_ms < bed.occupancy.until_ms:
-                if at_ms > bed.seen_ms:
+                if at_ms > bed.seen_ms or bed.seen_ms == LATEST_MS:
                     bed.seen_ms = at_ms
                 return bed.watch
-            self._vacate(bed, bed.occupancy.until_ms)
-        bed.occupancy, bed.seen_ms = occupancy_at(bed.stays, at_ms), at_ms
+            self._vacate(bed)
+        bed.occupancy, bed.first_seen_ms, bed.seen_ms = occupancy_at(bed.stays, at_ms), at_ms, at_ms
         return self._start_watch(bed)
 
     def tick(self, now: Arrival, waiting: Container[str], waiting_beds: Container[str]) -> None:
@@ -83,16 +88,19 @@ class Ward:
                 continue
             if events := bed.watch.tick(now.monotonic_ms, waiting):
                 self.announce(bed, events)
-            is_over = bed.occupancy.until_ms <= (FOREVER - 1 if now.behind else now.wall_ms)
+            is_over = bed.occupancy.until_ms <= (LATEST_MS if now.behind else now.wall_ms)
             if is_over and now.monotonic_ms - bed.active_ms > _QUIET_MS and bed.name not in waiting_beds:
-                self._vacate(bed, bed.occupancy.until_ms)
+                self._vacate(bed)
 
     def announce(self, bed: Bed, events: Iterable[Event], by_gateway: bool = False) -> None:
         """An event belongs to the patient whose samples raised it, even if its deadline fell after they left."""
         for event in events:
             since_ms, until_ms, _ = bed.occupancy if bed.watch else (-FOREVER, FOREVER, None)
+            bound_ms = min(max(event.time_ms, since_ms), until_ms - 1)
             bed.episodes[event.rule] = event
-            self._publish(event, min(max(event.time_ms, since_ms), until_ms - 1), by_gateway)
+            if event.phase == "start":
+                bed.bounds[event.rule] = bound_ms
+            self._publish(event, bound_ms, by_gateway)
 
     def end_episodes_of(self, bed: Bed, device: str, time_ms: int, reason: str) -> None:
         """Those about a device, as opposed to those of rules."""
@@ -103,11 +111,27 @@ class Ward:
         bed.watch = BedWatch(self._rules, bed.name, self._catalogue, bed.episodes.values())
         return bed.watch
 
-    def _vacate(self, bed: Bed, left_ms: int) -> None:
-        reason = PATIENT_LEFT if bed.occupancy.patient_id else PATIENT_CHANGED
+    def _part_from_earlier(self, bed: Bed) -> None:
+        """What came before the occupant's arrival was someone else's: those episodes end, and holds begin again."""
         for episode in bed.open_episodes:
-            end = bed.episodes[episode.rule] = ended(episode, left_ms - 1, reason)
-            # An end goes wherever its start went.
-            self._publish(end, max(episode.started_ms, bed.occupancy.since_ms), False)
+            if bed.bound_of(episode) < bed.occupancy.since_ms:
+                self._end(bed, episode)
+        bed.first_seen_ms = bed.seen_ms
+        self._start_watch(bed)
+
+    def _vacate(self, bed: Bed) -> None:
+        for episode in bed.open_episodes:
+            self._end(bed, episode)
         bed.watch = None
         self._on_new_occupant(bed)
+
+    def _end(self, bed: Bed, episode: Event) -> None:
+        """An end goes wherever its start went, and is dated when that patient left or, if they have not, now."""
+        bound_ms = bed.bound_of(episode)
+        own = occupancy_at(bed.stays, bound_ms)
+        if own.until_ms == FOREVER:
+            end = ended(episode, episode.time_ms if bed.seen_ms == LATEST_MS else bed.seen_ms, PATIENT_CHANGED)
+        else:
+            end = ended(episode, own.until_ms - 1, PATIENT_LEFT if own.patient_id else PATIENT_CHANGED)
+        bed.episodes[episode.rule] = end
+        self._publish(end, bound_ms, False)

@@ -11,11 +11,10 @@ from adapter.store.explain import explain
 
 
 def assign(
-    db: Connection, bed: str, patient_id: str, since_ms: int, until_ms: int | None, user: str, now_ms: int
+    db: Connection, bed: str, patient_id: str, since_ms: int, until_ms: int | None, user: str, now_ms: int, **kind: Any
 ) -> dict[str, Any]:
-    # The feed may know more about this patient than the operator has typed.
-    known = [stay.patient for stay in history.stays(db) if stay.patient.id == history.survivor(db, patient_id)]
-    patient = known[-1] if known else Patient(patient_id)
+    """`kind` may give the id's `id_type` and `authority`, for a patient whom the feed has not named."""
+    patient = binding.with_known_details(db, Patient(patient_id, **kind), since_ms, until_ms)
     return move(db, Movement.assign(bed, patient, since_ms, user=user, recorded_ms=now_ms, until_ms=until_ms))
 
 

@@ -4,9 +4,13 @@ from collections.abc import Iterable
 from sqlite3 import Connection
 from typing import Any
 
-from adapter.patients.model import OPERATOR, Movement, Span
+from msgspec.structs import replace
+
+from adapter.entities import Patient
+from adapter.patients.model import OPERATOR, Change, Kind, Movement, Span
 from adapter.store import history
-from adapter.store.records import occupant
+from adapter.store.memory import last_events
+from adapter.store.records import event_id, occupant
 from adapter.store.rows import dicts
 from adapter.store.schema import Lane, Misplaced
 from adapter.times import FOREVER
@@ -16,7 +20,26 @@ def apply_movement(db: Connection, movement: Movement) -> list[str]:
     """Change the history and all that depends on it; gives the beds that changed."""
     spans = history.apply(db, movement)
     rebind(db, spans)
+    if any(part.kind == Kind.MERGE for part in (movement, *movement.along)):
+        for message in misplaced(db):  # the wrong patient may turn out to be the right one
+            _list_misplaced(db, message["record"], message["belongs_to"])
     return sorted({span.bed for span in spans})
+
+
+def with_known_details(db: Connection, typed: Patient, since_ms: int, until_ms: int | None) -> Patient:
+    """What the feed has said of a patient whom an operator names. A visit counts only for the time of its stays."""
+    patient_id = history.survivor(db, typed.id)
+    stays = [stay for stay in history.stays(db) if stay.patient.id == patient_id]
+    if during := [stay for stay in stays if since_ms < stay.until_ms and stay.since_ms < (until_ms or FOREVER)]:
+        return during[-1].patient
+    return replace(stays[-1].patient, visit="", account="", patient_class="") if stays else typed
+
+
+def episode_bounds(db: Connection) -> dict[str, int]:
+    """By alert id, the time that decides the patient of each open episode."""
+    starts = [replace(e, phase="start", time_ms=e.started_ms) for e in last_events(db) if e.phase != "end"]
+    query = "SELECT bound_ms FROM records WHERE external_id = ?"
+    return {start.alert_id: bound_ms for start in starts for (bound_ms,) in db.execute(query, (event_id(start),))}
 
 
 def rebind(db: Connection, spans: Iterable[Span]) -> None:
@@ -41,18 +64,24 @@ def correct_times(db: Connection, step_ms: int) -> None:
            WHERE id > (SELECT value FROM meta WHERE key = 'stamped_after') AND by_gateway
            AND NOT EXISTS (SELECT 1 FROM jobs WHERE record = records.id AND (revision OR settled_up IS NOT NULL))"""
     ).fetchall()
-    changes = {bed: _dated_by_box(db, bed) for bed in {record[1] for record in records}}
+    changes = {bed: history.changes(db, bed) for bed in {record[1] for record in records}}
     for record, bed, time_ms, bound_ms, *was in records:
-        # A change by hand was dated by the same wrong clock, so a reading stays on its side of it.
-        earliest_ms = max((at_ms for at_ms in changes[bed] if at_ms <= bound_ms), default=-FOREVER)
-        latest_ms = min((at_ms - 1 for at_ms in changes[bed] if at_ms > bound_ms), default=FOREVER)
+        earliest_ms, latest_ms = _known_to_lie_between(changes[bed], time_ms, bound_ms)
         bound_ms = min(max(time_ms + step_ms, earliest_ms), latest_ms)
         db.execute("UPDATE records SET time_ms = ?, bound_ms = ? WHERE id = ?", (time_ms + step_ms, bound_ms, record))
         _bind(db, record, bed, bound_ms, *was)
 
 
-def _dated_by_box(db: Connection, bed: str) -> list[int]:
-    return [c.at_ms for c in history.changes(db, bed) if c.source == OPERATOR and c.at_ms == c.recorded_ms]
+def _known_to_lie_between(changes: list[Change], time_ms: int, bound_ms: int) -> tuple[int, int]:
+    """The new clock may be wrong too, so a step never takes a reading across a change that it is known to follow.
+
+    It follows what had been recorded when it was stamped, and the arrival of the occupant that it was given to while
+    the clock was behind. A change by hand was dated by the same clock, so it stays on its side of that either way.
+    """
+    before = [c.at_ms for c in changes if c.at_ms <= min(bound_ms, c.recorded_ms) and c.recorded_ms <= time_ms]
+    by_hand = [c.at_ms for c in changes if c.source == OPERATOR and c.at_ms == c.recorded_ms]
+    before += [at_ms for at_ms in by_hand if at_ms <= bound_ms] + ([bound_ms] if bound_ms > time_ms else [])
+    return max(before, default=-FOREVER), min((at_ms - 1 for at_ms in by_hand if at_ms > bound_ms), default=FOREVER)
 
 
 def misplaced(db: Connection, bed: str | None = None) -> list[dict[str, Any]]:
@@ -97,12 +126,20 @@ def _bind(db: Connection, record: int, bed: str, bound_ms: int, old_id: str | No
     db.execute("UPDATE records SET patient_id = ?, patient = ? WHERE id = ?", (patient_id, patient, record))
     if patient_id == old_id:
         return
-    # What was held, or parked under another patient, has a new chance.
+    # What was held, or parked under another patient, has a new chance. What is nobody's now has a full time to be
+    # held. What was withdrawn from this patient needs a new series, or the receiver would take it for the withdrawn.
     db.execute(
-        """UPDATE jobs SET afresh = 1, state = 'queued', reason = ''
-           WHERE record = ? AND settled_up IS NULL AND withdraws IS NULL""",
-        (record,),
+        """UPDATE jobs SET afresh = 1, state = 'queued', reason = '',
+               queued_up = CASE WHEN ?2 IS NULL THEN uptime() ELSE queued_up END,
+               series = series + EXISTS (
+                   SELECT 1 FROM messages WHERE job = jobs.id AND misplaced = 2 AND patient_id = ?2)
+           WHERE record = ?1 AND settled_up IS NULL AND withdraws IS NULL""",
+        (record, patient_id),
     )
+    _list_misplaced(db, record, patient_id)
+
+
+def _list_misplaced(db: Connection, record: int, patient_id: str | None) -> None:
     sent = db.execute(
         """SELECT messages.id, patient_id FROM jobs CROSS JOIN messages ON job = jobs.id
            WHERE record = ? AND patient_id IS NOT NULL AND fate != 'refused' AND misplaced < 2""",
