@@ -19,7 +19,7 @@ from adapter.delivery.policy import Line, RetryPolicy
 from adapter.delivery.render import Ready, Renderer
 from adapter.emitter.base import Emitter
 from adapter.publish import Outbox
-from adapter.store import jobs, upkeep
+from adapter.store import jobs
 from adapter.store.database import Store, StoreError
 from adapter.store.jobs import Job, Settlement
 from adapter.store.schema import Fate, Lane, State
@@ -187,8 +187,7 @@ class Consumer:
         self, db: Connection, settlements: list[Settlement], blocked: list[Line], now_ms: int
     ) -> tuple[list[Ready], bool]:
         jobs.settle(db, settlements)
-        if self._store.failure:  # on a full disk, what has gone makes room for what is to go
-            upkeep.free_delivered(db)
+        self._store.space.make_way(db)
         return self._renderer.prepare(db, blocked, self._batch_size, now_ms)
 
     async def _head_may_go(self) -> bool:

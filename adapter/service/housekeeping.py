@@ -1,6 +1,7 @@
 """The store's periodic work, and the forecast of when its budget runs out."""
 
 import asyncio
+import logging
 import shutil
 from collections import deque
 from contextlib import suppress
@@ -10,6 +11,8 @@ from adapter.config.file import Config
 from adapter.store import upkeep
 from adapter.store.database import Store, StoreError
 from adapter.times import MINUTE, SECOND
+
+log = logging.getLogger(__name__)
 
 BUDGET_EVERY_S = 1.0
 EXPIRE_EVERY_MS = MINUTE
@@ -27,9 +30,16 @@ class Housekeeper:
         self._backlog: deque[tuple[int, int]] = deque(maxlen=_TREND_MS // _SAMPLE_MS)
 
     async def run(self) -> None:
+        is_failing = False
         while True:
-            with suppress(StoreError):
-                await self.tidy()
+            try:
+                with suppress(StoreError):
+                    await self.tidy()
+                is_failing = False
+            except Exception as error:  # a restart would meet it again, and stop the readings too
+                if not is_failing:
+                    log.error("the store's budget and retention cannot be kept: %s", type(error).__name__)
+                is_failing = True
             self.turned_ms = self._clock.monotonic_ms()
             await asyncio.sleep(BUDGET_EVERY_S)
 
@@ -47,7 +57,8 @@ class Housekeeper:
             await store.call(upkeep.save_clocks, self._clock.latest_known_ms)
             while await store.call(upkeep.expire, limits, self._clock.wall_ms()):
                 self.turned_ms = self._clock.monotonic_ms()
-            await store.call(lambda db: store.keep_reserve())
+            if not store.failure:
+                await store.call(lambda db: store.space.keep_reserve())
             self._expired_ms = now_ms
 
     def time_left_ms(self, room_bytes: int) -> int | None:

@@ -5,7 +5,6 @@ import fcntl
 import logging
 import os
 import secrets
-import shutil
 import sqlite3
 import threading
 import time
@@ -15,9 +14,11 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from msgspec import DecodeError
+
 from adapter.boxclock import monotonic_ms
-from adapter.store.schema import migrate
-from adapter.store.upkeep import used_bytes
+from adapter.store.schema import has_its_columns, migrate
+from adapter.store.space import LOG_BYTES, PAGE_BYTES, Space
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +27,14 @@ T = TypeVar("T")
 Operation = Callable[[sqlite3.Connection], Any]
 
 FILE = "vitalgate.db"
-RESERVE_BYTES = 4 * 2**20
-"""Kept in a file that is deleted when the disk fills, so that the queue can still drain."""
-HEADROOM_BYTES = RESERVE_BYTES // 2
-"""New readings leave this much of the disk. Sending takes writes too, so a backlog that took it all would stay."""
+_PRAGMAS = (
+    f"page_size = {PAGE_BYTES}",
+    "journal_mode = WAL",
+    f"journal_size_limit = {LOG_BYTES}",
+    "synchronous = FULL",
+    "secure_delete = ON",
+    "temp_store = MEMORY",
+)
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _DISK = (
     sqlite3.SQLITE_FULL,
@@ -52,8 +57,10 @@ class Store:
     def __init__(self, folder: Path, monotonic: Callable[[], int] = monotonic_ms) -> None:
         """Take the folder's lock. The database opens with the first operation."""
         self.folder = folder
+        self.space = Space(folder / FILE)
+        """For use inside an operation."""
         self.failure = ""
-        """Why the last write failed, until one succeeds."""
+        """Why the last write failed, until one succeeds with room to spare."""
         self.last_failure: tuple[str, float] | None = None
         self.on_replaced: Callable[[], object] = lambda: None
         """Called on the store's thread when a damaged store has made way for an empty one."""
@@ -94,24 +101,9 @@ class Store:
 
     def require_room(self, db: sqlite3.Connection) -> None:
         """For an operation that adds to the backlog: fail as on a full disk if only the headroom is left."""
-        if not self._has_room(db):
-            full = sqlite3.OperationalError()
-            full.sqlite_errorcode = sqlite3.SQLITE_FULL
-            raise full
-
-    def keep_reserve(self) -> None:
-        reserve = self.folder / "reserve"
-        with suppress(OSError):
-            if not reserve.exists() and not self.failure and shutil.disk_usage(self.folder).free > 4 * RESERVE_BYTES:
-                reserve.touch(0o600)
-                reserve.write_bytes(bytes(RESERVE_BYTES))
-
-    def _has_room(self, db: sqlite3.Connection) -> bool:
-        try:
-            room = shutil.disk_usage(self.folder).free + (self.folder / FILE).stat().st_size - used_bytes(db)
-        except OSError:
-            return False
-        return room >= HEADROOM_BYTES
+        self.space.make_way(db)
+        if not self.space.takes_readings(db):
+            raise _sqlite_error(sqlite3.SQLITE_FULL)
 
     def _serve(self) -> None:
         closing = False
@@ -130,9 +122,10 @@ class Store:
         try:
             db = self._db = self._db or self._connect()
             written = db.total_changes
+            self.space.limit(db)
             db.execute("BEGIN")
             results = [operation(db) for operation in operations]
-            recovered = self.failure and db.total_changes > written and self._has_room(db)
+            recovered = self.failure and db.total_changes > written and self.space.has_recovered(db)
             db.execute("COMMIT")
         except Exception as error:
             return self._recover(error, operations, may_retry)
@@ -145,7 +138,7 @@ class Store:
         if self._db:
             with suppress(sqlite3.Error):
                 self._db.rollback()
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        code = _code_of(error)
         if code in _DAMAGE and may_retry:
             self._set_aside()
             return self._commit(operations, may_retry=False)
@@ -169,22 +162,18 @@ class Store:
         if self._db:
             with suppress(sqlite3.Error):  # lets the write-ahead log reuse the space that it has
                 self._db.execute("PRAGMA wal_checkpoint(RESTART)")
-        try:
-            (self.folder / "reserve").unlink()
-        except OSError:
-            return False
-        return True
+        return self.space.spend_reserve()
 
     def _connect(self) -> sqlite3.Connection:
         path = self.folder / FILE
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))  # SQLite gives its other files the same mode
         db = sqlite3.connect(path, isolation_level=None, cached_statements=256)
         try:
-            # Small pages, since each commit writes every page that it touches to flash.
-            for pragma in ("page_size = 2048", "journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+            for pragma in _PRAGMAS:
                 db.execute(f"PRAGMA {pragma}")
-            db.execute("PRAGMA temp_store = MEMORY")
             migrate(db)
+            if not has_its_columns(db):
+                raise _sqlite_error(sqlite3.SQLITE_CORRUPT)
             if damaged_files(self.folder):  # no job of the old store, still in flight, may settle one of this store
                 first_job = "SELECT 'jobs', ? WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'jobs')"
                 db.execute(f"INSERT INTO sqlite_sequence {first_job}", (time.time_ns() // 1_000_000,))
@@ -214,6 +203,20 @@ class Store:
 
 def damaged_files(folder: Path) -> list[str]:
     return sorted(path.name for path in folder.glob("damaged-*.db"))
+
+
+def _code_of(error: Exception) -> int:
+    """SQLite does not notice damage inside a value. All our text is UTF-8 and all our JSON is well formed."""
+    is_bad_text = isinstance(error, sqlite3.OperationalError) and str(error).startswith("Could not decode to UTF-8")
+    if is_bad_text or type(error) in (UnicodeDecodeError, DecodeError):
+        return sqlite3.SQLITE_CORRUPT
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _sqlite_error(code: int) -> sqlite3.Error:
+    error = sqlite3.OperationalError()
+    error.sqlite_errorcode = code
+    return error
 
 
 def _resolve(futures: list[asyncio.Future[Any]], results: list[Any]) -> None:

@@ -40,7 +40,10 @@ class Remembered(NamedTuple):
 
 
 def recall(db: Connection) -> Remembered:
-    return Remembered(known_devices(db), last_events(db), history.stays(db), latest_time(db))
+    devices = known_devices(db)
+    for device in devices:  # damage must show here, where the store can be set aside
+        msgspec.json.decode(device.memory)
+    return Remembered(devices, last_events(db), history.stays(db), latest_time(db))
 
 
 def latest_time(db: Connection) -> int:

@@ -6,6 +6,7 @@ may have left the box. Columns named `*_up` hold the store's uptime, which no st
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from enum import IntEnum, StrEnum
 
 from adapter.errors import UsageError
@@ -155,3 +156,11 @@ def migrate(db: sqlite3.Connection, migrations: Sequence[str] = MIGRATIONS) -> N
             db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {done}; COMMIT;")
         finally:
             db.rollback()
+
+
+def has_its_columns(db: sqlite3.Connection) -> bool:
+    """Damage to a table's definition may leave one that SQLite still accepts."""
+    columns = "SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c WHERE t.type = 'table'"
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as model:
+        migrate(model)
+        return set(model.execute(columns)) <= set(db.execute(columns))

@@ -222,10 +222,10 @@ async def test_a_queue_that_cannot_be_read_is_an_outage_and_no_crash(tmp_path):
     async with queue_in(tmp_path) as queue:
         queue.receiver.down = REFUSED
         await queue.publish(vitals())
-        await queue.store.call(lambda db: db.execute("UPDATE jobs SET line = CAST(x'ff' AS TEXT)").rowcount)
+        await queue.store.call(lambda db: db.execute("ALTER TABLE jobs RENAME ticket TO lost").rowcount)
         queue.receiver.down = None
         await eventually(lambda: "cannot be read" in queue.consumer.health.outage)
-        await queue.store.call(lambda db: db.execute("UPDATE jobs SET line = 'mended'").rowcount)
+        await queue.store.call(lambda db: db.execute("ALTER TABLE jobs RENAME lost TO ticket").rowcount)
         await eventually(lambda: queue.receiver.accepted)
 
 

@@ -1,0 +1,78 @@
+"""How much of the disk the store may take.
+
+SQLite can shrink nothing without writing. A database that has outgrown the disk in its write-ahead log can neither
+empty that log nor add to it, and so could never drain. It is therefore told to stop while the log still has room.
+"""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from sqlite3 import Connection
+
+from adapter.store.upkeep import free_delivered, used_bytes
+
+PAGE_BYTES = 2048
+"""Small, since each commit writes every page that it touches to flash."""
+LOG_BYTES = 2_500_000
+"""The thousand pages after which SQLite empties the log, and one large commit."""
+RESERVE_BYTES = 4 * 2**20
+"""Kept in a file that is deleted when another program fills the disk."""
+HEADROOM_BYTES = 2**20
+"""New readings leave this much. Sending takes room too, so a backlog that took it all would stay."""
+_FREED_AT_ONCE = 2  # chunks; more would overrun the log
+
+
+class Space:
+    def __init__(self, database: Path) -> None:
+        self._database = database
+        self._log = database.with_name(f"{database.name}-wal")
+        self._reserve = database.with_name("reserve")
+        self._limit_bytes = 0
+
+    def limit(self, db: Connection) -> None:
+        """Before each transaction: let the database grow only as far as the disk now allows."""
+        log_growth = max(0, LOG_BYTES - _size(self._log))
+        self._limit_bytes = self._free_bytes() + _size(self._database) - log_growth
+        db.execute(f"PRAGMA max_page_count = {min(max(1, self._limit_bytes // PAGE_BYTES), 2**30)}")
+
+    def make_way(self, db: Connection) -> None:
+        """When room is short, what has gone makes way for what is to go."""
+        for _ in range(_FREED_AT_ONCE):
+            if self._room(db) >= 2 * HEADROOM_BYTES or not free_delivered(db):
+                return
+
+    def takes_readings(self, db: Connection) -> bool:
+        return self._room(db) >= HEADROOM_BYTES
+
+    def has_recovered(self, db: Connection) -> bool:
+        """Asks for more than `make_way` gives, so that a draining backlog is not full and well by turns."""
+        return self._room(db) >= 3 * HEADROOM_BYTES
+
+    def keep_reserve(self) -> None:
+        with suppress(OSError):
+            if not self._reserve.exists() and self._free_bytes() > 4 * RESERVE_BYTES:
+                self._reserve.touch(0o600)
+                self._reserve.write_bytes(bytes(RESERVE_BYTES))
+
+    def spend_reserve(self) -> bool:
+        try:
+            self._reserve.unlink()
+        except OSError:
+            return False
+        return True
+
+    def _room(self, db: Connection) -> int:
+        return self._limit_bytes - used_bytes(db)
+
+    def _free_bytes(self) -> int:
+        try:
+            return shutil.disk_usage(self._database.parent).free
+        except OSError:
+            return 0
+
+
+def _size(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except OSError:
+        return 0

@@ -1,0 +1,173 @@
+"""The real process on a disk that fills, and on a store that is damaged, old or too new."""
+
+import errno
+import json
+import os
+import re
+import sqlite3
+import stat
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from adapter.store.database import FILE
+from tests.delivery.rig import QUICK, labels, timed
+from tests.drill.engine import MoodyEngine
+from tests.support.needs import unavailable
+from tests.support.process import ward_config
+from tests.support.waiting import wait_for
+
+BACKLOG = 9000
+
+
+@pytest.fixture
+def site(vitalgate, broker, engine):
+    return vitalgate.configure(ward_config(broker.url, engine.url, QUICK))
+
+
+@pytest.fixture
+def small_disk(vitalgate):
+    """Gives a function that mounts one as the state folder."""
+    vitalgate.state_dir.mkdir()
+
+    def mount(megabytes):
+        command = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", vitalgate.state_dir]
+        if subprocess.run(command, capture_output=True).returncode:
+            unavailable("needs the right to mount a tmpfs")
+
+    yield mount
+    vitalgate.kill()
+    if vitalgate.state_dir.is_mount():
+        subprocess.run(["umount", vitalgate.state_dir], check=True)
+
+
+def fill_up(file):
+    with file.open("ab", buffering=0) as ballast, pytest.raises(OSError) as raised:
+        while True:
+            ballast.write(bytes(65536))
+    assert raised.value.errno == errno.ENOSPC
+
+
+def store_state(site):
+    return site.status()["store"]["state"]
+
+
+def rates(count):
+    return [30 + n % 200 for n in range(count)]
+
+
+def payloads(count):
+    """A millisecond apart, so that the last is not in the future."""
+    return [payload | {"time": payload["time"] - 99 * n} for n, payload in enumerate(timed(*rates(count)))]
+
+
+def assert_all_arrive(engine, count):
+    wait_for(lambda: len(set(engine.payloads)) >= count, 60)
+    by_payload = dict(zip(engine.payloads, labels(engine.messages), strict=True))
+    assert list(by_payload.values()) == [f"01:{rate}" for rate in rates(count)]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_f08_after_another_program_fills_the_disk_nothing_is_lost_and_status_says_so(
+    site, broker, engine, small_disk, restart
+):
+    small_disk(24)
+    site.start().wait_until_subscribed()
+    wait_for((site.state_dir / "reserve").exists)
+    readings, ballast = payloads(300), site.state_dir / "ballast"
+    broker.publish("icu/01/vitals", *readings[:10])
+    wait_for(lambda: site.destination()["delivered"] == 10)
+
+    fill_up(ballast)
+    broker.publish("icu/01/vitals", *readings[10:20])
+    wait_for(lambda: not (site.state_dir / "reserve").exists())
+    fill_up(ballast)
+    broker.publish("icu/01/vitals", *readings[20:])
+    if restart:
+        site.stop()
+        fill_up(ballast)
+        site.start()
+    wait_for(lambda: store_state(site) == "failing")
+    assert "the disk is full" in site.run("status", expect=1)
+
+    ballast.unlink()
+    assert_all_arrive(engine, 300)
+    assert store_state(site) != "failing" and site.destination()["discarded"] == 0
+    assert any("could not be written (the disk is full" in note for note in site.status()["notes"])
+    assert "the store cannot be written" in site.log and "can be written again" in site.log
+
+
+def test_f08_a_backlog_that_fills_the_disk_drains_by_itself(vitalgate, broker, small_disk):
+    small_disk(6)
+    engine = MoodyEngine(None)  # python-hl7's server takes too long over so many
+    engine.behaves = True
+    vitalgate.configure(ward_config(broker.url, engine.url, QUICK)).start().wait_until_subscribed()
+    broker.publish("icu/01/vitals", *payloads(BACKLOG))
+    wait_for(lambda: store_state(vitalgate) == "failing")
+    assert 0 < vitalgate.destination()["queued"] < BACKLOG
+    engine.start()
+    try:
+        wait_for(lambda: len(engine.receipts) >= BACKLOG, 90)
+    finally:
+        engine.stop()
+    assert [int(re.search(rb"NM\|147842[^|]*\|[^|]*\|(\d+)", r.payload)[1]) for r in engine.receipts] == rates(BACKLOG)
+    wait_for(lambda: store_state(vitalgate) != "failing")
+    assert vitalgate.destination()["discarded"] == 0
+
+
+def overwrite(file, offset, data):
+    with file.open("r+b") as damaged:
+        damaged.seek(offset)
+        damaged.write(data)
+
+
+def execute(file, statement):
+    with closing(sqlite3.connect(file, isolation_level=None)) as db:
+        db.execute(statement)
+
+
+def test_a_damaged_store_is_kept_aside_and_new_readings_flow(site, broker, engine):
+    site.run("patient", "assign", "ICU^01", "P1")
+    file = site.state_dir / FILE
+    overwrite(file, 4096, b"\xaa" * 8192)
+    damaged = file.read_bytes()
+
+    site.start().wait_until_subscribed()
+    broker.publish("icu/01/vitals", {"hr": 70})
+    assert labels(wait_for(lambda: engine.accepted)) == ["01:70"] and b"P1" not in engine.payloads[0]
+    (kept,) = site.state_dir.glob("damaged-*.db")
+    assert kept.read_bytes() == damaged
+    assert store_state(site) == "damaged" and kept.name in site.run("status", expect=1)
+    assert site.stop() == 0
+    assert store_state(site) == "damaged"
+    kept.unlink()
+    assert store_state(site) != "damaged"
+
+
+def test_a_store_from_a_newer_release_is_refused_and_left_as_it_is(site):
+    site.run("patient", "assign", "ICU^01", "P1")
+    file = site.state_dir / FILE
+    execute(file, "PRAGMA user_version = 99")
+    before = file.read_bytes()
+    for command in ("run", "queue list"):
+        said = site.run(*command.split(), expect=2)
+        assert "format 99, from a newer vitalgate" in said and len(said.splitlines()) == 1
+    assert file.read_bytes() == before
+
+
+def test_state_files_are_private_whatever_the_umask(site, broker, engine):
+    def shared_files():
+        files = [site.state_dir, *site.state_dir.iterdir()]
+        return [file.name for file in files if stat.S_IMODE(file.stat().st_mode) & 0o077]
+
+    umask = os.umask(0)
+    try:
+        assert json.loads(site.run("queue", "list", "--json")) == []
+        assert shared_files() == []
+        site.start()
+    finally:
+        os.umask(umask)
+    wait_for((site.state_dir / "reserve").exists)
+    assert {FILE, f"{FILE}-wal", "control.sock"} <= {file.name for file in site.state_dir.iterdir()}
+    assert shared_files() == []
