@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO
@@ -11,6 +12,8 @@ from adapter.errors import UsageError
 
 _CHUNK = 4096
 _DIRECTION = re.compile(r"\b([RT]X)\b:?", re.IGNORECASE)
+_LOG_LINE = re.compile(rb"\bRX\b:?(?: ?[0-9a-f]{2})+[ \t]*(?:#|\r?$)", re.IGNORECASE | re.MULTILINE)
+_HEAD = 64 * 1024
 
 
 class Format(StrEnum):
@@ -26,6 +29,15 @@ class Format(StrEnum):
 
 def write_capture(file: BinaryIO, form: Format, data: bytes) -> None:
     file.write(data if form is Format.BYTES else f"RX {data.hex()}\n".encode())
+
+
+def is_log(path: Path) -> bool:
+    """Whether it has lines marked RX. A pipe is not looked into, since it can be read only once."""
+    with suppress(OSError):  # reading it for good names the cause
+        if path.is_file():
+            with path.open("rb") as file:
+                return bool(_LOG_LINE.search(file.read(_HEAD)))
+    return False
 
 
 def read_capture(path: Path, form: Format) -> Iterator[bytes]:

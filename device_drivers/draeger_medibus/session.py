@@ -93,4 +93,4 @@ class Session:
             if self.choice != self._wanted:
                 yield Fault("waveform not offered")
         elif not self.choice:
-            yield Fault("order of waveforms unknown")
+            yield Fault("curves need the option waveforms")

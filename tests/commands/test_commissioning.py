@@ -55,13 +55,29 @@ def test_decode_gives_a_repeated_cuff_result_once_at_its_own_time():
 
 def test_decode_reads_a_log_in_hex_and_gives_waveforms_as_samples():
     log = shared("captures/draeger-medibus/atlan-realtime-a.txt")
-    blocks = of("paw", decoded("draeger-medibus", log, "--format", "hex", "--option", 'waveforms=["paw","flow","o2"]'))
+    blocks = of("paw", decoded("draeger-medibus", log, "--option", 'waveforms=["paw","flow","o2"]'))
     assert sum(len(block["samples"]) for block in blocks) == 45
     assert not any("value" in block for block in blocks)
 
 
+def test_decode_names_the_option_that_a_log_of_curves_needs():
+    result = run(decode, "--driver", "draeger-medibus", shared("captures/draeger-medibus/atlan-realtime-a.txt"))
+    assert result.status == 1
+    assert "curves need the option waveforms" in result.out
+
+
+@pytest.mark.parametrize(
+    "reads",
+    [[b'{"hr": 6', b'1}\n{"hr": 62}\n'], [b'{"hr": 61}', b'{"hr": 62}']],
+    ids=["stream", "payloads"],
+)
+def test_decode_knows_a_log_without_being_told(file, reads):
+    file.write_text("".join(f"12:00 rx: {read.hex(' ')}\r\n" for read in reads))
+    assert [row["value"] for row in decoded("json", file)] == [61, 62]
+
+
 def test_decode_reads_datagrams_and_shows_no_demo_value():
-    rows = decoded("philips-intellivue", shared("captures/philips-intellivue/udp-a.txt"), "--format", "datagrams")
+    rows = decoded("philips-intellivue", shared("captures/philips-intellivue/udp-a.txt"))
     assert of("hr", rows)
     assert {value for row in rows for value in row.get("samples", [row.get("value")])} == {None}
 

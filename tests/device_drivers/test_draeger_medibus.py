@@ -115,7 +115,7 @@ def test_the_realtime_capture_gives_its_expected_frames_and_samples():
 
 
 def test_overheard_curves_are_named_by_the_other_hosts_request_or_not_at_all():
-    assert overheard(*received("atlan-realtime-a.txt"))[1:] == [Fault("order of waveforms unknown")] * 2
+    assert overheard(*received("atlan-realtime-a.txt"))[1:] == [Fault("curves need the option waveforms")] * 2
     both_sides = [bytes.fromhex(line[16:]) for line in capture("atlan-realtime-a.txt").read_text().splitlines()]
     assert len(samples(overheard(*both_sides), "o2")) == 45
 
