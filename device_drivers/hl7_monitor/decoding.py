@@ -10,6 +10,7 @@ from adapter.driver import Fault, Readings, Waveform
 from device_drivers.hl7_monitor import codes
 from device_drivers.hl7_monitor.codes import Term
 from device_drivers.hl7_monitor.framing import Message, Report, Segment, Unreadable
+from device_drivers.multiparameter.naming import name_in_unit
 
 _NUMBER = re.compile(r"[-+]?([0-9]{1,12}\.?[0-9]*|\.[0-9]+)")
 _NO_VALUE = (-100, -1000, -999, -99.9)
@@ -64,7 +65,7 @@ def readings(found: Iterable[Observation], sent: datetime | None, demo: bool) ->
         values: dict[str, float | None] = {}
         units = {}
         for term, value, unit, *_ in sorted(group, key=lambda observation: observation.term.rank):
-            channel = next(name for name in _names(term) if name and name not in values)
+            channel = next(name for name in _names(term, unit) if name and name not in values)
             values[channel], units[channel] = value, unit
         if episodic:
             yield Readings(values, units, time=sent, measured=time, demo=demo)
@@ -113,7 +114,7 @@ def _value(row: Segment) -> float | None:
     return value if valid else None
 
 
-def _names(term: Term) -> Iterator[str]:
-    yield from (term.channel, term.otherwise)
+def _names(term: Term, unit: str) -> Iterator[str]:
+    yield from (name_in_unit(term.channel, unit), term.otherwise)
     # Not `mdc:1234_2`, which the catalogue would read as the code 12342.
     yield from (f"{term.channel.replace(':', '_')}_{n}" for n in count(2))

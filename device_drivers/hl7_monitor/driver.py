@@ -6,6 +6,7 @@ from adapter.driver import Driver, Fault, Output, Readings, Send
 from device_drivers.hl7_monitor import decoding
 from device_drivers.hl7_monitor.alarms import ActiveAlarms, is_about_alarms
 from device_drivers.hl7_monitor.conversation import PdsConversation, acknowledgement
+from device_drivers.hl7_monitor.cuff import CuffWatch
 from device_drivers.hl7_monitor.decoding import Observation
 from device_drivers.hl7_monitor.framing import LONGEST_MESSAGE, Deframer, Message, Report, Unreadable
 from device_drivers.hl7_monitor.options import Hl7MonitorOptions
@@ -30,6 +31,7 @@ class Hl7Monitor(Driver[Hl7MonitorOptions]):
         self._origin = Origin(options.monitor_bed)
         self._alarms = ActiveAlarms()
         self._pds = PdsConversation() if options.family == "mindray-pds" else None
+        self._cuff = CuffWatch()
         self._gathered: list[Observation] = []
         self._gathered_ms = 0
 
@@ -84,6 +86,7 @@ class Hl7Monitor(Driver[Hl7MonitorOptions]):
 
     def _decode(self, message: Message, reports: list[Report], now_ms: int) -> Iterator[Output]:
         sent, demo = message.header.time(7), message.is_demo
+        self._cuff.on_message(now_ms)
         if is_about_alarms(message):
             if not demo:
                 yield self._alarms.update(message, reports)
@@ -91,6 +94,8 @@ class Hl7Monitor(Driver[Hl7MonitorOptions]):
         found = list(decoding.observations(message, reports))
         yield from (fault for fault in found if isinstance(fault, Fault))
         observations = [observation for observation in found if isinstance(observation, Observation)]
+        if message.is_pds and message.kind == "503" and observations:
+            sent = self._cuff.clock_at(observations[0].time)
         if message.is_pds and message.kind == "204" and not demo:
             yield from self._gather(observations, now_ms)
         else:

@@ -12,6 +12,7 @@ _FIXED_NAMES = [
     (row["fixed"], row["sources"].split(), row["parts"].split() or [""], row["source_keeps_its_name"] == "yes")
     for row in shipped_table("devices/monitor-fixed-names.csv")
 ]
+_SUFFIXES = {("st", "mm"): "_mm", ("perf", "1"): "_number"}
 _VALUE_AND_LIMIT = re.compile(r"-?\d[\d.,]*\s*([<>])\s*-?\d[\d.,]*")
 
 
@@ -41,13 +42,20 @@ class Numerics:
                     self.set(fixed + part, self.values[name], self.units[name])
                     if not source_keeps_its_name:
                         del self.values[name], self.units[name]
-        return Readings(self.values, self.units, time, measured, new, demo)
+        names = {channel: name_in_unit(channel, unit) for channel, unit in self.units.items()}
+        values = {names[channel]: value for channel, value in self.values.items()}
+        return Readings(values, dict(zip(names.values(), self.units.values(), strict=True)), time, measured, new, demo)
 
     def _first_working(self, sources: list[str], parts: list[str]) -> str | None:
         """The parts of a pressure are chosen together, so that two lines are never mixed."""
         present = [source for source in sources if any(source + part in self.values for part in parts)]
         working = [source for source in present if any(self.values.get(source + part) is not None for part in parts)]
         return next(iter(working or present), None)
+
+
+def name_in_unit(channel: str, unit: str) -> str:
+    """ST in millimetres and a perfusion without a unit are ordinary, but not the catalogue's quantities in mV and %."""
+    return channel + _SUFFIXES.get((channel.partition("_")[0], unit), "")
 
 
 def unused_name(channel: str, taken: Collection[str]) -> str:

@@ -69,7 +69,7 @@ def test_co2_needs_the_ambient_pressure():
 def test_st_is_named_by_its_lead_and_stays_in_millimetres():
     (readings,) = decode(basic((ECG, 3, 0x0370, 60, -150, 20, 99)))
     levels = {name: (value, readings.units[name]) for name, value in readings.values.items() if name[:3] == "st_"}
-    assert levels == {"st_iii": (-1.5, "mm"), "st_v": (0.2, "mm")}
+    assert levels == {"st_iii_mm": (-1.5, "mm"), "st_v_mm": (0.2, "mm")}
 
 
 def test_the_label_names_a_pressure_and_its_curve():

@@ -73,8 +73,8 @@ def test_a_missing_class_does_not_shift_the_next():
 
 def test_labels_name_the_sites():
     (readings,) = outputs(LEVEL_8)
-    assert readings.values.items() >= {"cvp": 2.21, "pap_mean": None, "st_ii": None, "bis_signal_quality": 92}.items()
-    assert readings.values["ambient_pressure"] == 755.1
+    assert readings.values.items() >= {"cvp": 2.21, "pap_mean": None, "st_ii_mm": None}.items()
+    assert (readings.values["ambient_pressure"], readings.values["bis_signal_quality"]) == (755.1, 92)
 
 
 class TestSuiteOnTheCapture(DriverSuite):

@@ -86,6 +86,18 @@ def test_the_mindray_capture_gives_one_cuff_result_and_no_settings():
     assert cuff.measured == datetime(2026, 7, 7, 19, 23, 55)
 
 
+def test_only_a_pds_cuff_result_that_is_seen_to_arrive_tells_the_monitors_clock():
+    driver = Hl7Monitor(Hl7Monitor.Options())
+
+    def clock(minute, now_ms):
+        row = f"OBX||NM|170^Sys|2105|120||||||F||APERIODIC|2026050607{minute:02}00"
+        (readings,) = only(Readings, driver.on_bytes(pds(503, row), now_ms))
+        return readings.time and readings.time.minute
+
+    found, repeated, new, after_a_pause = clock(10, 1000), clock(10, 2000), clock(15, 3000), clock(20, 9000)
+    assert (found, repeated, new, after_a_pause) == (None, None, 15, None)
+
+
 @pytest.mark.parametrize(
     "row",
     [
@@ -121,6 +133,8 @@ def test_units_are_passed_on_and_never_assumed_for_a_pressure():
         ([obx(150033, 101, MMHG), obx(150037, 102, MMHG)], {"abp_sys": 102, "art_sys": 101}),
         ([obx(150456, 91), obx(150456, 99, sub="1.1.2.1")], {"spo2": 91, "spo2_2": 99}),
         ([obx(150344, 30, CELSIUS, sub="1.2.2.150344")], {"temp_probe_2": 30}),
+        ([obx(131842, 1, "263442^^MDC"), obx(131841, 0.1, "266418^^MDC")], {"st_ii_mm": 1, "st_i": 0.1}),
+        ([obx("0002-4bb0^Perf^MDIL", 2, "0004-0200^^MDIL")], {"perf_number": 2}),
         ([obx(15045, 1), obx(15045, 2)], {"mdc:15045": 1, "mdc_15045_2": 2}),
         ([obx("101^HR^99MNDRY", 1), obx("001000^HR", 2)], {"99mndry_101": 1, "local_001000": 2}),
         ([obx("0002-4182^HR^MDIL", 70), obx("0002-F0E5^Pulse^MDIL", 71)], {"hr": 70, "philips_0002_f0e5": 71}),

@@ -13,9 +13,10 @@ from device_drivers.philips_intellivue.framing import Framing
 from device_drivers.philips_intellivue.messages import Group, Polled, choose_waves, poll
 from tests.support.needs import shared
 
-CHANNELS = {"4182": "hr", "4261": "pvc", "4BB8": "spo2", "4822": "pulse", "4BB0": "perf", "480A": "pulse_any"}
-CHANNELS |= {"500A": "rr", "4A15": "abp_sys", "4A16": "abp_dia", "4A17": "abp_mean", "0301": "st_i", "0302": "st_ii"}
-CHANNELS |= {"033D": "st_iii", "033E": "st_avr", "033F": "st_avl", "0340": "st_avf", "0343": "st_v", "034B": "st_mcl"}
+CHANNELS = {"4182": "hr", "4261": "pvc", "4BB8": "spo2", "4822": "pulse", "4BB0": "perf_number", "480A": "pulse_any"}
+CHANNELS |= {"500A": "rr", "4A15": "abp_sys", "4A16": "abp_dia", "4A17": "abp_mean"}
+LEADS = {"0301": "i", "0302": "ii", "033D": "iii", "033E": "avr", "033F": "avl", "0340": "avf", "0343": "v"}
+CHANNELS |= {physio_id: f"st_{lead}_mm" for physio_id, lead in (LEADS | {"034B": "mcl"}).items()}
 UNITS = {"0AA0": "/min", "0AE0": "/min", "0512": "mm", "0220": "%", "0200": "1", "0F20": "mm[Hg]"}
 
 
