@@ -41,12 +41,12 @@ class Ward:
             if bed.watch:
                 self._start_watch(bed)
 
-    def restore(self, events: Iterable[Event], bounds: Mapping[str, int] | None = None) -> None:
+    def restore(self, events: Iterable[Event], bounds: Mapping[str, int]) -> None:
         """`bounds` has, by alert id, the time that decided the patient of an episode's start."""
         for event in events:
             bed = self.bed(event.bed)
             bed.episodes[event.rule] = event
-            bed.bounds[event.rule] = (bounds or {}).get(event.alert_id, event.started_ms)
+            bed.bounds[event.rule] = bounds.get(event.alert_id, event.started_ms)
         for bed in self.beds.values():
             if bed.open_episodes:
                 bed.first_seen_ms = bed.seen_ms = max(map(bed.bound_of, bed.open_episodes))

@@ -4,7 +4,8 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from sqlite3 import Connection
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from adapter.boxclock import BoxClock
 from adapter.config.secrets import require_secrets
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from adapter.web.server import WebServer
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 TICK_S = 0.25
 TRAIL_EVERY_MS = MINUTE
@@ -99,21 +102,22 @@ class Daemon:
     async def _change(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Change patients or the queue, so that no message made before the change leaves after it."""
         self.outputs.interrupt()
-        try:
-            result = await self.store.call(function, *args, **kwargs)
-        finally:
-            self.outputs.wake()
-        if isinstance(result, dict):
+        changed = self.store.call(function, *args, **kwargs)
+        changed.add_done_callback(self._on_changed)
+        return await asyncio.shield(changed)  # a reload may cancel the ADT listener while the store commits
+
+    def _on_changed(self, changed: asyncio.Future[Any]) -> None:
+        self.outputs.wake()
+        if not changed.exception() and isinstance(result := changed.result(), dict):
             self.pipeline.ward.set_stays(result["stays"])
-        return result
 
     async def start(self) -> None:
-        remembered = await self._recall()
+        remembered = await self._recall(memory.recall)
         self.clock.resume(remembered.latest_ms)
         if self.clock.in_doubt:
             log.warning("the clock shows a time before the last run; delivery waits a few minutes for it to be set")
         self.pipeline.ward.set_stays(_by_bed(remembered.stays))
-        self.pipeline.ward.restore(remembered.events)
+        self.pipeline.ward.restore(remembered.events, await self._recall(binding.episode_bounds))
         self.pipeline.memories = {device.name: device.memory for device in remembered.devices}
         loop = asyncio.get_running_loop()
         self.store.on_replaced = lambda: loop.call_soon_threadsafe(self._on_store_replaced)
@@ -127,10 +131,10 @@ class Daemon:
         self.start_part("ticks", self._tick())
         self.start_part("reporter", self.reporter.run())
 
-    async def _recall(self) -> memory.Remembered:
+    async def _recall(self, read: Callable[[Connection], T]) -> T:
         while True:
             with suppress(StoreError):  # the store has logged why
-                return await self.store.call(memory.recall)
+                return await self.store.call(read)
             await asyncio.sleep(1)
 
     async def _apply(self, site: Site) -> None:
