@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.drill.drill import Drill
-from tests.drill.judge import judge
+from tests.drill.judge import events_of, judge
 
 
 def listed(counts):
@@ -23,7 +23,7 @@ def main():
     print(f"seed {arguments.seed}, {time.monotonic() - started:.0f} s")
     print(f"kills: {listed(drill.blows)}")
     print(f"answers: {listed(drill.engine.habits)}")
-    print(f"payloads published: {len(drill.published)}")
+    print(f"payloads published: {len(drill.published)}, which call for {len(list(events_of(drill.published)))} events")
     print(f"messages received: {len(receipts)}, of which {len(receipts) - len({r.payload for r in receipts})} repeats")
     print(f"faults: {listed(faults) or 'none'}")
     return bool(faults)

@@ -3,22 +3,24 @@
 The seed fixes the plan: which blow comes when, and the engine's habits in turn. The scheduler does the rest.
 """
 
+import resource
 import time
 from collections import Counter
 from random import Random
 
 from adapter.service.control import NotRunning, ask
 from tests.drill.engine import ACK_TIMEOUT_S, MoodyEngine
-from tests.drill.judge import Reading
+from tests.drill.judge import FAST, Reading
 from tests.support.mosquitto import Mosquitto
 from tests.support.process import Vitalgate, ward_config
 from tests.support.waiting import wait_for
 
 BEDS = ("01", "02", "03", "04")
 _PAUSE_S = 0.02
+_RULE = f'[rules.fast]\npriority = "high"\nsteps = [{{ when = "hr > {FAST}" }}]\n'
 _DESTINATION = f"""
     min_interval = "0s"
-    send = ["vitals"]
+    send = ["vitals", "events"]
     ack_timeout = "{ACK_TIMEOUT_S * 1000:.0f}ms"
     retry = {{ attempts = 1000, max_wait = "50ms" }}
 """
@@ -32,7 +34,8 @@ class Drill:
         self._plan, self._ward = Random(f"plan {seed}"), Random(f"ward {seed}")
         self._broker = Mosquitto(folder / "broker", persistence=True)
         self._daemon = Vitalgate(folder / "site")
-        self._daemon.configure(ward_config(self._broker.url, self.engine.url, _DESTINATION))
+        (self._daemon.folder / "rules.toml").write_text(_RULE)
+        self._daemon.configure(ward_config(self._broker.url, self.engine.url, _DESTINATION, 'rules = ["rules.toml"]'))
         self._start_up_s = 0
 
     def run(self, kills):
@@ -54,7 +57,7 @@ class Drill:
 
     def _blows(self, kills):
         """Each kind in turn, in a shuffled order."""
-        kinds = [self._in_start_up, self._at_work, self._in_a_drain, self._after_a_broker_restart]
+        kinds = [self._in_start_up, self._at_work, self._in_a_drain, self._after_a_broker_restart, self._on_a_dead_disk]
         return [blow for _ in range(0, kills, len(kinds)) for blow in self._plan.sample(kinds, len(kinds))][:kills]
 
     def _begin(self):
@@ -89,6 +92,13 @@ class Drill:
         self._broker.stop()
         self._broker.start()
         self._publish_for(self._plan.uniform(0, 1))
+
+    def _on_a_dead_disk(self):
+        """A write takes a millisecond, so chance alone would seldom kill between an early acknowledgement and it."""
+        self._publish_until(self._answers)
+        self._publish_for(self._plan.uniform(0.1, 0.5))
+        resource.prlimit(self._daemon.process.pid, resource.RLIMIT_FSIZE, (0, 0))
+        self._publish_for(self._plan.uniform(0.1, 0.4))
 
     def _end(self):
         self.engine.behaves = True
