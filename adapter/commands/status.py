@@ -141,7 +141,7 @@ def _show_services(report: Report) -> None:
     if store["time_left_s"] is not None:
         left = f"; at this rate the room lasts {_length(store['time_left_s'])}"
     size = f"{store['backlog_bytes'] / 1e6:.1f} of {store['budget_bytes'] / 1e6:g} MB"
-    say(f"Store: {store['state']}; the backlog takes {size}{left}")
+    say(f"Store: {store['state']}" + ("" if store["state"] == "unknown" else f"; the backlog takes {size}{left}"))
 
 
 def _length(seconds: float | None, suffix: str = "") -> str:

@@ -34,7 +34,7 @@ def device_condition(feed: Feed, now_ms: int) -> Condition:
         return _unheard(feed, now_ms)
     if feed.wrong_device:
         return Condition("refused", feed.wrong_device, True)
-    if feed.good_ms is None or feed.heard_ms - feed.good_ms > (GAP_MS if patience_ms else 0):
+    if feed.good_ms is None or feed.heard_ms - feed.good_ms > min(GAP_MS, patience_ms):
         invalid = next(iter(feed.intake.normaliser.causes.values()), "")
         unmapped = "no name that it sends is a known channel" if feed.intake.normaliser.unmapped else ""
         cause = feed.note or invalid or (feed.good_ms is None and unmapped) or "the device gives no valid value"

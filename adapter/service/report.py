@@ -9,7 +9,7 @@ from adapter.model import Event
 from adapter.service.health import Condition
 from adapter.service.housekeeping import free_bytes
 from adapter.store.database import damaged_files
-from adapter.store.queries import OPERATOR
+from adapter.store.queries import EMPTY_SUMMARY, OPERATOR
 from adapter.store.records import NO_PATIENT
 from adapter.text import counted
 from adapter.times import DAY, HOUR, SECOND, format_duration, to_iso
@@ -112,7 +112,10 @@ def at_rest(config: Config, summary: Report, why: str) -> Report:
     destinations = {name: destination_entry(name, summary, unknown) for name in config.destinations}
     events = summary.get("events", ())
     problems = [f"{why}: no reading is being taken or sent"]
-    return assemble(config, summary, devices=devices, destinations=destinations, events=events, problems=problems)
+    report = assemble(config, summary, devices=devices, destinations=destinations, events=events, problems=problems)
+    if summary is EMPTY_SUMMARY and report["store"]["state"] == "ok":
+        report["store"]["state"] = "unknown"
+    return report
 
 
 def _verdict(problems: list[str], devices: Report, destinations: Report) -> Report:
@@ -192,8 +195,10 @@ def _device_problems(devices: Report) -> Iterator[str]:
             by_cause.setdefault((entry["state"], entry["cause"]), []).append(f"{name} at {entry['bed']}")
     for (state, cause), names in by_cause.items():
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        noun = "devices" if len(names) > 1 else "device"
-        yield f"{noun} {', '.join(names[:_MOST_NAMED])}{more}: {state}: {cause}"
+        if len(names) == 1:
+            yield f"device {names[0]}: {state}: {cause}"
+        else:
+            yield f"{len(names)} devices: {state}: {cause} ({', '.join(names[:_MOST_NAMED])}{more})"
 
 
 def _event(event: Event) -> Report:

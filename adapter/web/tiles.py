@@ -92,7 +92,9 @@ def _shown(readings: list[Reading], slot: int) -> list[dict[str, Any]]:
     """One reading of each name. Of two devices' the first is shown, and the other's when that fails."""
     best: dict[str, Reading] = {}
     for reading in sorted(readings, key=_preference):
-        best.setdefault(reading.name, reading)
+        # Some devices report every option that is not fitted, without a value.
+        if reading.text or reading.name in _FIRST or reading.history.measured[reading.channel.name].has_values:
+            best.setdefault(reading.name, reading)
     # Beside a heart rate, the oximeter's pulse says little more.
     ranks = _RANK | {"pulse": len(_RANK)} if "hr" in best else _RANK
     ordered = sorted(best.values(), key=lambda reading: ranks.get(reading.name, math.inf))

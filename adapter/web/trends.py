@@ -34,6 +34,10 @@ class Series:
         ahead = max(-SLOTS, min(slot - self._last_slot, SLOTS))
         return self._points[ahead:] + _BLANK[:ahead] if ahead >= 0 else _BLANK[ahead:] + self._points[:ahead]
 
+    @property
+    def has_values(self) -> bool:
+        return not all(map(math.isnan, self._points))
+
     def pace_ms(self) -> int:
         """The shorter of the last two pauses between values, since one long pause is an outage and no pace."""
         filled = [index for index, point in enumerate(self._points) if not math.isnan(point)][-3:]

@@ -1,6 +1,6 @@
 // Sizes the bed tiles to the window, since nobody scrolls a wall screen.
 
-const FULL_TILE = { width: 22, height: 16.5 }; // in em
+const FULL_TILE = { width: 26, height: 16.5 }; // in em
 const DENSE_TILE = { width: 11.2, height: 4.9 };
 const [SMALLEST_REM, LARGEST_REM] = [0.8, 2]; // a tile's font
 const VERDICT_REM = 10; // with a few problems
@@ -27,7 +27,7 @@ export function fillScreen() {
     return isPhone ? choices.at(-1) : choices.reduce((best, choice) => (choice.size > best.size ? choice : best));
   }
 
-  const isDense = isPhone ? count > MOST_FULL_ON_PHONE : largest(FULL_TILE).size < smallest;
+  const isDense = isPhone ? count > MOST_FULL_ON_PHONE : largest(FULL_TILE).size < 1.1 * smallest; // so they can still shrink
   let { columns, size } = largest(isDense ? DENSE_TILE : FULL_TILE);
   beds.classList.toggle("dense", isDense);
   beds.style.gridTemplateColumns = `repeat(${columns}, 1fr)`;

@@ -4,6 +4,7 @@ import { fillScreen } from "./layout.js";
 
 const POLL_MS = 2000;
 const PATIENCE_MS = 5000; // with no answer for this long, nothing on the page is current
+const MOST_BIG_DOTS = 20;
 const AGE_SHOWN_FROM_S = 10;
 const LONGEST_BIG_VALUE = 5; // characters
 const LEAST_SLOTS = 24; // a young trend is stretched no further
@@ -57,7 +58,7 @@ function sparkline({ trend, charted, episodic }, slots) {
     "svg",
     { viewBox: `0 0 ${slots - 1} 100`, preserveAspectRatio: "none", "aria-hidden": true },
     svg("path", { class: "line", d: line.join("") }),
-    svg("path", { class: "charted", d: marks.map((mark) => `M${at(...mark)}h0`).join("") }),
+    svg("path", { class: marks.length > MOST_BIG_DOTS ? "charted many" : "charted", d: marks.map((mark) => `M${at(...mark)}h0`).join("") }),
   );
   const ends = [...new Set([high, low])].map((end) => make("span", "", `${+end.toFixed(Math.abs(end) < 100 ? 1 : 0)}`));
   return [picture, make("span", "scale", ...ends)];
