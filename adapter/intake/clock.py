@@ -105,6 +105,10 @@ class DeviceClock:
             self._last = Stamp(arrival.wall_ms, arrival.monotonic_ms, True, False, jump_ms, device_ms, arrival.behind)
         return self._last
 
+    def stamp_past(self, measured_ms: int, arrival: Arrival) -> Stamp:
+        """For an earlier measurement by a trusted clock: its time is not where the timeline stands."""
+        return Stamp(measured_ms, arrival.monotonic_ms, False, arrival.waited, self._device_jump_ms, measured_ms)
+
     @property
     def is_trusted(self) -> bool:
         return self._charted and not self.fault

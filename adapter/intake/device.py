@@ -154,7 +154,7 @@ class DeviceIntake:
         if measured_ms is None:
             return None
         if self.clock.is_trusted and (arrival.in_doubt or measured_ms - arrival.wall_ms <= AHEAD_LIMIT_MS):
-            return self.clock.stamp(measured_ms, arrival)
+            return self.clock.stamp_past(measured_ms, arrival)
         # A wrong clock still knows how long ago the measurement was.
         if device_ms is None and self.clock.skew_ms is not None:
             device_ms = arrival.wall_ms + self.clock.skew_ms

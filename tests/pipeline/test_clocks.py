@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from adapter.driver import Readings
 from tests.pipeline.rig import Box
 
 ADULT = 'rules = ["adult"]'
@@ -53,6 +54,17 @@ def test_a_device_clock_that_jumps_neither_fires_a_rule_nor_silences_a_channel(t
     box.stream(5, spo2=85)
     box.stream(20, skew=step, spo2=85)
     assert box.times == list(range(25))
+    assert box.story("desaturation") == [("start", 15)]
+
+
+@pytest.mark.parametrize("step", [-600, 600])
+def test_an_old_cuff_result_before_a_clock_fault_does_not_silence_the_rules(tmp_path, step):
+    box = Box(tmp_path, top=ADULT)
+    for skew in [0] * 5 + [step] * 20:
+        now_ms = (box.start + box.now + skew) * 1000
+        box.report(Readings({"spo2": 85}, time=now_ms))
+        box.report(Readings({"nibp_sys": 120, "nibp_dia": 80}, time=now_ms, measured=(box.start - 1800) * 1000))
+        box.wait(1)
     assert box.story("desaturation") == [("start", 15)]
 
 
