@@ -113,7 +113,7 @@ class PollResult:
     @classmethod
     def from_body(cls, body: bytes) -> Self:
         reader = Reader(body)
-        action, _poll_number = reader.take("6xH2xH")
+        (action,) = reader.take("6xH4x")
         if action not in (Action.SINGLE_POLL, Action.EXTENDED_POLL):
             raise struct.error("not a poll")
         sequence = reader.u16() if action == Action.EXTENDED_POLL else 0
