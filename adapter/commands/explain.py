@@ -1,123 +1,73 @@
 """`vitalgate explain`"""
 
-from collections.abc import Iterator
-from datetime import tzinfo
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from adapter.boxclock import wall_ms
-from adapter.commands.arguments import known_bed, parse_time
+from adapter.commands.arguments import known_bed
+from adapter.commands.explanation import Explanation
 from adapter.commands.options import DEFAULT_CONFIG, ConfigFile
 from adapter.commands.output import local, say
 from adapter.commands.queue import show_job, summarise
-from adapter.config.site import Route, load_site
+from adapter.commands.typed_times import parse_time
+from adapter.config.site import Site, load_site
 from adapter.errors import UsageError, suggest
-from adapter.pipeline.presence import GAP_MS, VALID
 from adapter.service.control import ask
-from adapter.times import MINUTE, SECOND, format_duration
+from adapter.times import MINUTE, format_duration
 
-Row = dict[str, Any]
-_MOST_LISTED = 12
+_MOST_LISTED = 8
 
 
 def explain(
     bed: Annotated[str, typer.Argument(help="As in the configuration, such as 'ICU^07'.")],
-    at: Annotated[str | None, typer.Option(help="ISO 8601, or a time of day. Default: now.", metavar="TIME")] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(help="Such as 02:14, 'yesterday 02:14' or ISO 8601. Default: the last minute.", metavar="TIME"),
+    ] = None,
     channel: Annotated[str | None, typer.Option(help="Only this channel.")] = None,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
-    """Say what became of a bed's readings around a time, and why a value is not in the chart."""
+    """Say what became of a bed's readings at a time, and why a value is not in the chart."""
     site, now_ms = load_site(config), wall_ms()
-    zone, bed = site.config.timezone, known_bed(site.config, bed)
-    if channel is not None:
-        if not (known := site.catalogue.find(channel)):
-            raise UsageError(f"--channel: unknown channel {channel!r}{suggest(channel, site.catalogue)}")
-        channel = known.name
-    at_ms = parse_time("--at", at, zone, now_ms) if at else now_ms
-    gaps_ms = [r.config.refresh if r.config.on_change else r.config.min_interval for r in site.routes.values()]
-    window_ms = max([2 * MINUTE, *gaps_ms])
-    evidence = ask(site.config.state_dir, "explain", bed=bed, at_ms=at_ms, window_ms=window_ms)
-    jobs = [job for job in evidence["jobs"] if channel is None or channel in job["values"]]
-    spans = [span for span in evidence["spans"] if channel is None or span["channel"] in (channel, "")]
+    zone, bed, channel = site.config.timezone, known_bed(site.config, bed), channel and _known_channel(site, channel)
+    since_ms, length_ms, *_ = parse_time("--at", at or "now", zone, now_ms)
+    if since_ms == now_ms:
+        since_ms -= length_ms
+    if since_ms > now_ms + MINUTE:
+        raise UsageError(f"--at: {at} lies in the future; the site's time zone is {zone}")
+    period = {"since_ms": since_ms, "until_ms": since_ms + length_ms}
+    evidence = ask(site.config.state_dir, "explain", bed=bed, window_ms=_window_ms(site, channel), **period)
+    told = Explanation(bed, channel, zone=zone, evidence=evidence, **period)
 
-    say(f"{bed} at {local(at_ms, zone)}" + (f", {channel}" if channel else ""), bold=True)
-    say(_patient(evidence["stay"], zone))
-    for line in _readings(spans, at_ms, zone, bool(jobs)):
+    what = f"{bed}, {channel}" if channel else bed
+    say(f"{what}, in the {'minute' if length_ms == MINUTE else 'second'} from {local(since_ms, zone)}", bold=True)
+    kept_ms = min(site.config.store.keep_delivered, site.config.patients.retention)
+    if now_ms - since_ms > kept_ms and not told.has_record:
+        say(f"Nothing is on record: what has been delivered is kept for {format_duration(kept_ms)}.")
+        return
+    answers = {name: told.destination(route) for name, route in site.routes.items()}
+    for line in (*told.patient(), *told.devices(), *(f"Destination {n}: {line}" for n, (line, _) in answers.items())):
         say(line)
-    was_valid = any(span["state"] == VALID and _covers(span, at_ms) for span in spans)
-    nearest = []
-    for route in site.routes.values():
-        own = [job for job in jobs if job["destination"] == route.name and job["kind"] == "vitals"]
-        job = min(own, key=lambda job: abs(job["time_ms"] - at_ms), default=None)
-        say(f"Destination {route.name}: {_verdict(route, bed, channel, job, at_ms, was_valid)}")
-        nearest += [job] if job else []
-    for discard in evidence["discards"]:
-        period = f"{local(discard['first_ms'], zone)} to {local(discard['last_ms'], zone)}"
-        say(f"Destination {discard['destination']}: messages from {period} were discarded: {discard['cause']}")
-    _show_surroundings(evidence["nearby"], jobs, channel, at_ms, zone)
-    for job in nearest:
+    shown = [job for _, job in answers.values() if job]
+    for job in shown:
         say()
         show_job(job, zone)
-
-
-def _patient(stay: Row | None, zone: tzinfo) -> str:
-    if not stay:
-        return "Patient: none; the bed was unassigned"
-    by = " ".join(filter(None, (stay["source"], stay["user"])))
-    since, recorded = local(stay["since_ms"], zone), local(stay["recorded_ms"], zone)
-    return f"Patient: {stay['patient']['id']} since {since}, assigned by {by} at {recorded}"
-
-
-def _covers(span: Row, at_ms: int) -> bool:
-    return bool(at_ms <= span["until_ms"] + GAP_MS)
-
-
-def _readings(spans: list[Row], at_ms: int, zone: tzinfo, has_messages: bool) -> Iterator[str]:
-    if not spans and not has_messages:
-        yield "Device silent: no reading is on record up to then, or the daemon was not running"
-    for device in sorted({span["device"] for span in spans}):
-        own = [span for span in spans if span["device"] == device and span["channel"]]
-        last_ms = max((span["until_ms"] for span in own), default=0)
-        by_state: dict[str, list[str]] = {}
-        for span in own:
-            if not _covers(span, at_ms):
-                state = f"device silent, or the daemon not running, since {local(span['until_ms'], zone)}"
-            else:
-                state = "valid readings came" if span["state"] == VALID else f"invalid: {span['state']}"
-            by_state.setdefault(state, []).append(span["channel"])
-        for state, channels in by_state.items():
-            yield f"Device {device} ({', '.join(channels)}): {state}"
-        for note in spans:
-            if note["device"] == device and not note["channel"] and note["until_ms"] >= last_ms:
-                silent = "" if own or has_messages else "silent; "
-                yield f"Device {device}: {silent}{note['state']}, at {local(note['since_ms'], zone)}"
-
-
-def _verdict(route: Route, bed: str, channel: str | None, job: Row | None, at_ms: int, was_valid: bool) -> str:
-    config = route.config
-    if not job and (not config.takes("vitals", bed) or (channel and channel not in (config.channels or [channel]))):
-        return "its configuration leaves these readings out"
-    if job and abs(job["time_ms"] - at_ms) < SECOND:
-        return f"this reading was published, as #{job['id']} below"
-    nearest = f"the nearest published reading is #{job['id']} below" if job else "none near that time is in the store"
-    if not was_valid:
-        return f"no valid reading is on record for that time; {nearest}"
-    on_change, interval_ms, _ = config.filters_for(channel or "")
-    filters = [f"one value every {format_duration(interval_ms)}"] * bool(interval_ms) + ["only changes"] * on_change
-    return f"throttled, as the gate passes {' and '.join(filters)}; {nearest}" if filters else nearest
-
-
-def _show_surroundings(spans: list[Row], jobs: list[Row], channel: str | None, at_ms: int, zone: tzinfo) -> None:
-    lines = [(job["time_ms"], f"{summarise(job, zone)} #{job['id']}") for job in jobs]
-    for span in spans:
-        if span["state"] != VALID and (channel is None or span["channel"] in (channel, "")):
-            what = f"{span['channel']} invalid for {format_duration(span['until_ms'] - span['since_ms'])}: " * bool(
-                span["channel"]
-            )
-            lines.append((span["since_ms"], f"{local(span['since_ms'], zone)} {span['device']} {what}{span['state']}"))
-    if lines:
+    others = sorted((job for job in told.jobs if job not in shown), key=lambda job: abs(job["time_ms"] - since_ms))
+    if others:
         say()
-        say("Around that time:", bold=True)
-        for _, line in sorted(sorted(lines, key=lambda line: abs(line[0] - at_ms))[:_MOST_LISTED]):
-            say(f"  {line}")
+        say("Other messages near that time; `vitalgate queue show NUMBER` shows one:", bold=True)
+        for job in sorted(others[:_MOST_LISTED], key=lambda job: (job["time_ms"], job["id"])):
+            say(f"  #{job['id']} {summarise(job, zone)}")
+
+
+def _known_channel(site: Site, text: str) -> str:
+    if not (known := site.catalogue.find(text)):
+        raise UsageError(f"--channel: unknown channel {text!r}{suggest(text, site.catalogue)}")
+    return known.name
+
+
+def _window_ms(site: Site, channel: str | None) -> int:
+    """The longest that any gate holds a channel back."""
+    gates = [(route.config.filters_for(channel or ""), route.config.refresh) for route in site.routes.values()]
+    return max([2 * MINUTE, *(max(gate.min_interval_ms, refresh_ms * gate.on_change) for gate, refresh_ms in gates)])

@@ -8,21 +8,25 @@ from typing import Annotated, Any
 import typer
 
 from adapter.boxclock import wall_ms
-from adapter.commands.arguments import known_bed, parse_time
+from adapter.commands.arguments import known_bed
 from adapter.commands.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from adapter.commands.output import local, say, say_json, say_table
+from adapter.commands.typed_times import parse_time
 from adapter.config.file import Config
 from adapter.config.site import load_config
 from adapter.errors import UsageError
 from adapter.service.control import ask
-from adapter.times import FOREVER, MINUTE
+from adapter.text import counted
+from adapter.times import FOREVER, HOUR, MINUTE
 
 patient = typer.Typer(no_args_is_help=True, help="Who is in which bed, and messages that went to the wrong patient.")
 
 MAX_ID_LENGTH = 64
 Bed = Annotated[str, typer.Argument(help="As in the configuration, such as 'ICU^07'.")]
 AnyBed = Annotated[str | None, typer.Argument(help="Only this bed.")]
-Time = Annotated[str | None, typer.Option(help="ISO 8601, or a time of day such as 02:14.", metavar="TIME")]
+Time = Annotated[
+    str | None, typer.Option(help="Such as 02:14, 'yesterday 23:40', '20m ago' or ISO 8601.", metavar="TIME")
+]
 
 
 @patient.command()
@@ -127,22 +131,24 @@ def retract(
         return
     _show_misplaced(site, messages)
     if not yes:
-        typer.confirm(f"{'Dismiss' if dismiss else 'Withdraw'} these {len(messages)} messages?", abort=True)
+        typer.confirm(f"{'Dismiss' if dismiss else 'Withdraw'} {counted(len(messages), 'message')}?", abort=True)
     count = ask(site.state_dir, "retract", messages=[message["id"] for message in messages], dismiss=dismiss)
-    say(f"{count} messages are taken off the list." if dismiss else f"{count} withdrawals are queued.")
+    say(f"{counted(count, 'message')} taken off the list." if dismiss else f"{counted(count, 'withdrawal')} queued.")
 
 
 def _moment(site: Config, option: str, text: str | None, now_ms: int) -> int:
+    typed = parse_time(option, text or "now", site.timezone, now_ms)
     if now_ms < ask(site.state_dir, "latest_time") - MINUTE:
-        if not text or "-" not in text:  # "now" would rewrite the stay of whoever was in the bed back then
+        if not typed.has_date:  # "now" would rewrite the stay of whoever was in the bed back then
             raise UsageError(
                 f"this box's clock is behind its last run; set it, or give the true date and time in {option}"
             )
-        return parse_time(option, text, site.timezone, now_ms)
-    at_ms = parse_time(option, text, site.timezone, now_ms) if text else now_ms
-    if at_ms > now_ms + MINUTE:
+    elif typed.ms > now_ms + MINUTE:
         raise UsageError(f"{option}: {text} lies in the future; the site's time zone is {site.timezone}")
-    return at_ms
+    elif typed.day_is_guessed and now_ms - typed.ms > 12 * HOUR:  # a slip must not rewrite a whole day
+        meant = local(typed.ms, site.timezone)
+        raise UsageError(f"{option}: {text} was last over 12 hours ago; if you mean that, write '{meant}'")
+    return typed.ms
 
 
 def _show_misplaced(site: Config, messages: list[dict[str, Any]]) -> None:
@@ -160,7 +166,7 @@ def _show_misplaced(site: Config, messages: list[dict[str, Any]]) -> None:
 
 def _warn_of_misplaced(result: dict[str, Any]) -> None:
     if count := result["misplaced"]:
-        say(f"{count} messages were sent, or possibly sent, under the wrong patient.", "red")
+        say(f"{counted(count, 'message')} went, or may have gone, to the wrong patient.", "red")
         say("`vitalgate patient misplaced` lists them, and `vitalgate patient retract` withdraws them.")
 
 

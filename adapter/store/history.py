@@ -74,6 +74,11 @@ def stays(db: Connection, bed: str | None = None) -> list[Stay]:
     return sorted(filter(None, (_stay(*row) for row in rows)), key=lambda stay: (stay.since_ms, stay.bed))
 
 
+def periods_between(db: Connection, bed: str, since_ms: int, until_ms: int) -> list[Period]:
+    """The stays and the doubts."""
+    return [period for period in _periods(db, bed) if period.since_ms < until_ms and since_ms < period.until_ms]
+
+
 def survivor(db: Connection, patient_id: str) -> str:
     return _one(db, "SELECT owner FROM merges WHERE retired = ?", patient_id) or patient_id
 
