@@ -15,13 +15,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Protocol, cast
 
-from paho.mqtt.client import ConnectFlags, MQTTMessage
+from paho.mqtt.client import ConnectFlags
 from paho.mqtt.reasoncodes import ReasonCode
 
 from adapter.boxclock import BoxClock
 from adapter.errors import UsageError
 from adapter.intake.clock import Arrival
 from adapter.links.mqtt_client import CONNECT_TIMEOUT_S, KEEP_ALIVE_S, Broker, BulkClient
+from adapter.links.mqtt_packets import Publish
 from adapter.links.transports import describe
 from adapter.sockets import keep_alive
 from adapter.threads import in_thread
@@ -120,8 +121,7 @@ class MqttLink:
         while self._unacked and self._sink.is_stored(self._unacked[0][0]):
             if self.is_stalled:
                 self._start_catching_up()
-            for mid in self._unacked.popleft()[2]:
-                client.ack(mid, 1)
+            client.ack_all(self._unacked.popleft()[2])
         self._read_if_there_is_room(client)
         if self.catching_up and self._trip is None and not self._unacked and not self._unticketed:
             self._trip, self._trip_messages = client.unsubscribe(_NO_FILTER)[1], 0
@@ -133,7 +133,7 @@ class MqttLink:
     async def _stay_connected(self) -> None:
         client = BulkClient(self._client_id)
         self.broker.prepare(client)
-        client.on_connect, client.on_message = self._on_connect, self._on_message
+        client.on_connect = self._on_connect
         client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_unsubscribe
         await in_thread(client.connect, self.broker.host, self.broker.port, KEEP_ALIVE_S)
         connection = cast(socket.socket, client.socket())
@@ -196,10 +196,11 @@ class MqttLink:
             self._turn()
             self._arrival = self._clock.arrival(waited=self.catching_up)
             try:
-                self._client.read_all()
+                for message in self._client.read_all():
+                    self._take(message)
             except OSError as error:
                 self._lose(describe(error))
-            except Exception as error:  # paho's, for a malformed packet; the rest of the stream cannot be trusted
+            except Exception as error:  # a malformed packet; the rest of the stream cannot be trusted
                 self._lose(f"it sent what is not MQTT ({type(error).__name__})")
             self.acknowledge()
 
@@ -243,18 +244,14 @@ class MqttLink:
             self.catching_up, self._trip = 2 * self._trip_messages > self._fullest_trip, None
             self._arrival = self._clock.arrival(waited=self.catching_up)
 
-    def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
+    def _take(self, message: Publish) -> None:
         if self._paused:
             return
         arrival = self._arrival
         if message.dup or message.retain:
             arrival = self._clock.arrival(waited=True, retained=message.retain)
-        try:
-            topic = message.topic
-        except UnicodeDecodeError:
-            topic = ""
         if message.payload:  # an empty one only clears a retained message
-            self._sink.message(topic, bytes(message.payload), arrival)
-        if message.qos:
+            self._sink.message(message.topic, message.payload, arrival)
+        if message.mid:
             self._trip_messages += 1
             self._unticketed.append(message.mid)

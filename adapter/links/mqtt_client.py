@@ -1,10 +1,13 @@
 """A paho client that reads and writes in bulk.
 
-paho makes three system calls to read a message and one to acknowledge it, which is most of its cost. These two
-overrides of its socket methods are our only use of its internals.
+paho keeps the connection: TLS, login, subscriptions and keep-alive. Its way of reading and acknowledging one message
+takes four system calls and costs more than all the rest of the daemon, so messages pass it by. This class holds our
+only uses of its internals.
 """
 
 import ssl
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from io import BytesIO
 
@@ -13,8 +16,10 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
 from adapter.config.device import Device
 from adapter.config.fields import Secret, Tls
+from adapter.links.mqtt_packets import Packets, Publish
 
 _CHUNK = 65536
+_PUBACK = b"\x40\x02"
 KEEP_ALIVE_S = 15
 CONNECT_TIMEOUT_S = 5
 
@@ -51,13 +56,17 @@ class BulkClient(Client):
     """Call `read_all` when the socket is readable, and `write_all` after anything that may have queued a packet."""
 
     def __init__(self, client_id: str) -> None:
-        super().__init__(CallbackAPIVersion.VERSION2, client_id, clean_session=False, manual_ack=True)
+        super().__init__(CallbackAPIVersion.VERSION2, client_id, clean_session=False)
         self.on_socket_register_write = lambda *_: None  # tells paho that an outer loop does the writing
+        self._packets = Packets()
         self._incoming = BytesIO()
         self._outgoing = bytearray()
 
-    def read_all(self) -> None:
-        """Hand one read's messages to `on_message`. Raises OSError when the connection is gone."""
+    def read_all(self) -> Iterator[Publish]:
+        """One read's messages, with paho's callbacks called between them in order.
+
+        Raises OSError when the connection is gone.
+        """
         try:
             data = super()._sock_recv(_CHUNK)
             while isinstance(connection := self.socket(), ssl.SSLSocket) and connection.pending():
@@ -66,10 +75,17 @@ class BulkClient(Client):
             return
         if not data:
             raise ConnectionResetError("the broker closed the connection")
-        self._incoming = BytesIO(data)
-        while self._incoming.tell() < len(data):
+        self._last_bytes_received = time.monotonic()  # the answer to a ping may be far behind in a backlog
+        for packet in self._packets.feed(data):
+            if isinstance(packet, Publish):
+                yield packet
+                continue
+            self._incoming = BytesIO(packet)
             if self.loop_read() != MQTTErrorCode.MQTT_ERR_SUCCESS:
                 raise ConnectionAbortedError("the connection to the broker broke")
+
+    def ack_all(self, mids: Iterable[int]) -> None:
+        self._outgoing += b"".join([_PUBACK + mid.to_bytes(2) for mid in mids])
 
     def write_all(self) -> None:
         """What does not fit into the socket now goes with the next call."""

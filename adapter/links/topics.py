@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from adapter.config.device import PLACEHOLDER
 
-_SAFE_CAPTURE = re.compile(r"[^\^\x00-\x1f\x7f-\x9f]{1,64}")
+_SAFE_CAPTURE = re.compile(r"[^\^\x00-\x1f\x7f-\x9f\ufffd]{1,64}")
 
 
 class TopicPattern:
@@ -31,7 +31,7 @@ def _level_expression(level: str) -> str:
 
 
 def fill(template: str, captures: Mapping[str, str]) -> str | None:
-    """None if a capture is missing, or could make one bed read as another: empty, padded, long, or with `^`."""
+    """None if a capture is missing, or could make one bed read as another: empty, padded, long, garbled, with `^`."""
     for name in PLACEHOLDER.findall(template):
         text = captures.get(name, "")
         if not _SAFE_CAPTURE.fullmatch(text) or text != text.strip():
