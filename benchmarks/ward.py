@@ -14,7 +14,7 @@ from benchmarks.report import figure, require, target
 from benchmarks.rig import Rig, Usage, usage, wait_for
 
 BEDS, SECONDS = 100, 600
-ROUNDS = 3
+ROUNDS = 5
 _BASELINE, _NODE_RED, _DAEMON = "paho, only parsing (the baseline)", f"Node-RED {node_red.VERSION}", "vitalgate"
 
 

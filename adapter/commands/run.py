@@ -1,5 +1,6 @@
 """`vitalgate run`"""
 
+import gc
 import signal
 import sys
 
@@ -11,6 +12,7 @@ def run(config: ConfigFile = DEFAULT_CONFIG) -> None:
     # Until the daemon has its own handlers there is nothing to reload, and nothing to lose by stopping.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    gc.set_threshold(20_000)  # start-up makes many objects, and hardly any garbage
 
     from adapter.boxclock import wall_ms
     from adapter.config.site import load_site

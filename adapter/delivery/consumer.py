@@ -28,6 +28,7 @@ from adapter.times import SECOND
 log = logging.getLogger(__name__)
 
 MAX_BATCH = 64
+_BATCH_AT_EVENT = 8
 IDLE_CHECK_MS = 10 * SECOND
 """How often an idle consumer makes sure that the receiver is still there."""
 SETTLE_WITHIN_S = 0.25
@@ -41,6 +42,8 @@ OnAccepted = Callable[[str, Job], None]
 class Health:
     """Times are on the monotonic clock."""
 
+    progress_ms: int
+    """Its last acceptance or outage, or else its start."""
     reached: bool = False
     outage: str = ""
     is_rejecting: bool = False
@@ -64,7 +67,7 @@ class Consumer:
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
         self.route = route
-        self.health = Health()
+        self.health = Health(clock.monotonic_ms())
         self.awaited_write = 0
         """Nothing is made ready before the outbox has stored this many writes."""
         self.courier: Courier = route.config.make_courier(self)
@@ -169,6 +172,8 @@ class Consumer:
     async def _fetch(self) -> None:
         while self._settling:  # a settlement that fails must be made good before its job is taken again
             await asyncio.wait(self._settling)
+        if self._event_is_waiting:  # it is not to wait while a large batch of vitals is made ready behind it
+            self._batch_size = min(self._batch_size, _BATCH_AT_EVENT)
         self._batch_is_stale = self._event_is_waiting = False
         blocked = self._policy.blocked(self._clock.monotonic_ms())
         settlements, self._settlements = self._settlements, []
@@ -266,7 +271,7 @@ class Consumer:
         self._policy.accepted(job)
         self.health.acknowledged += 1
         self.health.is_rejecting = False
-        self.health.last_ack_ms = self._clock.monotonic_ms()
+        self.health.last_ack_ms = self.health.progress_ms = self._clock.monotonic_ms()
         self._note_recovery()
         if job.lane == Lane.VITALS and not job.withdraws:
             self._on_accepted(self.route.name, job)
@@ -280,7 +285,7 @@ class Consumer:
         if not self.health.outage:
             log.warning("destination %s is down: %s", self.route.name, outcome.cause)
         self.health.outage = self.health.last_error = outcome.cause
-        self.health.last_error_ms = self._clock.monotonic_ms()
+        self.health.last_error_ms = self.health.progress_ms = self._clock.monotonic_ms()
         self._batch_size = 1
         return outcome
 

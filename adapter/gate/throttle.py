@@ -49,7 +49,7 @@ class Throttle:
         """The values of a frame that are due. Their interval starts now, so the caller must publish them."""
         device = self._devices.get(frame.device) or self._add(frame, ticket)
         now_ms = frame.stamp.time_ms
-        quiet = device.quiet_from <= now_ms < device.quiet_until and frame.values.keys() <= device.quiet_channels
+        quiet = device.quiet_from <= now_ms < device.quiet_until and device.quiet_channels.issuperset(frame.values)
         if (quiet and not frame.once) or not device.wanted:
             return None
 

@@ -160,7 +160,10 @@ class PluggedIn:
         if not self._view.is_news(self._reads.channels, self._view.sample):
             return None
         own = EvaluationContext(context.time_ms, self._view.values(self._reads))
-        self._function.evaluate(own)
+        try:
+            self._function.evaluate(own)
+        except SystemExit as error:  # a chain catches only Exception
+            raise RuntimeError from error
         return self._view.sample if own.collected else None
 
 

@@ -11,6 +11,7 @@ from adapter.times import MINUTE, format_duration
 
 BACKLOG_MS = MINUTE
 """A message that has waited this long makes a backlog."""
+STALLED_MS = 2 * MINUTE
 
 
 class Condition(NamedTuple):
@@ -57,7 +58,9 @@ def _unheard(feed: Feed, now_ms: int) -> Condition:
     return Condition("waiting", "nothing has come yet")
 
 
-def destination_condition(health: Health, counts: dict[str, int], oldest: dict[str, Any] | None) -> Condition:
+def destination_condition(
+    health: Health, counts: dict[str, int], oldest: dict[str, Any] | None, now_ms: int
+) -> Condition:
     if health.outage:
         return Condition("down", health.outage, True)
     if not health.reached:
@@ -65,5 +68,7 @@ def destination_condition(health: Health, counts: dict[str, int], oldest: dict[s
     if health.is_rejecting and (counts.get("queued") or counts.get("parked")):
         return Condition("rejecting", health.last_error, True)
     if oldest and oldest["waited_ms"] > BACKLOG_MS:
+        if now_ms - health.progress_ms > STALLED_MS:
+            return Condition("stalled", f"messages wait, and none has left for {format_duration(STALLED_MS)}", True)
         return Condition("catching up", "a backlog is being sent")
     return Condition("up")

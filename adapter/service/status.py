@@ -6,13 +6,14 @@ It holds no patient's identity. `problems` has a sentence for each thing that ne
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from adapter.delivery.consumer import Health
 from adapter.pipeline.feed import Feed
-from adapter.pipeline.router import Subscription
+from adapter.pipeline.router import Router, Subscription
 from adapter.service.health import Condition, destination_condition, device_condition
 from adapter.service.report import NOTHING_HEARD, Report, assemble, destination_entry, seconds
 from adapter.store import queries
@@ -67,8 +68,8 @@ class Reporter:
         while True:
             await asyncio.sleep(1)
             now_ms, states = self._daemon.clock.monotonic_ms(), {}
-            for broker, router in self._daemon.inputs.routers.items():
-                problem = router.link.problem.removeprefix(f"broker {broker}: ")
+            for broker, router in self._routers().items():
+                problem = router.link.problem.removeprefix(f"broker {router.link.broker}: ")
                 states[f"broker {broker}"] = Condition("down", problem, True) if problem else Condition("connected")
             for feed in self._daemon.pipeline.feeds.values():
                 if not feed.link.is_waiting:  # the broker's one line speaks for all its devices
@@ -80,6 +81,15 @@ class Reporter:
                     self._logged[subject] = state
                     level = logging.WARNING if needs_person else logging.INFO
                     log.log(level, "%s: %s%s", subject, state, f": {cause}" if cause else "")
+
+    def _routers(self) -> dict[str, Router]:
+        """By the broker's address, with the login before it where one broker has several."""
+        routers = self._daemon.inputs.routers
+        logins = Counter(map(str, routers))
+        return {
+            (f"{broker.client_id or broker.username or ''}@" if logins[str(broker)] > 1 else "") + str(broker): router
+            for broker, router in routers.items()
+        }
 
     def _subscriptions(self) -> list[Subscription]:
         return [s for router in self._daemon.inputs.routers.values() for s in router.subscriptions.values()]
@@ -95,7 +105,7 @@ class Reporter:
 
     def _destination(self, name: str, health: Health, now_ms: int) -> Report:
         summary = self._summary
-        condition = destination_condition(health, summary["counts"].get(name, {}), summary["oldest"].get(name))
+        condition = destination_condition(health, summary["counts"].get(name, {}), summary["oldest"].get(name), now_ms)
         return destination_entry(name, summary, condition) | {
             "last_ack_age_s": _age(health.last_ack_ms, now_ms),
             "last_error": health.last_error or None,
@@ -108,12 +118,12 @@ class Reporter:
     def _while_running(self, now_ms: int) -> Report:
         daemon = self._daemon
         brokers = {
-            str(broker): {
+            name: {
                 "state": router.link.state,
                 "cause": router.link.problem,
                 "errors": dict(router.faults),
             }
-            for broker, router in daemon.inputs.routers.items()
+            for name, router in self._routers().items()
         }
         step = daemon.clock.last_step
         return {

@@ -158,6 +158,12 @@ def test_entries_share_one_connection_and_topics_name_their_devices(vitalgate, e
         assert link(vitalgate)["errors"] == {"the topic or payload names no usable device": 2}
 
 
+def test_two_sessions_at_one_broker_are_reported_apart(vitalgate, broker, engine):
+    start(vitalgate, broker, engine, entry("other", broker.url, "other", "09", more='client_id = "second"'))
+    address = broker.url.removeprefix("mqtt://")
+    assert vitalgate.status()["brokers"].keys() == {f"@{address}", f"second@{address}"}
+
+
 def test_input_past_a_limit_is_refused_and_counted(vitalgate, broker, engine):
     start(vitalgate, broker, engine, top="max_devices = 2")
     nested = b'{"a":' * 9 + b'{"hr": 61}' + b"}" * 9

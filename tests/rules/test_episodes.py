@@ -219,6 +219,8 @@ class Jump:
         self.by, self.first = by, None
 
     def evaluate(self, context):
+        if context.values.get("hr") == 13:
+            raise SystemExit
         self.first = self.first or context.values["hr"]
         if context.values["hr"] - self.first >= self.by:
             context.collect("jump")
@@ -255,3 +257,4 @@ def test_a_crashing_function_disturbs_no_other_rule_and_recovers(bed, installed_
     bedside = bed(JUMP + DESATURATION).send(0, hr=70, spo2=85).stream(1, 20, hr=None, spo2=85)
     assert (bedside.story(), bedside.watch.faults) == ([("start", 15)], {"jump": "KeyError"})
     assert bedside.stream(21, 90, hr=70).watch.faults == {}
+    assert bedside.send(91, hr=13).watch.faults == {"jump": "RuntimeError"}
