@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME ...]`: all of them by default, which takes about half an hour."""
+"""`python -m benchmarks [NAME ...]`: all of them by default, which takes about 25 minutes."""
 
 import sys
 from compileall import compile_dir

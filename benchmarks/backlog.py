@@ -92,7 +92,7 @@ def _burden(count: int) -> Burden:
             rig.daemon.terminate()
             rig.daemon.wait()
         starts_s.append(rig.start_daemon())
-        status_ms = median(repeat(rig.status, number=1, repeat=50)) * 1000
+        status_ms = median(repeat(rig.status, number=1, repeat=2000)) * 1000
         size = rig.status()["store"]["used_bytes"] / count
         idle = rig.usage()
         rig.publisher.flood(recorded(BEDS, int(time.time()) - SECONDS, SECONDS))
