@@ -1,14 +1,16 @@
-"""Every configuration key and every command is in the manual."""
+"""The manual covers every key, command and public name, and its links and examples work."""
 
 import re
 from importlib import import_module
 
+import pytest
 import typer
 
-from adapter import plugins
+from adapter import EmitterContext, plugins
 from adapter.cli import COMMANDS
 from adapter.config.fields import Section
 from adapter.config.site import load_site  # noqa: F401  it brings in every table of a site
+from adapter.store.records import Body, Record
 from tests.support.needs import ROOT
 
 MANUAL = "\n".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
@@ -41,3 +43,32 @@ def test_every_command_is_documented():
     lines = list(command_lines())
     assert "patient assign" in lines
     assert [line for line in lines if f"vitalgate {line}" not in CODE] == []
+
+
+@pytest.mark.parametrize("module", ["adapter", "adapter.driver"])
+def test_every_public_name_is_documented(module):
+    assert set(import_module(module).__all__) - set(re.findall(r"\w+", CODE)) == set()
+
+
+def test_the_examples_of_the_api_page_run():
+    names = {}
+    for example in re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/api.md").read_text()):
+        exec(example, names)
+    record = Record("id", "monitor", "ICU^07", 0, None, Body({"hr": 72}))
+    assert names["WithoutUnit"]().run("id", EmitterContext(None, lambda ids: [record])).bed == "07"
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
+
+
+def anchors(page):
+    return [
+        re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"#+ (.*)", page.read_text())
+    ]
