@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.compatibility import scenarios
+from tests.compatibility import scenarios, surface
 from tests.compatibility.ward import MARKER_BED, RELEASE, START, iso, open_ward
 from tests.support import process
 from tests.support.waiting import wait_for
@@ -67,10 +67,32 @@ def fill_the_store(ward):
     return ward.take_received()
 
 
+def list_flags():
+    commands = [
+        *("", "run", "demo", "init", "check", "spec", "status", "explain", "replay"),
+        *("ports", "probe", "decode", "simulate", "receive"),
+        *(f"patient {word}" for word in ("assign", "release", "list", "history", "misplaced", "retract")),
+        *(f"queue {word}" for word in ("list", "show", "resend", "discard")),
+    ]
+    return {f"vitalgate {each}".strip(): surface.flags_in(surface.run(*each.split(), "--help")) for each in commands}
+
+
+def save(name, found):
+    (RELEASE / f"{name}.json").write_text(json.dumps(found, indent=1) + "\n")
+
+
 if __name__ == "__main__":
     process.COMMAND[:] = [sys.argv[1]]
     os.environ["SUDO_USER"] = "operator"
     os.environ.pop("PYTHONPATH", None)  # or the release would import this tree's code
-    for scenario in (fill_the_store, scenarios.go_on_from_the_store, scenarios.chart_a_morning):
+    with TemporaryDirectory() as folder:
+        save("use_every_key", surface.use_every_key(Path(folder)))
+    for scenario in (
+        surface.run_with_plugins,
+        fill_the_store,
+        scenarios.go_on_from_the_store,
+        scenarios.chart_a_morning,
+    ):
         with TemporaryDirectory() as folder, open_ward(Path(folder)) as ward:
-            (RELEASE / f"{scenario.__name__}.json").write_text(json.dumps(scenario(ward), indent=1) + "\n")
+            save(scenario.__name__, scenario(ward))
+    save("flags", list_flags())
