@@ -10,7 +10,7 @@ from statistics import median
 from timeit import repeat
 from typing import NamedTuple
 
-from adapter.mllp import frame
+from adapter.hl7.mllp import frame
 from adapter.store.database import Store
 from adapter.store.records import Body, Publication, publish
 from benchmarks.load import recorded, vitals

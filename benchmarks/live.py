@@ -3,10 +3,10 @@
 import time
 from statistics import median, quantiles
 
-from adapter.bench.patient import synthetic
-from adapter.bench.player import Player
-from adapter.config.fields import parse_section, read_toml
-from adapter.config.file import Config
+from adapter.core.settings import parse_section, read_toml
+from adapter.service.config import Config
+from adapter.simulation.patient import synthetic
+from adapter.simulation.player import Player
 from benchmarks.backlog import fill
 from benchmarks.load import recorded
 from benchmarks.report import figure, require, target

@@ -10,7 +10,7 @@ from functools import cache
 
 from msgspec import json
 
-from adapter.bench.patient import synthetic
+from adapter.simulation.patient import synthetic
 
 CHANNELS = ("hr", "pulse", "spo2", "rr", "etco2", "temp", "abp_sys", "abp_mean")
 _PERIOD_S = 1200

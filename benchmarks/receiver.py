@@ -8,7 +8,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from adapter.mllp import Deframer, frame
+from adapter.hl7.mllp import Deframer, frame
 
 
 class Tally(NamedTuple):

@@ -6,10 +6,10 @@ from importlib import import_module
 import pytest
 import typer
 
-from adapter import EmitterContext, plugins
-from adapter.cli import COMMANDS
-from adapter.config.fields import Section
-from adapter.config.site import load_site  # noqa: F401  it brings in every table of a site
+from adapter import EmitterContext
+from adapter.cli.main import COMMANDS
+from adapter.core import plugins
+from adapter.core.settings import Section
 from adapter.store.records import Body, Record
 from tests.support.needs import ROOT
 
@@ -26,7 +26,7 @@ def tables(base):
 
 def command_lines():
     for name in COMMANDS:
-        command = getattr(import_module(f"adapter.commands.{name}"), name)
+        command = getattr(import_module(f"adapter.cli.{name}"), name)
         words = typer.main.get_group(command).commands if isinstance(command, typer.Typer) else [""]
         yield from (f"{name} {word}".strip() for word in words)
 

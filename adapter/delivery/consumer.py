@@ -12,18 +12,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from sqlite3 import Connection
 
-from adapter.boxclock import BoxClock
-from adapter.config.site import Route
-from adapter.delivery.contract import Courier, Outcome, Verdict
+from adapter.core.clock import BoxClock
+from adapter.core.times import SECOND
+from adapter.delivery.contract import Courier, Listener, Outcome, Verdict
+from adapter.delivery.emitter import Emitter
 from adapter.delivery.policy import Line, RetryPolicy
 from adapter.delivery.render import Ready, Renderer
-from adapter.emitter.base import Emitter
-from adapter.publish import Outbox
+from adapter.delivery.route import Route
 from adapter.store import jobs
 from adapter.store.database import Store, StoreError
 from adapter.store.jobs import Job, Settlement
+from adapter.store.outbox import Outbox
 from adapter.store.schema import Fate, Lane, State
-from adapter.times import SECOND
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Health:
     stray_answers: int = 0
 
 
-class Consumer:
+class Consumer(Listener):
     def __init__(
         self,
         route: Route,

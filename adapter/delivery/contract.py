@@ -1,10 +1,11 @@
 """What the consumer asks of an encoder and of a courier, and the one outcome type that all transports share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from adapter.entities import Entity
+from adapter.core.entities import Entity, Observation
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +54,8 @@ class Outcome:
     """False if the receiver certainly has none of the message: it never left, or was refused whole."""
 
 
-class Listener(Protocol):
-    """Hears what a courier learns outside an attempt."""
+class Listener:
+    """Is told what a sender learns outside an attempt. This base class ignores it."""
 
     def stray_answer(self) -> None:
         """An acknowledgement came that names no message in flight."""
@@ -72,3 +73,12 @@ class Courier(Protocol):
     async def send(self, message_id: str, payload: bytes) -> Outcome: ...
 
     async def close(self) -> None: ...
+
+
+class Specification(NamedTuple):
+    """The part of `vitalgate spec` that is particular to a format."""
+
+    sections: str
+    """Markdown, under second-level headings."""
+    columns: Callable[[Observation], dict[str, str]]
+    """Gives one channel's row in the table of codes, as plain text by heading."""

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, stop_after_attempt, wait_exponential, wait_random
 
-from adapter.config.destination import Retry
+from adapter.core.times import FOREVER, SECOND
 from adapter.delivery.contract import Outcome, Verdict
+from adapter.delivery.settings import Retry
 from adapter.store.jobs import Job
-from adapter.times import FOREVER, SECOND
 
 _FIRST_WAIT_S = 0.5
 _JITTER = 0.05

@@ -6,13 +6,13 @@ from sqlite3 import Connection
 from sqlite3 import Error as SqliteError
 from typing import NamedTuple
 
-from adapter import plugins
-from adapter.config.site import Route
+from adapter.core import plugins
+from adapter.core.entities import Alert, Entity, Vitals
+from adapter.core.errors import UsageError
+from adapter.core.ids import digest
 from adapter.delivery.contract import Envelope
-from adapter.emitter.base import Emitter, EmitterContext
-from adapter.entities import Alert, Entity, Vitals
-from adapter.errors import UsageError
-from adapter.ids import digest
+from adapter.delivery.emitter import Emitter, EmitterContext
+from adapter.delivery.route import Route
 from adapter.store import jobs
 from adapter.store.jobs import Job, Message
 from adapter.store.records import NO_PATIENT, Record, read_records

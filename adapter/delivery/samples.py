@@ -1,21 +1,18 @@
 """Made-up messages, to show and to validate what a destination will get."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-from msgspec import json
-
-from adapter.catalogue import event_codes
-from adapter.config.destination import Destination
-from adapter.config.hl7 import Hl7Destination
-from adapter.config.site import Route, Site
+from adapter.core.catalogue import event_codes
+from adapter.core.entities import Alert, Device, Entity, Observation, Patient, Vitals
+from adapter.core.errors import UsageError
+from adapter.core.ids import digest
+from adapter.core.model import Event
+from adapter.delivery.builtin_emitters import observations
 from adapter.delivery.contract import Envelope
-from adapter.emitter.base import EmitterContext
-from adapter.emitter.builtin import observations
-from adapter.entities import Alert, Device, Entity, Observation, Patient, Vitals
-from adapter.errors import UsageError
-from adapter.ids import digest
-from adapter.model import Event
+from adapter.delivery.emitter import EmitterContext
+from adapter.delivery.route import Route
 
 _VALUES = {"hr": 72, "spo2": 97, "nibp_sys": 121, "nibp_dia": 78, "nibp_mean": 92}
 _PATIENT = Patient("SAMPLE-1", family="Sample", given="Patient", birth_date="19700101", sex="U", visit="SAMPLE-V1")
@@ -53,14 +50,7 @@ def sample_observations(route: Route, names: Iterable[str]) -> tuple[Observation
     return observations(values, EmitterContext(route.config, catalogue=route.catalogue, codes=route.codes))
 
 
-def readable(payload: bytes, destination: Destination) -> str:
-    """A segment on each line, or indented JSON."""
-    if isinstance(destination, Hl7Destination):
-        return payload.decode(destination.codec).rstrip("\r").replace("\r", "\n")
-    return json.format(payload).decode()
-
-
-def validate_routes(site: Site, routes: Iterable[Route], now_ms: int) -> None:
+def validate_routes(file: Path, routes: Iterable[Route], now_ms: int) -> None:
     """Have each format's authority check its destination's messages, with every channel that the site has mapped."""
     for route in routes:
         encoder = route.config.make_encoder(route.facility)
@@ -68,9 +58,7 @@ def validate_routes(site: Site, routes: Iterable[Route], now_ms: int) -> None:
             for payload in sample_messages(route, now_ms, also=route.codes).values():
                 encoder.validate(payload)
         except ValueError as error:
-            raise UsageError(
-                f"{site.file}: destinations.{route.name}: its messages would be invalid: {error}"
-            ) from None
+            raise UsageError(f"{file}: destinations.{route.name}: its messages would be invalid: {error}") from None
 
 
 def _alert(route: Route, kind: str, now_ms: int) -> Alert:

@@ -1,6 +1,8 @@
 """The public API for drivers, and the only part of `adapter` that they import."""
 
-from adapter.config.fields import Duration, Section, Zone
+from adapter.core.model import Priority
+from adapter.core.settings import Duration, Section, Zone
+from adapter.core.shipped import shipped_table
 from adapter.driver.base import Driver, Line, Simulator, Source
 from adapter.driver.framing import Splitter
 from adapter.driver.outputs import (
@@ -10,12 +12,10 @@ from adapter.driver.outputs import (
     Fault,
     Identity,
     Output,
-    Priority,
     Readings,
     Send,
     Waveform,
 )
-from adapter.shipped import shipped_table
 
 __all__ = [
     "Alarm",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from adapter.config.fields import Section
+from adapter.core.settings import Section
 from adapter.driver.outputs import Output
 
 OptionsT = TypeVar("OptionsT", bound=Section)

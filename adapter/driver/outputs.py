@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Literal
 
 from msgspec import Struct
 
-Priority = Literal["low", "medium", "high"]
+from adapter.core.model import Priority
 
 DeviceTime = int | datetime
 """Epoch milliseconds, or a datetime. One without an offset is read in the device's configured time zone."""

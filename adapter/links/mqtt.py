@@ -18,15 +18,15 @@ from typing import Any, Protocol, cast
 from paho.mqtt.client import ConnectFlags
 from paho.mqtt.reasoncodes import ReasonCode
 
-from adapter.boxclock import BoxClock
-from adapter.errors import UsageError
-from adapter.intake.clock import Arrival
+from adapter.core.clock import BoxClock
+from adapter.core.errors import UsageError
+from adapter.core.model import Arrival
+from adapter.core.sockets import keep_alive
+from adapter.core.threads import in_thread
+from adapter.core.times import SECOND
 from adapter.links.mqtt_client import CONNECT_TIMEOUT_S, KEEP_ALIVE_S, Broker, BulkClient
 from adapter.links.mqtt_packets import Publish
 from adapter.links.transports import describe
-from adapter.sockets import keep_alive
-from adapter.threads import in_thread
-from adapter.times import SECOND
 
 log = logging.getLogger(__name__)
 

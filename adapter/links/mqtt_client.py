@@ -14,9 +14,9 @@ from io import BytesIO
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
-from adapter.config.device import Device
-from adapter.config.fields import Secret, Tls
+from adapter.core.settings import Secret, Tls
 from adapter.links.mqtt_packets import Packets, Publish
+from adapter.links.settings import Device
 
 _CHUNK = 65536
 _PUBACK = b"\x40\x02"

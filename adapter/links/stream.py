@@ -10,11 +10,11 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any, Protocol
 
-from adapter.boxclock import monotonic_ms
-from adapter.config.device import Device
+from adapter.core.clock import monotonic_ms
+from adapter.core.plugins import CRASHES
 from adapter.driver import Driver, Fault, Output, Send
+from adapter.links.settings import Device
 from adapter.links.transports import NoCaller, Opener, Transport, describe
-from adapter.plugins import CRASHES
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 3.0
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from adapter.config.device import PLACEHOLDER
+from adapter.links.settings import PLACEHOLDER
 
 _SAFE_CAPTURE = re.compile(r"[^\^\x00-\x1f\x7f-\x9f\ufffd]{1,64}")
 

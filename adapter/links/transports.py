@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 import serial
 
-from adapter.config.device import Device
-from adapter.sockets import keep_alive
+from adapter.core.sockets import keep_alive
+from adapter.links.settings import Device
 
 TICK_S = 0.05
 """The longest that a read waits."""

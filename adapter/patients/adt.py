@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
-from adapter.config.patients import Patients
-from adapter.entities import Patient
+from adapter.core.entities import Patient
+from adapter.core.times import instants_of, to_ms
 from adapter.patients.envelope import Envelope, Segment, Unreadable
 from adapter.patients.model import ERASED, Kind, Movement
-from adapter.times import instants_of, to_ms
+from adapter.patients.settings import Patients
 
 KINDS = {
     "A01": Kind.ADMIT,

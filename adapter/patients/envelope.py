@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from adapter.beds import normal_bed
-from adapter.ids import digest
+from adapter.core.beds import normal_bed
+from adapter.core.ids import digest
+from adapter.core.times import to_datetime
 from adapter.patients.model import ERASED
-from adapter.times import to_datetime
 
 _HEADER = re.compile(rb"MSH([^\w\s])([^\w\s]{4,5})\1[^\r\n]*")
 _CHARSETS = {

@@ -12,15 +12,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from adapter import mllp
-from adapter.config.patients import Patients
-from adapter.entities import Patient
-from adapter.errors import UsageError
-from adapter.ids import digest
+from adapter.core.entities import Patient
+from adapter.core.errors import UsageError
+from adapter.core.ids import digest
+from adapter.core.sockets import keep_alive
+from adapter.hl7 import mllp
 from adapter.patients.adt import KINDS, Adt
 from adapter.patients.envelope import Envelope, Unreadable
 from adapter.patients.model import Kind, Movement
-from adapter.sockets import keep_alive
+from adapter.patients.settings import Patients
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Self
 
 from msgspec import Struct
 
-from adapter.entities import Patient
-from adapter.times import FOREVER, MINUTE
+from adapter.core.entities import Patient
+from adapter.core.times import FOREVER, MINUTE
 
 ADT = "adt"
 OPERATOR = "operator"

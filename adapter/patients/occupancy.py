@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from adapter.entities import Patient
+from adapter.core.entities import Patient
+from adapter.core.times import FOREVER
 from adapter.patients.model import ADT, Movement, Span
 from adapter.patients.timeline import EARLY, Claim, Period, arrange, impersonal, patched, within
-from adapter.times import FOREVER
 
 TWO_AT_ONCE = "ADT put two patients in this bed at the same time"
 RETURN_TO_TAKEN_BED = "an ADT cancellation sent a patient back to this bed while another was in it"

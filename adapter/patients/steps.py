@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import asdict, replace
 
-from adapter.entities import Patient
+from adapter.core.entities import Patient
+from adapter.core.times import FOREVER
 from adapter.patients.model import ADT, CLOCK_TOLERANCE_MS, ERASED, Kind, Movement
-from adapter.times import FOREVER
 
 MERGED_ACROSS_BEDS = "ADT merged two patients who were in different beds"
 

@@ -17,9 +17,9 @@ from typing import Protocol, Self, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from adapter.entities import Patient
+from adapter.core.entities import Patient
+from adapter.core.times import FOREVER
 from adapter.patients.model import OPERATOR, Movement
-from adapter.times import FOREVER
 
 EARLY = "an ADT event is dated in the future; check the clocks and time zones of the sender and this box"
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from adapter.model import Event, Stamp
+from adapter.core.model import Event, Stamp
+from adapter.core.times import FOREVER
 from adapter.patients.model import Stay
 from adapter.rules.watch import BedWatch
-from adapter.times import FOREVER
 
 
 class Occupancy(NamedTuple):

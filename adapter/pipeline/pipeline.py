@@ -3,25 +3,25 @@
 import random
 from collections.abc import Iterable
 
-from adapter.boxclock import BoxClock
-from adapter.config.device import Device
-from adapter.config.site import Site
+from adapter.core.clock import BoxClock
+from adapter.core.model import Arrival, Event, Frame
+from adapter.core.times import FOREVER
 from adapter.driver import Alarms, Fault, Identity, Output, Readings, Waveform
-from adapter.gate.throttle import Throttle
-from adapter.intake.clock import Arrival, DeviceClock
-from adapter.intake.device import DeviceIntake
-from adapter.intake.episodic import EpisodicMemory
-from adapter.model import Event, Frame
+from adapter.links.settings import Device
 from adapter.pipeline import technical
 from adapter.pipeline.bed import Bed, lookup_ms, occupancy_at
-from adapter.pipeline.feed import Feed, LinkState
-from adapter.pipeline.presence import Presence
+from adapter.pipeline.device import Feed, LinkState
+from adapter.pipeline.gate.throttle import Throttle
+from adapter.pipeline.intake.clock import DeviceClock
+from adapter.pipeline.intake.device import DeviceIntake
+from adapter.pipeline.intake.episodic import EpisodicMemory
+from adapter.pipeline.settings import PipelineSettings
+from adapter.pipeline.signal_tracker import Presence
 from adapter.pipeline.ward import Ward
-from adapter.publish import Outbox
 from adapter.store.jobs import Job
 from adapter.store.memory import KnownDevice, save_device, save_trail
+from adapter.store.outbox import Outbox
 from adapter.store.records import Body, Publication, Unassigned, decode_body
-from adapter.times import FOREVER
 
 
 class Observer:
@@ -37,7 +37,7 @@ class Observer:
 
 
 class Pipeline:
-    def __init__(self, site: Site, outbox: Outbox, clock: BoxClock) -> None:
+    def __init__(self, settings: PipelineSettings, outbox: Outbox, clock: BoxClock) -> None:
         self.feeds: dict[str, Feed] = {}
         self.ward = Ward(self._publish_event, self._on_new_occupant)
         self.observers: list[Observer] = []
@@ -47,26 +47,30 @@ class Pipeline:
         self._outbox, self._clock = outbox, clock
         self._throttles: dict[str, Throttle] = {}
         self._ticket = random.getrandbits(24) << 36  # far from the tickets of earlier runs, which are still queued
-        self._site = site
-        self.ward.set_rules(site.rules, site.catalogue)
-        self.configure(site)
+        self._settings = settings
+        self.ward.set_rules(settings.rules, settings.catalogue)
+        self.configure(settings)
 
-    def configure(self, site: Site) -> None:
+    def configure(self, settings: PipelineSettings) -> None:
         """What has not changed keeps its state."""
-        old, self._site = self._site, site
-        if [(r.name, r.spec) for r in site.rules] != [(r.name, r.spec) for r in old.rules]:
-            self.ward.set_rules(site.rules, site.catalogue)
+        old, self._settings = self._settings, settings
+        if [(r.name, r.spec) for r in settings.rules] != [(r.name, r.spec) for r in old.rules]:
+            self.ward.set_rules(settings.rules, settings.catalogue)
         kept = {
-            name: throttle for name, throttle in self._throttles.items() if old.routes[name] == site.routes.get(name)
+            name: throttle
+            for name, throttle in self._throttles.items()
+            if old.routes[name] == settings.routes.get(name)
         }
-        self._throttles = {n: kept.get(n) or Throttle(route.config, site.catalogue) for n, route in site.routes.items()}
+        self._throttles = {
+            n: kept.get(n) or Throttle(route.config, settings.catalogue) for n, route in settings.routes.items()
+        }
         for feed in self.feeds.values():
-            feed.intake.configure(site.catalogue, site.zone_of(feed.config))
+            feed.intake.configure(settings.catalogue, settings.zone_of(feed.config))
 
     def add_feed(self, name: str, entry: str, bed: str, config: Device, link: LinkState) -> Feed:
-        clock = DeviceClock(self._site.zone_of(config), config.charts_device_time)
+        clock = DeviceClock(self._settings.zone_of(config), config.charts_device_time)
         memory = EpisodicMemory(self.memories.pop(name, b"{}"))
-        intake = DeviceIntake(name, bed, self._site.catalogue, clock, config.rename, memory)
+        intake = DeviceIntake(name, bed, self._settings.catalogue, clock, config.rename, memory)
         feed = self.feeds[name] = Feed(
             *(name, entry, config, self.ward.bed(bed), link, intake, Presence(name, bed)),
             silent_after_ms=config.silent_after_ms,
@@ -107,7 +111,7 @@ class Pipeline:
         elif isinstance(output, Alarms):
             stamp = feed.intake.stamp(output.time, arrival)
             if stamp and not feed.intake.in_demo and self.ward.watch_for(feed.bed, stamp):
-                events = technical.device_alarms(feed.bed, feed.name, stamp.time_ms, output, self._site.catalogue)
+                events = technical.device_alarms(feed.bed, feed.name, stamp.time_ms, output, self._settings.catalogue)
                 self.ward.announce(feed.bed, events, stamp.by_gateway)
 
     def tick(self) -> None:
@@ -189,7 +193,7 @@ class Pipeline:
             observer.frame(frame)
 
     def _technical(self, feed: Feed, time_ms: int, by_gateway: bool, signals: Iterable[tuple[str, bool]]) -> None:
-        bed, catalogue = feed.bed, self._site.catalogue
+        bed, catalogue = feed.bed, self._settings.catalogue
         feed.is_silent, feed.clock_fault = False, feed.intake.clock.fault
         events = technical.device_silent(bed, feed.name, time_ms, False)
         events += technical.clock_skew(bed, feed.name, time_ms, feed.clock_fault)

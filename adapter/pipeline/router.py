@@ -5,20 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from adapter.beds import normal_bed
-from adapter.boxclock import BoxClock
-from adapter.config.device import PLACEHOLDER, Device
-from adapter.config.file import SENDER
+from adapter.core.beds import normal_bed
+from adapter.core.clock import BoxClock
+from adapter.core.model import Arrival
+from adapter.core.plugins import CRASHES
 from adapter.driver import Driver, Fault
-from adapter.intake.clock import Arrival
 from adapter.links.mqtt import MqttLink
 from adapter.links.mqtt_client import Broker
+from adapter.links.settings import DEVICE_PLACEHOLDER, PLACEHOLDER, Device
 from adapter.links.stream import crash_cause
 from adapter.links.topics import TopicPattern, fill
-from adapter.pipeline.feed import Feed
+from adapter.pipeline.device import Feed
 from adapter.pipeline.pipeline import Pipeline
-from adapter.plugins import CRASHES
-from adapter.publish import Outbox
+from adapter.store.outbox import Outbox
 
 MAX_TOPICS = 50_000
 """How many topics keep their driver and feed at hand."""
@@ -120,14 +119,16 @@ class Router:
             self._topics.clear()
         for subscription in self.subscriptions.values():
             if (captures := subscription.pattern.match(topic)) is not None:
-                names_sender = SENDER in PLACEHOLDER.findall(subscription.entry) and SENDER not in captures
+                names_sender = (
+                    DEVICE_PLACEHOLDER in PLACEHOLDER.findall(subscription.entry) and DEVICE_PLACEHOLDER not in captures
+                )
                 self._topics[topic] = _Topic(subscription, captures, subscription.config.make_driver(), names_sender)
                 return self._topics[topic]
         return None
 
     def _feed(self, known: _Topic, sender: str | None, output: object, arrival: Arrival) -> Feed | None:
         subscription, feeds = known.subscription, self._pipeline.feeds
-        captures = known.captures | ({SENDER: sender} if known.names_sender and sender else {})
+        captures = known.captures | ({DEVICE_PLACEHOLDER: sender} if known.names_sender and sender else {})
         name, bed = fill(subscription.entry, captures), fill(subscription.config.bed, captures)
         feed = feeds.get(name or "")
         if isinstance(output, Fault) and name is None:

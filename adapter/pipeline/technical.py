@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from adapter.catalogue import Catalogue
+from adapter.core.catalogue import Catalogue
+from adapter.core.model import Event
 from adapter.driver import Alarms
-from adapter.model import Event
 from adapter.pipeline.bed import Bed
 from adapter.rules.run import ended
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
-from adapter.catalogue import Catalogue
-from adapter.intake.clock import Arrival
-from adapter.model import Event, Stamp
+from adapter.core.catalogue import Catalogue
+from adapter.core.model import Arrival, Event, Stamp
+from adapter.core.times import FOREVER, SECOND
 from adapter.patients.model import Stay
 from adapter.pipeline.bed import LATEST_MS, Bed, lookup_ms, occupancy_at
 from adapter.rules.load import Rule
 from adapter.rules.run import ended
 from adapter.rules.watch import BedWatch
-from adapter.times import FOREVER, SECOND
 
 PATIENT_LEFT = "patient left"
 PATIENT_CHANGED = "patient changed"

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from unicodedata import normalize
 
-from adapter.catalogue import Catalogue, Channel
-from adapter.errors import UsageError, suggest
+from adapter.core.catalogue import Catalogue, Channel
+from adapter.core.errors import UsageError, suggest
+from adapter.core.tables import Table, fold, quoted
+from adapter.core.units import Unit, find_unit
 from adapter.replay.notation import time_unit
-from adapter.tables import Table, fold, quoted
-from adapter.units import Unit, find_unit
 
 TIME, DATE, IGNORE = "time", "date", "ignore"
 _ROLES = {

@@ -9,8 +9,8 @@ from typing import Protocol
 
 from dateutil import parser
 
-from adapter.tables import fold, quoted
-from adapter.times import DAY, HOUR, MINUTE, SECOND, instants_of, to_iso, to_ms
+from adapter.core.tables import fold, quoted
+from adapter.core.times import DAY, HOUR, MINUTE, SECOND, instants_of, to_iso, to_ms
 
 Time = int | float | str
 

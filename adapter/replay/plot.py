@@ -10,12 +10,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from adapter.catalogue import Channel
-from adapter.errors import UsageError
+from adapter.core.catalogue import Channel
+from adapter.core.errors import UsageError
+from adapter.core.text import printable
+from adapter.core.times import HOUR, MINUTE, SECOND
 from adapter.replay.run import Episode, Replay
 from adapter.rules.watch import MAX_AGE_MS
-from adapter.text import printable
-from adapter.times import HOUR, MINUTE, SECOND
 
 _FORMATS = ("png", "svg", "pdf")
 _INK = "#263238"

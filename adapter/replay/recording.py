@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from adapter.catalogue import Catalogue
-from adapter.errors import UsageError
+from adapter.core.catalogue import Catalogue
+from adapter.core.errors import UsageError
+from adapter.core.tables import MEGABYTE, AmbiguousNumber, Table, fold, quoted
+from adapter.core.units import Unit
 from adapter.replay import notation
 from adapter.replay.columns import DATE, TIME, Column, Columns, unit_for
 from adapter.replay.notation import ClockTimes, DateOrder, Notation, Numbers, Time, Timestamps, UnitNeeded
-from adapter.tables import MEGABYTE, AmbiguousNumber, Table, fold, quoted
-from adapter.units import Unit
 
 MAX_BYTES = 500 * MEGABYTE
 MAX_ROWS_AT_ONE_TIME = 10

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from adapter.core.times import HOUR, format_duration
 from adapter.replay.notation import Time
 from adapter.replay.recording import Recording
 from adapter.replay.run import Replay
-from adapter.times import HOUR, format_duration
 
 EPISODES = ("RULE", "PRIORITY", "ONSET", "START", "END", "LASTED", "VALUES AT START")
 RATES = ("RULE", "ALARMS", "PER HOUR", "NO VALUES OF")

@@ -6,15 +6,14 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from adapter.catalogue import Catalogue
+from adapter.core.catalogue import Catalogue
+from adapter.core.model import Arrival, Event, Frame
+from adapter.core.times import FOREVER, to_ms
 from adapter.driver import Readings
-from adapter.intake.clock import Arrival
-from adapter.intake.device import DeviceIntake
-from adapter.model import Event, Frame
+from adapter.pipeline.intake.device import DeviceIntake
 from adapter.replay.recording import Row
 from adapter.rules.load import Rule
 from adapter.rules.watch import MAX_AGE_MS, BedWatch
-from adapter.times import FOREVER, to_ms
 
 # Intake believes no clock that shows 1970, and rules look only at differences of time.
 _FIRST_ROW_MS = to_ms(datetime(2020, 1, 1, tzinfo=UTC))

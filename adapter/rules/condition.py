@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TypeVar
 
-from adapter.catalogue import Catalogue
-from adapter.errors import suggest
+from adapter.core.catalogue import Catalogue
+from adapter.core.errors import suggest
+from adapter.core.times import DAY, SECOND, parse_duration
 from adapter.rules.operators import ARITHMETIC, COMPARISONS
 from adapter.rules.reach import Reach
 from adapter.rules.signals import Signals, WindowKey
 from adapter.rules.windows import WAVEFORM_WINDOWS, WINDOWS
-from adapter.times import DAY, SECOND, parse_duration
 
 MAX_LENGTH = 500
 MAX_PARTS = 100

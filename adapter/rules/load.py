@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from adapter.catalogue import Catalogue
-from adapter.config.fields import parse_section, read_toml
-from adapter.errors import UsageError, suggest
+from adapter.core.catalogue import Catalogue
+from adapter.core.errors import UsageError, suggest
+from adapter.core.settings import parse_section, read_toml
 from adapter.rules.rule import Rule
 from adapter.rules.spec import RuleFile, RuleSpec
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from adapter import plugins
-from adapter.beds import bed_matches
-from adapter.catalogue import Catalogue
-from adapter.driver import Priority
+from adapter.core import plugins
+from adapter.core.beds import bed_matches
+from adapter.core.catalogue import Catalogue
+from adapter.core.model import Priority
 from adapter.rules.chain import Factory
 from adapter.rules.condition import NO_BAND, Condition, Reads, Test, any_of, channel_named, compile_condition, negation
 from adapter.rules.spec import HoldSpec, RuleSpec, StepSpec

@@ -5,14 +5,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from adapter.model import Event, Step
+from adapter.core.model import Event, Step
+from adapter.core.times import FOREVER, MINUTE, SECOND
 from adapter.rules.chain import ChainedEvaluationFunction, ChainTimeout, EvaluationContext
 from adapter.rules.reach import around
 from adapter.rules.rule import Alert, Plan, Stage
 from adapter.rules.signals import Signals
 from adapter.rules.states import Abandoned, Holding, Mark, StepState, View
 from adapter.rules.timeline import Sample
-from adapter.times import FOREVER, MINUTE, SECOND
 
 TIMED_OUT = "time-out"
 FAULT_SHOWN_MS = MINUTE

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import cast
 
-from adapter.catalogue import Kind
+from adapter.core.catalogue import Kind
+from adapter.core.times import SECOND
 from adapter.rules.timeline import JITTER_MS, NEVER, Sample
 from adapter.rules.windows import WINDOWS, Window
-from adapter.times import SECOND
 
 WindowKey = tuple[str, int]
 """A window function's name and its span."""

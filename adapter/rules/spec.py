@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
-from adapter.config.fields import Duration, Section, Timeout
-from adapter.driver import Priority
-from adapter.errors import suggest
-from adapter.shipped import shipped_table
+from adapter.core.errors import suggest
+from adapter.core.model import Priority
+from adapter.core.settings import Duration, Section, Timeout
+from adapter.core.shipped import shipped_table
 
 MAX_STEPS = 20
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from adapter.core.times import FOREVER
 from adapter.rules.chain import EvaluationContext, Factory
 from adapter.rules.condition import Reads
 from adapter.rules.rule import Hold, Stage
 from adapter.rules.signals import Signals
 from adapter.rules.timeline import NEVER, Sample
-from adapter.times import FOREVER
 
 
 class View:

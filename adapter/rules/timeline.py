@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from adapter.model import Stamp
-from adapter.times import FOREVER, SECOND
+from adapter.core.model import Stamp
+from adapter.core.times import FOREVER, SECOND
 
 JITTER_MS = 2 * SECOND
 """What links and sampling periods add to a time of arrival. A smaller offset is left alone."""

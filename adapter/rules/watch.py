@@ -9,14 +9,14 @@ import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
-from adapter.catalogue import Catalogue, Kind
-from adapter.model import Block, Event, Frame
+from adapter.core.catalogue import Catalogue, Kind
+from adapter.core.model import Block, Event, Frame
+from adapter.core.times import FOREVER, SECOND
 from adapter.rules.reach import Range, around
 from adapter.rules.rule import Plan, Rule
 from adapter.rules.run import RuleRun, ended
 from adapter.rules.signals import Signal
 from adapter.rules.timeline import JITTER_MS, NEVER, Clock, Sample, Timeline
-from adapter.times import FOREVER, SECOND
 
 MAX_AGE_MS = 10 * SECOND
 

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from operator import add, sub
 
-from adapter.times import MINUTE
+from adapter.core.times import MINUTE
 
 BUCKETS = 300
 DECIMALS = 9

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
-from adapter.errors import Failure, UsageError
+from adapter.core.errors import Failure, UsageError
 from adapter.service.operations import OPERATIONS
 from adapter.store.database import Store, StoreError, StoreInUse
 

@@ -7,29 +7,29 @@ from contextlib import asynccontextmanager, suppress
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from adapter.boxclock import BoxClock
-from adapter.config.secrets import require_secrets
-from adapter.config.site import Site, has_bed, load_site
+from adapter.core.clock import BoxClock
+from adapter.core.errors import UsageError
+from adapter.core.threads import in_thread
+from adapter.core.times import MINUTE, format_duration
 from adapter.delivery.samples import validate_routes
-from adapter.errors import UsageError
 from adapter.links.mqtt_client import Broker, BulkClient
 from adapter.patients.listener import AdtListener
 from adapter.patients.model import Movement, Stay
 from adapter.pipeline.pipeline import Pipeline
-from adapter.publish import Outbox
 from adapter.service import control, operations
 from adapter.service.housekeeping import Housekeeper
 from adapter.service.inputs import Inputs
 from adapter.service.outputs import Outputs
+from adapter.service.secrets import require_secrets
+from adapter.service.site import Site, has_bed, load_site
 from adapter.service.status import Reporter
 from adapter.store import binding, history, memory, upkeep
 from adapter.store.database import Store, StoreError
+from adapter.store.outbox import Outbox
 from adapter.store.records import Publication, remember_episode
-from adapter.threads import in_thread
-from adapter.times import MINUTE, format_duration
 
 if TYPE_CHECKING:
-    from adapter.web.server import WebServer
+    from adapter.service.web.server import WebServer
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class Daemon:
                     raise UsageError(f"{site.file}: state_dir: changing it needs a restart")
                 await in_thread(require_secrets, site)
                 changed = [route for name, route in site.routes.items() if route != self.site.routes.get(name)]
-                await in_thread(validate_routes, site, changed, self.clock.wall_ms())
+                await in_thread(validate_routes, site.file, changed, self.clock.wall_ms())
                 await self._apply(site)
             except UsageError as error:
                 self.reload_error = str(error)
@@ -166,7 +166,7 @@ class Daemon:
     def _prepare_web(self, site: Site) -> "WebServer | None":
         if not site.config.web.listen:
             return None
-        from adapter.web.server import WebServer  # a site without the page does not pay for aiohttp
+        from adapter.service.web.server import WebServer
 
         return WebServer(site, self.pipeline, self.clock, self.reporter.status, predecessor=self.web)
 

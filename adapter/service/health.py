@@ -4,10 +4,10 @@ import errno
 import os
 from typing import Any, NamedTuple
 
+from adapter.core.times import MINUTE, format_duration
 from adapter.delivery.consumer import Health
-from adapter.pipeline.feed import Feed
-from adapter.pipeline.presence import GAP_MS
-from adapter.times import MINUTE, format_duration
+from adapter.pipeline.device import Feed
+from adapter.pipeline.signal_tracker import GAP_MS
 
 BACKLOG_MS = MINUTE
 """A message that has waited this long makes a backlog."""

@@ -6,11 +6,11 @@ import shutil
 from collections import deque
 from contextlib import suppress
 
-from adapter.boxclock import BoxClock
-from adapter.config.file import Config
+from adapter.core.clock import BoxClock
+from adapter.core.times import MINUTE, SECOND
+from adapter.service.config import Config
 from adapter.store import upkeep
 from adapter.store.database import Store, StoreError
-from adapter.times import MINUTE, SECOND
 
 log = logging.getLogger(__name__)
 

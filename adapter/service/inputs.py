@@ -5,20 +5,20 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from adapter.boxclock import BoxClock
-from adapter.config.device import PLACEHOLDER, Device
-from adapter.config.file import Config
+from adapter.core.clock import BoxClock
+from adapter.core.ids import digest
+from adapter.core.threads import in_thread
+from adapter.core.times import DAY
 from adapter.driver import Fault, Identity, Output
-from adapter.ids import digest
 from adapter.links.mqtt_client import Broker
+from adapter.links.settings import PLACEHOLDER, Device
 from adapter.links.stream import StreamLink, crash_cause
 from adapter.links.topics import could_fill
 from adapter.pipeline.pipeline import Pipeline
 from adapter.pipeline.router import Router
-from adapter.publish import Outbox
+from adapter.service.config import Config
 from adapter.store.memory import KnownDevice
-from adapter.threads import in_thread
-from adapter.times import DAY
+from adapter.store.outbox import Outbox
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from sqlite3 import Connection
 from typing import Any
 
-from adapter.entities import Patient
+from adapter.core.entities import Patient
 from adapter.patients.model import Movement
 from adapter.store import binding, history, memory, queries
 from adapter.store.explain import explain

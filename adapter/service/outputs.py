@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Iterable
 
-from adapter.boxclock import BoxClock
-from adapter.config.secrets import require_secrets
-from adapter.config.site import Site
+from adapter.core.clock import BoxClock
 from adapter.delivery.consumer import Consumer, OnAccepted
 from adapter.delivery.render import installed_emitters
-from adapter.publish import Outbox
+from adapter.service.secrets import require_secrets
+from adapter.service.site import Site
 from adapter.store.database import Store
+from adapter.store.outbox import Outbox
 from adapter.store.records import Publication
 
 _LAST_ANSWER_S = 1.0

@@ -12,14 +12,14 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from adapter.config.site import Site
-from adapter.errors import Failure, UsageError
+from adapter.core.errors import Failure, UsageError
+from adapter.core.text import counted, printable
+from adapter.core.times import SECOND
 from adapter.service.daemon import Daemon, running
 from adapter.service.notify import notify, watchdog_interval_s
 from adapter.service.report import Report
+from adapter.service.site import Site
 from adapter.store.database import Store, StoreInUse
-from adapter.text import counted, printable
-from adapter.times import SECOND
 
 log = logging.getLogger(__name__)
 

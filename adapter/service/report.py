@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import tzinfo
 from typing import Any
 
-from adapter.config.file import Config
-from adapter.model import Event
+from adapter.core.model import Event
+from adapter.core.text import counted
+from adapter.core.times import DAY, HOUR, SECOND, format_duration, to_iso
+from adapter.service.config import Config
 from adapter.service.health import Condition
 from adapter.service.housekeeping import free_bytes
 from adapter.store.database import damaged_files
 from adapter.store.queries import EMPTY_SUMMARY, OPERATOR
 from adapter.store.records import NO_PATIENT
-from adapter.text import counted
-from adapter.times import DAY, HOUR, SECOND, format_duration, to_iso
 
 Report = dict[str, Any]
 

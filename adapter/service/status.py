@@ -11,15 +11,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from adapter.core.text import counted
+from adapter.core.times import HOUR, MINUTE, SECOND, format_duration
 from adapter.delivery.consumer import Health
-from adapter.pipeline.feed import Feed
+from adapter.pipeline.device import Feed
 from adapter.pipeline.router import Router, Subscription
 from adapter.service.health import Condition, destination_condition, device_condition
 from adapter.service.report import NOTHING_HEARD, Report, assemble, destination_entry, seconds
 from adapter.store import queries
 from adapter.store.database import StoreError
-from adapter.text import counted
-from adapter.times import HOUR, MINUTE, SECOND, format_duration
 
 if TYPE_CHECKING:
     from adapter.service.daemon import Daemon

@@ -6,14 +6,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from adapter.entities import Patient
+from adapter.core.entities import Patient
+from adapter.core.times import FOREVER
 from adapter.patients.model import OPERATOR, Change, Kind, Movement, Span
 from adapter.store import history
 from adapter.store.memory import last_events
 from adapter.store.records import event_id, occupant
 from adapter.store.rows import dicts
 from adapter.store.schema import Lane, Misplaced
-from adapter.times import FOREVER
 
 
 def apply_movement(db: Connection, movement: Movement) -> list[str]:

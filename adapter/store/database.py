@@ -16,7 +16,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from msgspec import DecodeError
 
-from adapter.boxclock import monotonic_ms
+from adapter.core.clock import monotonic_ms
 from adapter.store.schema import has_its_columns, migrate
 from adapter.store.space import LOG_BYTES, PAGE_BYTES, Space
 

@@ -11,12 +11,12 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from adapter.ids import digest
+from adapter.core.ids import digest
+from adapter.core.times import FOREVER
 from adapter.patients.itinerary import claims_of
 from adapter.patients.model import ADT, CLOCK_TOLERANCE_MS, Change, Kind, Movement, Span, Stay
 from adapter.patients.occupancy import clearing, differences, periods_of
 from adapter.patients.timeline import Claim, Period
-from adapter.times import FOREVER
 
 # `owner` is a patient's id after merges, or '' for nobody.
 SCHEMA = """

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from adapter.core.times import DAY
 from adapter.store.schema import Fate, State
-from adapter.times import DAY
 
 WAITING = "settled_up IS NULL"
 """In a query, this lets SQLite use the index of the jobs that are queued, held or parked."""

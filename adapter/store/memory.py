@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from adapter.model import Event
+from adapter.core.model import Event
 from adapter.patients.model import Stay
 from adapter.store import history
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 import msgspec
 
-from adapter.catalogue import standard_catalogue
-from adapter.entities import Patient
-from adapter.ids import digest
-from adapter.model import Event
+from adapter.core.catalogue import standard_catalogue
+from adapter.core.entities import Patient
+from adapter.core.ids import digest
+from adapter.core.model import Event
 from adapter.store import history
 from adapter.store.jobs import discard_jobs
 from adapter.store.schema import Lane, State

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from enum import IntEnum, StrEnum
 
-from adapter.errors import UsageError
+from adapter.core.errors import UsageError
 from adapter.store import history
 
 

@@ -3,10 +3,10 @@
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from adapter.core.times import DAY
 from adapter.store import history
 from adapter.store.jobs import WAITING, discard_jobs
 from adapter.store.schema import Lane, State
-from adapter.times import DAY
 
 CHUNK = 200
 DISCARDS_KEPT_MS = 90 * DAY

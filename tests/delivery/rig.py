@@ -4,16 +4,16 @@ import asyncio
 import time
 from contextlib import asynccontextmanager, closing
 
-from adapter.boxclock import BoxClock
-from adapter.config.site import load_site
+from adapter.core.clock import BoxClock
+from adapter.core.model import Event
 from adapter.delivery.consumer import Consumer
 from adapter.delivery.contract import Outcome, Verdict
 from adapter.delivery.render import installed_emitters
-from adapter.model import Event
-from adapter.publish import Outbox
 from adapter.service.daemon import running
+from adapter.service.site import load_site
 from adapter.store import queries
 from adapter.store.database import Store
+from adapter.store.outbox import Outbox
 from adapter.store.records import Body, Publication
 from tests.support.hl7 import field, parse, readings
 from tests.support.process import ward_config

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from adapter.boxclock import BoxClock, monotonic_ms
+from adapter.core.clock import BoxClock, monotonic_ms
 from adapter.delivery import consumer
 from adapter.delivery.contract import Outcome, Verdict
 from adapter.service import operations

@@ -6,10 +6,10 @@ from datetime import datetime
 
 import pytest
 
-from adapter.catalogue import event_codes, standard_catalogue
+from adapter.core.catalogue import event_codes, standard_catalogue
+from adapter.core.units import find_unit
 from adapter.driver import Alarm, Alarms, Fault, Identity, Send, Waveform, shipped_table
 from adapter.driver.testing import DriverSuite
-from adapter.units import find_unit
 from device_drivers.draeger_medibus import DraegerMedibus, decoding, realtime
 from device_drivers.draeger_medibus.framing import Command, Receiver, Response
 from tests.support.needs import shared

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import hl7
 import pytest
 
-from adapter.catalogue import standard_catalogue
+from adapter.core.catalogue import standard_catalogue
 from adapter.driver import Alarm, Alarms, Fault, Readings, Send, Waveform
 from adapter.driver.testing import Conversation, DriverSuite
 from device_drivers.hl7_monitor import Hl7Monitor

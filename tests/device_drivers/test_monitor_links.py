@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import ValidationError
 
-from adapter.catalogue import event_codes, standard_catalogue
+from adapter.core.catalogue import event_codes, standard_catalogue
 from adapter.driver import Alarms, Fault, Readings, Send, Waveform, shipped_table
 from adapter.driver.testing import Conversation
 from device_drivers.ge_s5 import GeS5

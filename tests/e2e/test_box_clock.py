@@ -7,11 +7,11 @@ from datetime import datetime
 
 import pytest
 
-from adapter.boxclock import BoxClock, wall_ms
-from adapter.config.site import load_site
+from adapter.core.clock import BoxClock, wall_ms
+from adapter.core.times import DAY, MINUTE
 from adapter.service.daemon import running
+from adapter.service.site import load_site
 from adapter.store.database import Store
-from adapter.times import DAY, MINUTE
 from tests.support.hl7 import field, readings
 from tests.support.waiting import eventually
 

@@ -9,9 +9,9 @@ import time
 import pytest
 import trustme
 
-from adapter.intake.device import STALE_RETAINED, UNDATABLE
-from adapter.intake.values import MAX_NAMES
 from adapter.links.mqtt import STALL_MS
+from adapter.pipeline.intake.device import STALE_RETAINED, UNDATABLE
+from adapter.pipeline.intake.values import MAX_NAMES
 from adapter.pipeline.router import MAX_PAYLOAD, MAX_TOPIC_LENGTH
 from tests.delivery.rig import QUICK, labels, timed
 from tests.support.mosquitto import Mosquitto

@@ -12,9 +12,10 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from adapter.demo.plan import Plan, made_up
-from adapter.intake.clock import Arrival, DeviceClock
-from adapter.times import HOUR, SECOND
+from adapter.core.model import Arrival
+from adapter.core.times import HOUR, SECOND
+from adapter.pipeline.intake.clock import DeviceClock
+from adapter.simulation.demo.plan import Plan, made_up
 from tests.support.hl7 import assert_valid
 from tests.support.needs import shared
 from tests.support.process import COMMAND
@@ -103,7 +104,9 @@ FhirServer._write = lambda self, o, request: "201 Created" if "Heart rate" in st
 
 
 def test_the_page_is_served_and_ctrl_c_in_the_outage_loses_nothing(start):
-    process = start("--seconds", 600, "--speed", 1, prelude="import adapter.demo.plan as p; p._OUTAGE = 0, 1")
+    process = start(
+        "--seconds", 600, "--speed", 1, prelude="import adapter.simulation.demo.plan as p; p._OUTAGE = 0, 1"
+    )
     page = read_until(process, "status page").split()[-1]
     read_until(process, "destination engine is down")
     with build_opener(ProxyHandler({})).open(page) as response:

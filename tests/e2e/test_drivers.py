@@ -5,8 +5,8 @@ import socket
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-from adapter.bench.player import Player
-from adapter.config.device import Device
+from adapter.links.settings import Device
+from adapter.simulation.player import Player
 from tests.support.hl7 import field
 from tests.support.needs import shared
 from tests.support.waiting import free_port, wait_for

@@ -14,7 +14,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from adapter.commands.init import state_dir_for
+from adapter.cli.init import state_dir_for
 from tests.support import process
 from tests.support.hl7 import field, readings
 from tests.support.needs import ROOT, program
@@ -53,7 +53,7 @@ def test_the_wheel_holds_every_data_file(wheel):
     packages = ("adapter", "device_drivers", "mappings")
     files = (path for package in packages for path in (ROOT / package).rglob("*") if path.is_file())
     data = {str(path.relative_to(ROOT)) for path in files if not path.suffix.startswith(".py")}
-    assert {"mappings/channels.csv", "mappings/rules/adult.toml", "adapter/preflight/starter.toml"} <= data
+    assert {"mappings/channels.csv", "mappings/rules/adult.toml", "adapter/cli/starter.toml"} <= data
     assert data <= set(ZipFile(wheel).namelist())
 
 

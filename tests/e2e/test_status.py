@@ -8,9 +8,9 @@ import tty
 
 import pytest
 
+from tests.service.web.browser import Page, bed, chromium
+from tests.service.web.ward import EVERY_SAMPLE, Ward, fetch
 from tests.support.waiting import wait_for
-from tests.web.browser import Page, bed, chromium
-from tests.web.ward import EVERY_SAMPLE, Ward, fetch
 
 OXIMETER_LINE = b"05/06/26 07:08:09 SN=0000000001 SPO2=097% BPM=072 ALARM=0000 EXC=000800\r\n"
 # A test cannot fill a file system, so the daemon's Python is given a smaller answer once the file `full` is there.

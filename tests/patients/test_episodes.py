@@ -4,8 +4,8 @@ import asyncio
 import json
 from contextlib import AsyncExitStack
 
-from adapter.boxclock import BoxClock
-from adapter.entities import Patient
+from adapter.core.clock import BoxClock
+from adapter.core.entities import Patient
 from adapter.patients.model import Kind, Movement
 from adapter.store.records import decode_body
 from tests.delivery.rig import START_MS, daemon_in

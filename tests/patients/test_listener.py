@@ -12,13 +12,13 @@ import pytest
 import trustme
 from hl7.client import MLLPClient
 
-from adapter import mllp
-from adapter.config.patients import Patients
-from adapter.entities import Patient
+from adapter.core.entities import Patient
+from adapter.core.times import to_ms
+from adapter.hl7 import mllp
 from adapter.patients import listener
 from adapter.patients.adt import Adt
+from adapter.patients.settings import Patients
 from adapter.store import history
-from adapter.times import to_ms
 from tests.support.waiting import eventually, free_port
 
 

@@ -16,14 +16,14 @@ from typing import NamedTuple
 
 import pytest
 
-from adapter.boxclock import BoxClock, monotonic_ms
-from adapter.config.hl7 import Hl7Destination
+from adapter.core.clock import BoxClock, monotonic_ms
+from adapter.core.entities import Patient
+from adapter.core.times import DAY
 from adapter.delivery.consumer import Consumer
 from adapter.delivery.contract import Outcome, Verdict
-from adapter.entities import Patient
+from adapter.destinations.hl7.destination import Hl7Destination
 from adapter.patients.model import Kind, Movement
 from adapter.store import binding, history
-from adapter.times import DAY
 from tests.delivery.rig import ACCEPTED, REJECTED, START_MS, TIMED_OUT, daemon_in, until
 from tests.support.hl7 import field, parse, readings
 

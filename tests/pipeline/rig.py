@@ -2,9 +2,9 @@
 
 import json
 
-from adapter.boxclock import BoxClock
-from adapter.config.site import load_site
+from adapter.core.clock import BoxClock
 from adapter.pipeline.pipeline import Observer, Pipeline
+from adapter.service.site import load_site
 
 T0 = 1_775_000_000
 

@@ -2,10 +2,10 @@
 
 import pytest
 
+from adapter.core.times import FOREVER
 from adapter.driver import Identity, Readings
-from adapter.intake.values import MAX_NAMES
 from adapter.patients.model import Patient, Stay
-from adapter.times import FOREVER
+from adapter.pipeline.intake.values import MAX_NAMES
 from tests.pipeline.rig import T0, Box
 
 CUFF = {"nibp_sys": 121, "nibp_dia": 78, "nibp_mean": 92}

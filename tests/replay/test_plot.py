@@ -1,6 +1,6 @@
 import math
 
-from adapter.catalogue import standard_catalogue
+from adapter.core.catalogue import standard_catalogue
 from adapter.replay.plot import Plot
 from adapter.replay.recording import Row
 from adapter.replay.run import Replay

@@ -2,8 +2,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from adapter.catalogue import standard_catalogue
-from adapter.errors import UsageError
+from adapter.core.catalogue import standard_catalogue
+from adapter.core.errors import UsageError
 from adapter.replay.notation import DateOrder
 from adapter.replay.recording import Recording
 

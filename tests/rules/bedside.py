@@ -1,7 +1,7 @@
 """A bed to try rules on. Times are in seconds from `T0`."""
 
-from adapter.catalogue import standard_catalogue
-from adapter.model import Block, Frame, Stamp
+from adapter.core.catalogue import standard_catalogue
+from adapter.core.model import Block, Frame, Stamp
 from adapter.rules.load import load_rules
 from adapter.rules.watch import BedWatch
 

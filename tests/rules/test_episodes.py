@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from adapter import plugins
-from adapter.errors import UsageError
-from adapter.model import Step
+from adapter.core import plugins
+from adapter.core.errors import UsageError
+from adapter.core.model import Step
 from tests.rules.bedside import BED, T0, Bedside, rules_from, seconds
 
 DESATURATION = """

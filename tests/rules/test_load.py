@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from adapter.errors import UsageError
+from adapter.core.errors import UsageError
 from adapter.rules.load import load_rules, packs
 from tests.rules.bedside import BED, CATALOGUE, Bedside, rules_from
 

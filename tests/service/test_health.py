@@ -1,8 +1,8 @@
 import pytest
 
+from adapter.core.times import HOUR, MINUTE, SECOND
 from adapter.delivery.consumer import Health
 from adapter.service.health import destination_condition
-from adapter.times import HOUR, MINUTE, SECOND
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 
-from adapter.entities import Patient
+from adapter.core.entities import Patient
+from adapter.core.times import DAY, FOREVER, MINUTE
 from adapter.patients.model import Kind, Movement
 from adapter.service import operations
 from adapter.store import binding, history, jobs, records, upkeep
 from adapter.store.schema import migrate
-from adapter.times import DAY, FOREVER, MINUTE
 
 BED = "ICU^1"
 FORTNIGHT = 14 * 24 * 60

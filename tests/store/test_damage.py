@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from adapter.boxclock import BoxClock
-from adapter.config.file import Config
+from adapter.core.clock import BoxClock
 from adapter.service import housekeeping
+from adapter.service.config import Config
 from adapter.store import memory, upkeep
 from adapter.store.database import FILE, Store, damaged_files
 from tests.delivery.rig import REJECTED, queue_in, vitals

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from adapter.intake.episodic import EpisodicMemory
+from adapter.pipeline.intake.episodic import EpisodicMemory
 from adapter.service import operations
 from adapter.store import memory, queries
 from adapter.store.database import FILE, Store, damaged_files

@@ -7,10 +7,10 @@ from itertools import combinations
 import pytest
 from msgspec.structs import replace
 
-from adapter.entities import Patient
+from adapter.core.entities import Patient
+from adapter.core.times import FOREVER, HOUR
 from adapter.patients.model import ERASED, Kind, Movement, Span
 from adapter.store import history
-from adapter.times import FOREVER, HOUR
 
 
 def adt(kind, bed, who, at, *, issued=None, now=None, retired="", **details):

@@ -3,10 +3,10 @@ from contextlib import closing
 
 import pytest
 
-from adapter import publish as outbox_module
-from adapter.publish import Outbox
+from adapter.store import outbox as outbox_module
 from adapter.store import queries
 from adapter.store.database import Store
+from adapter.store.outbox import Outbox
 from adapter.store.records import publish
 from tests.delivery.rig import START_MS, event, queue_in, vitals
 from tests.support.hl7 import field, parse

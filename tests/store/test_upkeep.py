@@ -1,11 +1,11 @@
 import tracemalloc
 from contextlib import closing
 
+from adapter.core.times import DAY, HOUR
 from adapter.store import jobs, queries, upkeep
 from adapter.store.database import Store
 from adapter.store.records import publish
 from adapter.store.schema import Fate, State
-from adapter.times import DAY, HOUR
 from tests.delivery.rig import ACCEPTED, START_MS, TIMED_OUT, event, queue_in, vitals
 from tests.support.waiting import eventually
 

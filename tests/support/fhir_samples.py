@@ -3,11 +3,11 @@
 import json
 from dataclasses import replace
 
-from adapter.catalogue import event_codes, standard_catalogue
-from adapter.config.fhir import FhirDestination
+from adapter.core.catalogue import event_codes, standard_catalogue
+from adapter.core.entities import Alert, Device, Observation, Patient, Vitals
+from adapter.core.model import Event
 from adapter.delivery.contract import Envelope
-from adapter.entities import Alert, Device, Observation, Patient, Vitals
-from adapter.model import Event
+from adapter.destinations.fhir.destination import FhirDestination
 
 SYSTEM = "urn:oid:2.999.1"
 TIME_MS = 1_775_217_910_000

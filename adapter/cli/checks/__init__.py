@@ -1,0 +1,1 @@
+"""What `check` and `spec` do: advise on a configuration, try its connections, and specify its interfaces."""

@@ -1,0 +1,1 @@
+"""What `probe` and `decode` use to watch a device, keep its bytes and put its output into words."""

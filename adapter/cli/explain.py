@@ -1,0 +1,73 @@
+"""`vitalgate explain`"""
+
+from typing import Annotated
+
+import typer
+
+from adapter.cli.arguments import known_bed
+from adapter.cli.explanation import Explanation
+from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
+from adapter.cli.output import local, say
+from adapter.cli.queue import show_job, summarise
+from adapter.cli.typed_times import parse_time
+from adapter.core.clock import wall_ms
+from adapter.core.errors import UsageError, suggest
+from adapter.core.times import MINUTE, format_duration
+from adapter.service.control import ask
+from adapter.service.site import Site, load_site
+
+_MOST_LISTED = 8
+
+
+def explain(
+    bed: Annotated[str, typer.Argument(help="As in the configuration, such as 'ICU^07'.")],
+    at: Annotated[
+        str | None,
+        typer.Option(help="Such as 02:14, 'yesterday 02:14' or ISO 8601. Default: the last minute.", metavar="TIME"),
+    ] = None,
+    channel: Annotated[str | None, typer.Option(help="Only this channel.")] = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+) -> None:
+    """Say what became of a bed's readings at a time, and why a value is not in the chart."""
+    site, now_ms = load_site(config), wall_ms()
+    zone, bed, channel = site.config.timezone, known_bed(site.config, bed), channel and _known_channel(site, channel)
+    since_ms, length_ms, *_ = parse_time("--at", at or "now", zone, now_ms)
+    if since_ms == now_ms:
+        since_ms -= length_ms
+    if since_ms > now_ms + MINUTE:
+        raise UsageError(f"--at: {at} lies in the future; the site's time zone is {zone}")
+    period = {"since_ms": since_ms, "until_ms": since_ms + length_ms}
+    evidence = ask(site.config.state_dir, "explain", bed=bed, window_ms=_window_ms(site, channel), **period)
+    told = Explanation(bed, channel, zone=zone, evidence=evidence, **period)
+
+    what = f"{bed}, {channel}" if channel else bed
+    say(f"{what}, in the {'minute' if length_ms == MINUTE else 'second'} from {local(since_ms, zone)}", bold=True)
+    kept_ms = min(site.config.store.keep_delivered, site.config.patients.retention)
+    if now_ms - since_ms > kept_ms and not told.has_record:
+        say(f"Nothing is on record: what has been delivered is kept for {format_duration(kept_ms)}.")
+        return
+    answers = {name: told.destination(route) for name, route in site.routes.items()}
+    for line in (*told.patient(), *told.devices(), *(f"Destination {n}: {line}" for n, (line, _) in answers.items())):
+        say(line)
+    shown = [job for _, job in answers.values() if job]
+    for job in shown:
+        say()
+        show_job(job, zone)
+    others = sorted((job for job in told.jobs if job not in shown), key=lambda job: abs(job["time_ms"] - since_ms))
+    if others:
+        say()
+        say("Other messages near that time; `vitalgate queue show NUMBER` shows one:", bold=True)
+        for job in sorted(others[:_MOST_LISTED], key=lambda job: (job["time_ms"], job["id"])):
+            say(f"  #{job['id']} {summarise(job, zone)}")
+
+
+def _known_channel(site: Site, text: str) -> str:
+    if not (known := site.catalogue.find(text)):
+        raise UsageError(f"--channel: unknown channel {text!r}{suggest(text, site.catalogue)}")
+    return known.name
+
+
+def _window_ms(site: Site, channel: str | None) -> int:
+    """The longest that any gate holds a channel back."""
+    gates = [(route.config.filters_for(channel or ""), route.config.refresh) for route in site.routes.values()]
+    return max([2 * MINUTE, *(max(gate.min_interval_ms, refresh_ms * gate.on_change) for gate, refresh_ms in gates)])

@@ -1,0 +1,45 @@
+"""The `vitalgate` command."""
+
+import sys
+from importlib import import_module, metadata
+from typing import Annotated
+
+import typer
+
+from adapter.core.errors import Failure, UsageError
+from adapter.core.text import printable
+
+# Each is a module of `adapter.cli`, with a function or a Typer group of the same name.
+COMMANDS = (
+    *("run", "demo", "init", "check", "spec", "status", "patient", "queue", "explain", "replay"),
+    *("ports", "probe", "decode", "simulate", "receive"),
+)
+
+
+def main() -> None:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_vitalgate)
+    # The daemon should not pay, in memory and start-up, for the imports of every other command.
+    for name in [word for word in sys.argv[1:2] if word in COMMANDS] or COMMANDS:
+        command = getattr(import_module(f"adapter.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    try:
+        app(prog_name="vitalgate")
+    except (UsageError, Failure) as error:
+        print(*map(printable, str(error).split("\n")), sep="\n", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print("vitalgate", metadata.version("vitalgate"))
+        raise typer.Exit
+
+
+def _vitalgate(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Bedside vitals to the hospital's chart, as HL7 v2 or FHIR."""

@@ -1,0 +1,151 @@
+"""`vitalgate queue`"""
+
+from datetime import tzinfo
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from adapter.cli.output import local, say, say_block, say_json, say_table
+from adapter.core.errors import Failure, UsageError, suggest
+from adapter.service.config import Config
+from adapter.service.control import ask
+from adapter.service.site import load_config
+from adapter.store.schema import Misplaced
+
+queue = typer.Typer(no_args_is_help=True, help="Parked and waiting messages, whether or not the daemon runs.")
+
+
+class Waiting(StrEnum):
+    PARKED = "parked"
+    HELD = "held"
+    QUEUED = "queued"
+
+
+_ID_HELP = "A number from `queue list`, or a message id (MSH-10)."
+Ids = Annotated[list[str] | None, typer.Argument(metavar="ID...", help=_ID_HELP)]
+OnlyDestination = Annotated[str | None, typer.Option("--destination", "-d", help="Only this destination.")]
+_MISPLACED = {
+    Misplaced.LISTED: ", UNDER THE WRONG PATIENT",
+    Misplaced.RETRACTED: ", under the wrong patient, and retracted",
+    Misplaced.DISMISSED: ", under the wrong patient, and dismissed",
+}
+
+
+@queue.command("list")
+def list_jobs(
+    state: Annotated[Waiting | None, typer.Option(help="Only messages in this state.")] = None,
+    destination: OnlyDestination = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 100,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """List parked, held and queued messages, oldest first."""
+    site = _load(config, destination)
+    jobs = ask(site.state_dir, "list", states=[state] if state else list(Waiting), destination=destination, limit=limit)
+    if as_json:
+        say_json(jobs)
+        return
+    say_table(
+        ("ID", "DESTINATION", "STATE", "BED", "MEASURED", "CONTENT", "MESSAGE ID", "REASON"),
+        (
+            (
+                *(job["id"], job["destination"], job["state"], job["bed"], local(job["time_ms"], site.timezone)),
+                *(job["event"] or job["kind"], job["message_id"], _reason(job)),
+            )
+            for job in jobs
+        ),
+    )
+    if len(jobs) == limit:
+        say(f"These are the first {limit}; --limit shows more.")
+
+
+@queue.command()
+def show(
+    job_id: Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP)],
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Show a message as it was sent, with the receiver's answer."""
+    site = load_config(config)
+    job = ask(site.state_dir, "show", name=job_id)
+    if not job:
+        raise Failure(f"there is no message {job_id!r} in the store")
+    say_json(job) if as_json else show_job(job, site.timezone)
+
+
+@queue.command()
+def resend(
+    ids: Ids = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every parked message.")] = False,
+    destination: OnlyDestination = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+) -> None:
+    """Queue parked messages again, rendered afresh. Reload the daemon first if you have corrected a mapping."""
+    count = ask(_load(config, destination).state_dir, "resend", names=_names(ids, everything), destination=destination)
+    _report(count, ids, "queued again")
+
+
+@queue.command()
+def discard(
+    ids: Ids = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every message in --state.")] = False,
+    state: Annotated[Waiting, typer.Option(help="What --all means.")] = Waiting.PARKED,
+    destination: OnlyDestination = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+) -> None:
+    """Give messages up for good. `status` counts them, with their time range."""
+    names, states = _names(ids, everything), [state] if everything else list(Waiting)
+    count = ask(_load(config, destination).state_dir, "discard", names=names, destination=destination, states=states)
+    _report(count, ids, "discarded")
+
+
+def summarise(job: dict[str, Any], zone: tzinfo) -> str:
+    content = " ".join(filter(None, [job["event"], *(f"{name}={value:g}" for name, value in job["values"].items())]))
+    content = f"withdrawal of {content}" if job["kind"] == "withdrawal" else content
+    state = {"delivered": "acknowledged", "held": "held, as the bed is unassigned"}.get(job["state"], job["state"])
+    reason = f" ({_reason(job)})" if job["reason"] else ""
+    return f"{local(job['time_ms'], zone)} {job['device']} {content} -> {job['destination']}: {state}{reason}"
+
+
+def show_job(job: dict[str, Any], zone: tzinfo) -> None:
+    say(f"#{job['id']} {summarise(job, zone)}", bold=True)
+    say(f"  bed {job['bed']}, patient {job['patient_id'] or 'none'}")
+    for label, key in (("the device's clock showed", "device_ms"), ("it reached the box at", "received_ms")):
+        if job[key] and job[key] > 0:
+            say(f"  {label} {local(job[key], zone)}")
+    for message in job["messages"]:
+        say(f"  message {message['message_id']}: {message['fate']}{_MISPLACED.get(message['misplaced'], '')}")
+        say_block(message["payload"])
+        if message["answer"]:
+            say("  answer" + (f" at {local(message['answered_ms'], zone)}:" if message["answered_ms"] else ":"))
+            say_block(message["answer"])
+    if not job["messages"]:
+        say("  it has not left the box")
+
+
+def _load(file: Path, destination: str | None) -> Config:
+    """A destination that was taken out of the file may still have messages; any other name is a slip."""
+    site = load_config(file)
+    is_unknown = destination is not None and destination not in site.destinations
+    if is_unknown and not ask(site.state_dir, "list", states=list(Waiting), destination=destination, limit=1):
+        raise UsageError(f"there is no destination {destination!r}{suggest(destination or '', site.destinations)}")
+    return site
+
+
+def _reason(job: dict[str, Any]) -> str:
+    return str(job["reason"]).replace("\n", ": ", 1)
+
+
+def _names(ids: list[str] | None, everything: bool) -> list[str] | None:
+    if bool(ids) == everything:
+        raise UsageError("name some messages, or give --all")
+    return ids or None
+
+
+def _report(count: int, ids: list[str] | None, what: str) -> None:
+    say(f"{count} message{'' if count == 1 else 's'} {what}.")
+    if ids and count < len(set(ids)):
+        raise Failure(f"{len(set(ids)) - count} of those named are not waiting; see `vitalgate queue list`")

@@ -1,0 +1,135 @@
+"""`vitalgate replay`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+from zoneinfo import ZoneInfo
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from adapter.cli.options import AsJson
+from adapter.cli.output import say, say_table
+from adapter.core.beds import normal_bed
+from adapter.core.catalogue import Catalogue, standard_catalogue
+from adapter.core.errors import UsageError
+from adapter.core.site_channels import load_site_channels
+from adapter.core.tables import MEGABYTE, quoted
+from adapter.core.text import printable
+from adapter.core.times import format_duration
+from adapter.replay import report
+from adapter.replay.notation import DateOrder
+from adapter.replay.recording import Recording, Row
+from adapter.replay.run import Replay
+from adapter.rules.load import Rule, load_rules
+from adapter.service.site import load_config
+
+if TYPE_CHECKING:
+    from adapter.replay.plot import Plot
+
+_LONG_FILE = MEGABYTE // 2
+
+
+def replay(
+    file: Annotated[Path, typer.Argument(metavar="CSV", help="A recording of one patient.")],
+    rules: Annotated[list[str], typer.Option(metavar="PACK_OR_FILE", help="A rule pack or file. Repeatable.")],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEADER=CHANNEL", help="Read a column, by header or number, as a channel or the time."),
+    ] = None,
+    bed: Annotated[str, typer.Option(help="For rules with beds or bed_limits.")] = "",
+    date_order: Annotated[DateOrder | None, typer.Option(case_sensitive=False, help="For 01/02/2024.")] = None,
+    decimal_mark: Annotated[Literal[".", ","] | None, typer.Option(help="For 1,234.")] = None,
+    timezone: Annotated[str, typer.Option(help="For timestamps without an offset, as Europe/Berlin.")] = "",
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it into a PNG, SVG or PDF file.")] = None,
+    config: Annotated[Path | None, typer.Option("--config", "-c", help="For a site's channels and time zone.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what rules would have done on a recording."""
+    catalogue, zone = _site(config)
+    loaded = load_rules(rules, Path(), catalogue)
+    recording = Recording(file, catalogue, _chosen(column or []), date_order, decimal_mark or "", _zone(timezone, zone))
+    run = Replay(loaded, normal_bed(bed), catalogue)
+    picture = _picture(plot, file.name, run) if plot else None
+    for time_ms, values in run.play(_with_progress(recording)):
+        if picture:
+            picture.add(time_ms, values)
+
+    if as_json:
+        for line in report.event_lines(run, recording):
+            print(json.dumps(line))
+    else:
+        _show(run, recording)
+    for note in (*_notes_on_beds(loaded, run), *report.notes(run, recording)):
+        print(printable(f"note: {note}"), file=sys.stderr)
+    if picture:
+        picture.save()
+
+
+def _site(file: Path | None) -> tuple[Catalogue, tzinfo]:
+    catalogue = standard_catalogue()
+    if not file:
+        return catalogue, UTC
+    config = load_config(file)
+    return load_site_channels(config.channels, catalogue) if config.channels else catalogue, config.timezone
+
+
+def _zone(name: str, default: tzinfo) -> tzinfo:
+    try:
+        return ZoneInfo(name) if name else default
+    except (KeyError, ValueError, OSError):
+        raise UsageError(f"--timezone: {quoted(name)} is no time zone; write one such as Europe/Berlin") from None
+
+
+def _chosen(options: list[str]) -> dict[str, str]:
+    chosen: dict[str, str] = {}
+    for option in options:
+        header, _, target = map(str.strip, option.rpartition("="))
+        if not header or not target:
+            raise UsageError(f"--column {quoted(option)}: write HEADER=CHANNEL, as in --column Sat=spo2")
+        if chosen.setdefault(header, target) != target:
+            raise UsageError(f"--column: {quoted(header)} is given twice")
+    return chosen
+
+
+def _picture(file: Path, title: str, run: Replay) -> "Plot":
+    try:
+        from adapter.replay.plot import Plot
+    except ModuleNotFoundError:
+        raise UsageError("--plot needs matplotlib: install vitalgate with its extra, as 'vitalgate[plot]'") from None
+    return Plot(file, title, run)
+
+
+def _with_progress(recording: Recording) -> Iterator[Row]:
+    table = recording.table
+    if table.size < _LONG_FILE or not sys.stderr.isatty():
+        yield from recording
+        return
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task("Replaying", total=table.size)
+        for count, row in enumerate(recording):
+            if count % 1000 == 0:
+                progress.update(task, completed=table.bytes_read)
+            yield row
+
+
+def _show(run: Replay, recording: Recording) -> None:
+    say(f"{format_duration(run.length_ms)} of {', '.join(sorted(recording.channels))}")
+    say()
+    if run.events:
+        say_table(report.EPISODES, report.episode_rows(run, recording))
+    else:
+        say("No episodes.")
+    say()
+    say_table(report.RATES, report.rate_rows(run))
+
+
+def _notes_on_beds(loaded: list[Rule], run: Replay) -> Iterator[str]:
+    if idle := [rule.name for rule in loaded if rule not in run.rules]:
+        yield f"not run, as they watch other beds: {', '.join(idle)}; name the bed with --bed"
+    if not run.bed and (varied := [rule.name for rule in run.rules if rule.spec.bed_limits]):
+        yield f"run without their bed_limits: {', '.join(varied)}; name the bed with --bed"

@@ -1,1 +1,0 @@
-"""One module for each group of commands. They import what is costly only when they run."""

@@ -1,0 +1,112 @@
+"""The channels and event codes that vitalgate knows."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from typing import Literal, cast
+
+from adapter.core.shipped import shipped_table
+from adapter.core.units import Mdc, Unit, find_unit
+
+Kind = Literal["continuous", "episodic", "waveform"]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The systolic, diastolic and mean of one site. Its channels are named `<name>_sys`, `_dia` and `_mean`."""
+
+    name: str
+    label: str
+    loinc: str = ""
+    """Empty where the pressure is not systemic, and so is no FHIR blood-pressure panel."""
+    mdc: Mdc | None = None
+
+    @cached_property
+    def channels(self) -> tuple[str, str, str]:
+        return f"{self.name}_sys", f"{self.name}_dia", f"{self.name}_mean"
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """One quantity. With neither `mdc` nor `loinc` it goes out under a local code."""
+
+    name: str
+    label: str
+    unit: Unit
+    precision: int = 2
+    """The decimals that a value keeps after a change of unit."""
+    low: float = -math.inf
+    high: float = math.inf
+    kind: Kind = "continuous"
+    aliases: tuple[str, ...] = ()
+    panel: Panel | None = None
+    subsystem: str = "general"
+    """Where it sits in a PCD containment tree."""
+    mdc: Mdc | None = None
+    loinc: str = ""
+    vital_sign_loinc: str = ""
+    """The code that a FHIR vital-signs profile demands beside a more specific `loinc`."""
+    needs_review: bool = False
+    """The MDC and LOINC codes were paired by meaning, and a clinical reviewer should sign that off."""
+
+
+class Catalogue(dict[str, Channel]):
+    """Channels by name."""
+
+    def __init__(self, channels: Iterable[Channel]) -> None:
+        super().__init__((channel.name, channel) for channel in channels)
+        self._by_spelling = {_fold(alias): channel for channel in self.values() for alias in channel.aliases}
+        self._by_spelling |= {f"mdc:{channel.mdc.code}": channel for channel in self.values() if channel.mdc}
+        self._by_spelling |= {_fold(name): channel for name, channel in self.items()}
+        self.panels_and_episodic = lru_cache(1024)(self._panels_and_episodic)
+
+    def find(self, spelling: str) -> Channel | None:
+        """By name, alias or `mdc:<code>`, whatever the letter case and the separators between words."""
+        return self.get(spelling) or self._by_spelling.get(_fold(spelling))
+
+    def _panels_and_episodic(self, names: tuple[str, ...]) -> tuple[set[Panel], tuple[str, ...]]:
+        """The panels that these channels belong to, and those of them that are episodic."""
+        panels = {panel for name in names if (panel := self[name].panel)}
+        return panels, tuple(name for name in names if self[name].kind == "episodic")
+
+
+def _fold(spelling: str) -> str:
+    return re.sub(r"[\s_-]", "", spelling).casefold()
+
+
+@cache
+def standard_catalogue() -> Catalogue:
+    panels = {
+        row["name"]: Panel(row["name"], row["label"], row["loinc"], Mdc.of(row["mdc"], row["mdc_refid"]))
+        for row in shipped_table("panels.csv")
+    }
+    return Catalogue(_channel(row, panels) for row in shipped_table("channels.csv"))
+
+
+def _channel(row: Mapping[str, str], panels: Mapping[str, Panel]) -> Channel:
+    unit = cast(Unit, find_unit(row["unit"]))
+    return Channel(
+        name=row["name"],
+        label=row["label"],
+        # MDC tells beats from breaths per minute, so the channel has the last word on the unit's code.
+        unit=replace(unit, mdc=Mdc.of(row["mdc_unit"], row["mdc_unit_refid"]) or unit.mdc),
+        precision=int(row["precision"]),
+        low=float(row["min"] or "-inf"),
+        high=float(row["max"] or "inf"),
+        kind=cast(Kind, row["kind"]),
+        aliases=tuple(row["aliases"].split()),
+        panel=panels.get(row["panel"]),
+        subsystem=row["subsystem"],
+        mdc=Mdc.of(row["mdc"], row["mdc_refid"]),
+        loinc=row["loinc"],
+        vital_sign_loinc=row["vital_sign_loinc"],
+        needs_review=bool(row["review"]),
+    )
+
+
+@cache
+def event_codes() -> dict[str, Mdc]:
+    """MDC event terms by their reference id."""
+    return {row["mdc_refid"]: Mdc(row["mdc"], row["mdc_refid"]) for row in shipped_table("events.csv")}

@@ -1,0 +1,90 @@
+"""What emitters fill in and encoders render: everything that one message says."""
+
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from adapter.core.catalogue import Channel
+from adapter.core.model import Event
+from adapter.core.units import Mdc, Unit
+
+
+class Patient(Struct, frozen=True, omit_defaults=True):
+    """A patient during one stay. It is stored as JSON, so a new field needs a default."""
+
+    id: str
+    authority: str = ""
+    """Who assigned `id`, if the source said."""
+    id_type: str = "MR"
+    other_ids: tuple[tuple[str, str, str], ...] = ()
+    """Further PID-3 repeats, each as id, authority and type."""
+    family: str = ""
+    given: str = ""
+    middle: str = ""
+    birth_date: str = ""
+    """As HL7 spells it: YYYY, YYYYMM or YYYYMMDD."""
+    sex: str = ""
+    visit: str = ""
+    account: str = ""
+    patient_class: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    name: str
+    serial: str = ""
+    model: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class SiteCode:
+    """A hospital's own code for a channel, such as a flowsheet row."""
+
+    code: str
+    text: str = ""
+    system: str = ""
+    unit_text: str = ""
+    """The site's own spelling of the unit."""
+
+
+@dataclass(slots=True)  # a frozen one takes five times as long to make
+class Observation:
+    """A value as it is to be sent: already in `unit`, and rounded."""
+
+    channel: Channel
+    value: float
+    unit: Unit
+    site_code: SiteCode | None = None
+    decimals: int | None = None
+    """Set where the site asks for exactly so many."""
+
+    @property
+    def number(self) -> str:
+        """The value as a plain decimal, with no exponent and no negative zero."""
+        if self.decimals is not None:
+            return f"{self.value:z.{self.decimals}f}"
+        return f"{self.value:z.6f}".rstrip("0").removesuffix(".")
+
+
+@dataclass(frozen=True, slots=True)
+class Entity:
+    external_id: str
+    device: Device
+    bed: str
+    patient: Patient | None
+    time_ms: int
+    observations: tuple[Observation, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals(Entity):
+    """One device's readings at one time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Alert(Entity):
+    """One phase of an episode; `observations` are the values at that moment."""
+
+    event: Event
+    code: Mdc | None
+    source: Channel | None

@@ -1,0 +1,116 @@
+"""What flows from intake to the gate and the rules, and from them into the store."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from adapter.core.ids import digest
+
+Priority = Literal["low", "medium", "high"]
+Phase = Literal["start", "escalate", "end"]
+
+
+class Arrival(Struct, frozen=True, gc=False):
+    """When and how some input reached the box."""
+
+    wall_ms: int
+    monotonic_ms: int
+    waited: bool = False
+    """It waited at the broker, or is a redelivery."""
+    retained: bool = False
+    jump_ms: int = 0
+    """The sum of all steps of the box's clock."""
+    in_doubt: bool = False
+    """The box's clock is not to be held against a device's."""
+    behind: bool = False
+    """The box's clock shows a time that has been before."""
+
+
+class Stamp(Struct, frozen=True, gc=False):
+    """When something was measured, and how that is known."""
+
+    time_ms: int
+    """The time that is charted."""
+    arrived_ms: int
+    """Its arrival, on the monotonic clock."""
+    by_gateway: bool = False
+    """`time_ms` comes from this box's clock."""
+    waited: bool = False
+    """It is a backlog or a redelivery, so its arrival says nothing about the device's clock."""
+    jump_ms: int = 0
+    """The sum of all known jumps of the clock behind `time_ms`: `time_ms - jump_ms` runs on steadily across them."""
+    device_ms: int | None = None
+    """What the device's clock said."""
+    behind: bool = False
+    """`time_ms` comes from a box clock that shows a time already past, so it cannot say who is in the bed."""
+
+
+class Frame(Struct, frozen=True, gc=False):
+    """One device's values at one time, by channel name and in catalogue units. None: marked invalid."""
+
+    device: str
+    bed: str
+    stamp: Stamp
+    values: dict[str, float | None]
+    once: frozenset[str] = frozenset()
+    """The channels whose value is one new episodic measurement. Repeats of one never get this far."""
+
+    @property
+    def valid(self) -> dict[str, float]:
+        return {channel: value for channel, value in self.values.items() if value is not None}
+
+
+class Block(Struct, frozen=True, gc=False):
+    """A stretch of a waveform in the catalogue's unit, stamped at its last sample."""
+
+    device: str
+    bed: str
+    stamp: Stamp
+    channel: str
+    samples: Sequence[float | None]
+    rate_hz: float
+
+
+class Step(Struct, frozen=True):
+    """A completed step of a rule, with the values of the channels that it read."""
+
+    time_ms: int
+    values: dict[str, float]
+
+
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One phase of an episode. It is stored as JSON, so a new field needs a default."""
+
+    bed: str
+    rule: str
+    """The rule's name. A technical event or a device's alarm has `<name>/<what it is about>`."""
+    phase: Phase
+    time_ms: int
+    started_ms: int
+    """The time of the episode's `start`."""
+    onset_ms: int
+    """When the first condition became true."""
+    device: str
+    """The device whose sample decided it, or that it is about."""
+    priority: Priority
+    text: str
+    technical: bool = False
+    code: str | None = None
+    """A reference id from `mappings/events.csv`; None for a local code."""
+    channel: str | None = None
+    """The measurement that it is mainly about."""
+    values: dict[str, float] = {}
+    """The rule's channels at `time_ms`."""
+    steps: tuple[Step, ...] = ()
+    reason: str = ""
+    """Why it ended or escalated, if not by its own condition: `patient left`, `time-out`."""
+
+    @property
+    def alert_id(self) -> str:
+        """Ties the phases of one episode together."""
+        return digest(self.bed, self.rule, self.started_ms)
+
+    @property
+    def name(self) -> str:
+        return self.rule.partition("/")[0]

@@ -1,1 +1,0 @@
-"""The I/O towards the hospital: one attempt to deliver one message."""

@@ -1,1 +1,0 @@
-"""Carries batch Bundles to a FHIR server over HTTP."""

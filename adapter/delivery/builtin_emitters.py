@@ -1,0 +1,69 @@
+"""The emitters for vitals and for events."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import ROUND_HALF_UP, Decimal
+
+from msgspec.structs import replace
+
+from adapter.core.catalogue import event_codes
+from adapter.core.entities import Alert, Device, Observation, Vitals
+from adapter.delivery.emitter import Emitter, EmitterContext
+from adapter.store.records import Record
+
+DEVICE_DECIMALS = 3
+"""A value keeps the digits that its device gave it, up to here; more are the noise of binary arithmetic."""
+
+
+class VitalsEmitter(Emitter):
+    def supports(self) -> type[Vitals]:
+        return Vitals
+
+    def batch(self, external_ids: Sequence[str], context: EmitterContext) -> Iterator[Vitals]:
+        for record in context.records(external_ids):
+            filled = observations(record.body.values, context)
+            yield Vitals(record.external_id, _device(record), record.bed, record.patient, record.time_ms, filled)
+
+
+class AlertEmitter(Emitter):
+    def supports(self) -> type[Alert]:
+        return Alert
+
+    def batch(self, external_ids: Sequence[str], context: EmitterContext) -> Iterator[Alert]:
+        for record in context.records(external_ids):
+            if event := record.body.event:
+                step_ms = record.time_ms - event.time_ms  # not 0 if the box's clock was corrected since
+                yield Alert(
+                    *(record.external_id, _device(record), record.bed, record.patient, record.time_ms),
+                    # Without the site's flowsheet codes, which could get an event's values charted as readings.
+                    observations=tuple(_standard(channel, value, context) for channel, value in event.values.items()),
+                    event=replace(event, time_ms=record.time_ms, onset_ms=event.onset_ms + step_ms),
+                    code=event_codes().get(event.code or ""),
+                    source=context.catalogue.get(event.channel or ""),
+                )
+
+
+def observations(values: Mapping[str, float], context: EmitterContext) -> tuple[Observation, ...]:
+    """Values in catalogue units, as the destination wants them."""
+    return tuple(
+        (_for_site if channel in context.codes else _standard)(channel, value, context)
+        for channel, value in values.items()
+    )
+
+
+def _standard(name: str, value: float, context: EmitterContext) -> Observation:
+    channel = context.catalogue[name]
+    return Observation(channel, round(value, max(channel.precision, DEVICE_DECIMALS)), channel.unit)
+
+
+def _for_site(name: str, value: float, context: EmitterContext) -> Observation:
+    channel, site = context.catalogue[name], context.codes[name]
+    converted = site.unit.ucum != channel.unit.ucum
+    value = channel.unit.convert(value, site.unit) if converted else value
+    decimals = max(channel.precision, DEVICE_DECIMALS) if site.decimals is None else site.decimals
+    # Halves go up, as on a spreadsheet; Python's own rounding would chart 72.5 as 72.
+    rounded = Decimal(f"{value:.9f}").quantize(Decimal(1).scaleb(-decimals), ROUND_HALF_UP)
+    return Observation(channel, float(rounded), site.unit if converted else channel.unit, site.code, site.decimals)
+
+
+def _device(record: Record) -> Device:
+    return Device(record.device, record.body.serial, record.body.model)

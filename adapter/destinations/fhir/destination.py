@@ -1,0 +1,23 @@
+"""Ties the FHIR settings to their encoder, sender and specification, which are imported only when used."""
+
+from functools import partial
+
+from adapter.delivery.contract import Courier, Encoder, Listener, Specification
+from adapter.destinations.fhir.settings import FhirSettings
+
+
+class FhirDestination(FhirSettings):
+    def make_encoder(self, facility: str) -> Encoder:
+        from adapter.destinations.fhir.encoder import FhirEncoder
+
+        return FhirEncoder(self, facility)
+
+    def specification(self, facility: str) -> Specification:
+        from adapter.destinations.fhir import spec
+
+        return Specification(spec.describe(self, facility), partial(spec.columns, self))
+
+    def make_courier(self, listener: Listener) -> Courier:
+        from adapter.destinations.fhir.sender import FhirCourier
+
+        return FhirCourier(self)

@@ -1,0 +1,215 @@
+"""Carries HL7 messages over MLLP, one in flight, and ties each acknowledgement to its own message."""
+
+import asyncio
+import os
+import socket
+import ssl
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import cast
+
+from adapter.core.sockets import keep_alive
+from adapter.core.times import SECOND, format_duration
+from adapter.delivery.contract import Listener, Outcome, Verdict
+from adapter.destinations.hl7.ack import Ack
+from adapter.destinations.hl7.settings import ACK_LIMIT, Hl7Settings
+from adapter.hl7.mllp import Deframer, FrameTooLong, frame
+
+CUSTODY_LIMIT = 10_000
+"""So many messages that were settled by CA are remembered, in case an application ACK follows."""
+
+
+class _Connection(asyncio.Protocol):
+    """Reports frames and its own end, and nothing once it has been dropped."""
+
+    def __init__(self, on_frame: Callable[[bytes], None], on_end: Callable[[Exception | None], None]) -> None:
+        self._on_frame, self._on_end = on_frame, on_end
+        self._deframer = Deframer(ACK_LIMIT)
+        self.is_open = False
+        self.has_answered = False
+        self.has_loose_bytes = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.is_open = True
+        keep_alive(transport.get_extra_info("socket"))
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            frames = self._deframer.feed(data)
+        except FrameTooLong as error:
+            self.connection_lost(error)
+            return
+        self.has_loose_bytes = not frames and data != b"\r"
+        for message in frames:
+            if self.is_open:
+                self.has_answered = True
+                self._on_frame(message)
+
+    def eof_received(self) -> None:
+        self.connection_lost(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.is_open:
+            self.drop()
+            self._on_end(exc)
+
+    def drop(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self.transport.close()  # says goodbye under TLS
+            self.transport.abort()  # but waits for nothing
+
+
+@dataclass(slots=True)
+class _Flight:
+    message_id: str
+    outcome: asyncio.Future[Outcome]
+    in_custody: bool = False
+    hung_up: bool = False
+
+
+class MllpCourier:
+    def __init__(self, destination: Hl7Settings, listener: Listener) -> None:
+        self._destination = destination
+        self._listener = listener
+        self._tls = destination.tls.client_context() if destination.is_encrypted else None
+        host, port = destination.address
+        self._peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._connection = _Connection(self._on_frame, self._on_end)
+        self._flight: _Flight | None = None
+        self._in_custody: OrderedDict[str, None] = OrderedDict()
+
+    async def connect(self) -> Outcome | None:
+        if self._connection.is_open:
+            return None
+        self._connection = connection = _Connection(self._on_frame, self._on_end)
+        loop = asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(self._destination.connect_timeout / SECOND):
+                await loop.create_connection(lambda: connection, *self._destination.address, ssl=self._tls)
+        except OSError as error:
+            return Outcome(Verdict.UNAVAILABLE, self._why_no_connection(error), may_be_stored=False)
+        return None
+
+    async def send(self, message_id: str, payload: bytes) -> Outcome:
+        is_reused = self._connection.is_open and self._connection.has_answered
+        flight = await self._attempt(message_id, payload)
+        if is_reused and flight.hung_up and not flight.in_custody:
+            # A receiver that closes idle links, or after each ACK, may do so just as we write. That is no outage.
+            flight = await self._attempt(message_id, payload)
+            return replace(flight.outcome.result(), may_be_stored=True)
+        return flight.outcome.result()
+
+    async def close(self) -> None:
+        self._give_up(f"the connection to {self._peer} was closed on this side")
+        await asyncio.sleep(0)  # the socket itself is closed on the loop's next turn
+
+    async def _attempt(self, message_id: str, payload: bytes) -> _Flight:
+        loop = asyncio.get_running_loop()
+        flight = _Flight(message_id, loop.create_future())
+        failure = await self.connect()
+        if failure or not self._connection.is_open:
+            cause = f"{self._peer} closed the connection at once"
+            flight.outcome.set_result(failure or Outcome(Verdict.UNAVAILABLE, cause, may_be_stored=False))
+            return flight
+        self._flight = flight
+        self._connection.transport.write(frame(payload))
+        deadline = loop.call_later(self._destination.ack_timeout / SECOND, self._on_timeout)
+        try:
+            await flight.outcome
+        finally:
+            deadline.cancel()
+            self._flight = None
+            if flight.outcome.cancelled() or self._destination.connect_per_message:
+                self._connection.drop()
+        return flight
+
+    @property
+    def _waiting(self) -> _Flight | None:
+        return self._flight if self._flight and not self._flight.outcome.done() else None
+
+    def _on_frame(self, message: bytes) -> None:
+        text = message.decode(self._destination.codec, "replace")
+        ack, flight = Ack.parse(text), self._waiting
+        if ack and flight and self._answers(ack, flight):
+            self._settle(ack, flight)
+        elif ack and ack.message_id in self._in_custody:
+            self._follow_up(ack)
+        elif flight and not ack:
+            self._give_up(f"{self._peer} answered with something that is not an HL7 acknowledgement", text)
+        else:
+            self._listener.stray_answer()
+
+    def _answers(self, ack: Ack, flight: _Flight) -> bool:
+        if ack.message_id:
+            return ack.message_id == flight.message_id
+        return not ack.is_positive or self._destination.trust_ack_without_id
+
+    def _settle(self, ack: Ack, flight: _Flight) -> None:
+        if ack.code == "CA":
+            if self._destination.settled_by == "application":
+                flight.in_custody = True
+                return
+            self._in_custody[flight.message_id] = None
+            if len(self._in_custody) > CUSTODY_LIMIT:
+                self._in_custody.popitem(last=False)
+        outcome = ack.outcome(self._peer)
+        flight.outcome.set_result(replace(outcome, may_be_stored=True) if flight.in_custody else outcome)
+        if not ack.message_id:
+            self._connection.drop()  # a second answer without an id would be taken for the next message's
+
+    def _follow_up(self, ack: Ack) -> None:
+        if ack.code != "CA":
+            del self._in_custody[ack.message_id]
+        if not ack.is_positive:
+            outcome = replace(ack.outcome(self._peer), may_be_stored=True)
+            # Both answers may come in one read, and `send` must return the first before the second is heard of.
+            asyncio.get_running_loop().call_soon(self._listener.late_rejection, ack.message_id, outcome)
+
+    def _on_timeout(self) -> None:
+        if not (flight := self._waiting):
+            return
+        cause = f"no ACK from {self._peer} within {format_duration(self._destination.ack_timeout)}"
+        if flight.in_custody:
+            cause += ": it sent CA, but settled_by asks for an application ACK"
+        elif self._connection.has_loose_bytes:
+            cause += ": bytes came, but no whole MLLP frame"
+        self._give_up(cause)
+
+    def _on_end(self, error: Exception | None) -> None:
+        if not (flight := self._waiting):
+            return
+        if isinstance(error, FrameTooLong):
+            self._give_up(f"{self._peer} sent an answer of more than {ACK_LIMIT} bytes")
+        elif isinstance(error, ssl.SSLError):
+            self._give_up(self._why_no_connection(error))
+        else:
+            flight.hung_up = True
+            cause = f"{self._peer} closed the connection without an ACK"
+            if not self._connection.has_answered:
+                cause += "; it may want a client certificate" if self._tls else "; it may want TLS (mllps://)"
+            self._give_up(cause)
+
+    def _give_up(self, cause: str, answer: str = "") -> None:
+        """The outcome is unknown. The connection goes too, so that a late answer cannot meet the next message."""
+        self._connection.drop()
+        if flight := self._waiting:
+            flight.outcome.set_result(Outcome(Verdict.UNAVAILABLE, cause, answer=answer))
+
+    def _why_no_connection(self, error: OSError) -> str:
+        match error:
+            case ConnectionRefusedError():
+                return f"connection refused by {self._peer}"
+            case TimeoutError():
+                return f"no connection to {self._peer} within {format_duration(self._destination.connect_timeout)}"
+            case socket.gaierror():
+                return f"cannot look up {self._destination.address[0]}: {error.strerror}"
+            case ssl.SSLCertVerificationError():
+                return f"the certificate of {self._peer} is not trusted: {error.verify_message}"
+            case ssl.SSLError():
+                return f"TLS with {self._peer} failed: {str(error.reason).replace('_', ' ').lower()}"
+            case ConnectionError() if self._tls:
+                return f"{self._peer} closed the connection during the TLS handshake"
+        return f"cannot connect to {self._peer}: {os.strerror(error.errno) if error.errno else error}"

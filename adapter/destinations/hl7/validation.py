@@ -1,0 +1,53 @@
+"""hl7apy's strict check of a message, and the few checks that it lacks."""
+
+import re
+
+from hl7apy.consts import VALIDATION_LEVEL
+from hl7apy.exceptions import HL7apyException
+from hl7apy.parser import parse_message
+
+from adapter.destinations.hl7.settings import CODECS
+from adapter.hl7.syntax import fields_of
+
+_SEGMENTS = ("MSH", "PID", "PV1", "OBR", "NTE", "OBX")
+_TIME = r"\d{14}(\.\d{1,4})?[+-]\d{4}"
+_NUMBER = r"([+-]?\d+(\.\d+)?)?"
+_FIELD_RULES = {
+    ("MSH", 7): (_TIME, "a time with an offset"),
+    ("MSH", 10): (r".{1,20}", "an id of up to 20 characters"),
+    ("OBR", 7): (_TIME, "a time with an offset"),
+    ("OBX", 11): (r"[RPFXW]", "a result status"),
+    ("OBX", 14): (f"({_TIME})?", "a time with an offset"),
+}
+
+
+def validate(payload: bytes) -> None:
+    """Raises ValueError with the first complaint."""
+    text = _decode(payload)
+    if re.search(r"[\0-\x0c\x0e-\x1f]", text):
+        raise ValueError("the message holds a control character")
+    for line in text.removesuffix("\r").split("\r"):
+        _check_fields(fields_of(line))
+    try:
+        # hl7apy does not know ORU_R40, whose segments are those of ORU_R01.
+        known = text.replace("|ORU^R40^ORU_R40|", "|ORU^R40^ORU_R01|", 1)
+        parse_message(known, validation_level=VALIDATION_LEVEL.STRICT, find_groups=True).validate()
+    except (HL7apyException, ValueError) as error:
+        raise ValueError(f"hl7apy: {error}") from None
+
+
+def _decode(payload: bytes) -> str:
+    charset = fields_of(payload.partition(b"\r")[0].decode("latin-1")).get(18) or "ASCII"
+    try:
+        return payload.decode(CODECS[charset])
+    except (KeyError, UnicodeDecodeError):
+        raise ValueError(f"the bytes are not what MSH-18 says: {charset!r}") from None
+
+
+def _check_fields(fields: dict[int, str]) -> None:
+    if fields[0] not in _SEGMENTS:  # hl7apy skips one that it does not know
+        raise ValueError(f"a segment is not one of {', '.join(_SEGMENTS)}")
+    rules = _FIELD_RULES | ({("OBX", 5): (_NUMBER, "a plain decimal")} if fields.get(2) == "NM" else {})
+    for (name, number), (pattern, meaning) in rules.items():
+        if name == fields[0] and not re.fullmatch(pattern, fields.get(number, "")):
+            raise ValueError(f"{name}-{number} is not {meaning}")

@@ -1,1 +1,0 @@
-"""From an external id to a completely filled entity."""

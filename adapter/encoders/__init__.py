@@ -1,1 +1,0 @@
-"""Entities to bytes. No I/O and no clock."""

@@ -1,1 +1,0 @@
-"""FHIR R4: each entity becomes one batch Bundle of Observations."""

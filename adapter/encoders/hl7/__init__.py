@@ -1,1 +1,0 @@
-"""HL7 v2 messages, rendered from prepared segments."""

@@ -1,0 +1,100 @@
+"""A driver's names and units to the catalogue's, and the checks that keep artefacts from chart and rules."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import lru_cache
+
+from adapter.core.catalogue import Catalogue, Channel, Panel
+from adapter.core.units import find_unit
+
+MAX_NAMES = 256
+"""How many different names one device may use; further ones are only counted."""
+_LARGEST = 1e9  # keeps infinities out of channels that have no range
+
+NO_VALUE = "no value from the device"
+IMPLAUSIBLE = "outside the plausible range"
+UNIT_REFUSED = "unit cannot be converted"
+PRESSURES_DISORDERED = "pressures out of order, or a zeroed line"
+TWO_VALUES = "two names give it different values"
+FALSE_ZERO = "zero while the pulse shows a rate"
+
+
+_Known = tuple[str, float, float]
+"""A channel's name and range. A plain tuple, since a named one takes longer to unpack."""
+
+
+class Normaliser:
+    def __init__(self, catalogue: Catalogue, rename: Mapping[str, str], faults: Counter[str]) -> None:
+        self._catalogue = catalogue
+        self._rename = {name.casefold(): channel for name, channel in rename.items()}
+        self._faults = faults
+        self._known: dict[str, _Known] = {}
+        self._find = lru_cache(MAX_NAMES)(self._look_up)
+        self.unmapped: Counter[str] = Counter()
+        self.causes: dict[str, str] = {}
+        """Why each channel was last found invalid, where that was our judgement and not the device's."""
+
+    def channel(self, name: str) -> Channel | None:
+        """The channel that a driver's name stands for. A name with none is counted."""
+        channel = self._find(name)
+        if channel is None:
+            self._count_unmapped(name)
+        return channel
+
+    def normalise(self, values: Mapping[str, float | None], units: Mapping[str, str] | None) -> dict[str, float | None]:
+        """By channel name and in catalogue units, with None for what is invalid."""
+        if self.causes:
+            self.causes = {}
+        result: dict[str, float | None] = {}
+        for name, value in values.items():
+            known = self._known.get(name) or self._learn(name, value)
+            if not known:
+                continue
+            channel, low, high = known
+            if units and value is not None and name in units:
+                value = self._convert(value, units[name], self._catalogue[channel])
+            if value is not None and not low <= value <= high:
+                value = self.refuse(channel, IMPLAUSIBLE)
+            if channel in result and result[channel] is not None and result[channel] != value:
+                value = result[channel] if value is None else self.refuse(channel, TWO_VALUES)
+            result[channel] = value
+        return result
+
+    def check_panel(self, values: dict[str, float | None], panel: Panel) -> None:
+        systolic, diastolic, mean = panel.channels
+        rising = [value for name in (diastolic, mean, systolic) if (value := values.get(name)) is not None]
+        zeroed = bool(panel.loinc) and len(rising) == 3 and rising[1] < 20 and rising[2] - rising[0] < 10
+        if zeroed or rising != sorted(rising):
+            for channel in values.keys() & panel.channels:
+                values[channel] = self.refuse(channel, PRESSURES_DISORDERED)
+
+    def refuse(self, channel: str, cause: str) -> float | None:
+        self._faults[f"{channel}: {cause}"] += 1
+        self.causes[channel] = cause
+        return None
+
+    def _convert(self, value: float, spelling: str, channel: Channel) -> float | None:
+        unit = channel.unit if spelling == channel.unit.ucum else find_unit(spelling)
+        if not unit or not unit.converts_to(channel.unit):
+            return self.refuse(channel.name, UNIT_REFUSED)
+        return value if unit.ucum == channel.unit.ucum else round(unit.convert(value, channel.unit), channel.precision)
+
+    def _look_up(self, name: str) -> Channel | None:
+        return self._catalogue.find(self._rename.get(name.casefold(), name))
+
+    def _learn(self, name: str, value: float | None) -> _Known | None:
+        channel = self._find(name)
+        if channel is None or channel.kind == "waveform":
+            if value is not None:  # else it is a label or a feature not fitted, and nothing is lost
+                self._count_unmapped(name)
+            return None
+        known = channel.name, max(channel.low, -_LARGEST), min(channel.high, _LARGEST)
+        if len(self._known) < MAX_NAMES:
+            self._known[name] = known
+        return known
+
+    def _count_unmapped(self, name: str) -> None:
+        if name[:64] in self.unmapped or len(self.unmapped) < MAX_NAMES:
+            self.unmapped[name[:64]] += 1
+        else:
+            self._faults["too many channel names"] += 1

@@ -1,0 +1,66 @@
+"""A configuration with everything that it names: channels, rules and site codes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from adapter.core.catalogue import Catalogue, standard_catalogue
+from adapter.core.errors import UsageError, suggest
+from adapter.core.settings import parse_section, read_toml
+from adapter.core.site_channels import load_site_channels
+from adapter.delivery.route import Route
+from adapter.delivery.settings import Destination
+from adapter.delivery.site_codes import load_site_codes
+from adapter.links.topics import could_fill
+from adapter.pipeline.settings import PipelineSettings
+from adapter.rules.load import load_rules
+from adapter.service.config import Config
+
+
+@dataclass(frozen=True)
+class Site(PipelineSettings):
+    file: Path
+    config: Config
+
+
+def load_config(file: Path) -> Config:
+    """The file alone, which is all that the commands on patients and the queue need."""
+    return parse_section(Config, read_toml(file), file)
+
+
+def load_site(file: Path) -> Site:
+    config = load_config(file)
+    catalogue = standard_catalogue()
+    if config.channels:
+        catalogue = load_site_channels(config.channels, catalogue)
+    for name, device in config.devices.items():
+        _check_channels(f"{file}: devices.{name}.rename", device.rename.values(), catalogue)
+    routes = {}
+    for name, destination in config.destinations.items():
+        _check_destination(f"{file}: destinations.{name}", destination, catalogue)
+        codes = load_site_codes(destination.codes, catalogue) if destination.codes else {}
+        routes[name] = Route(name, destination, config.facility, catalogue, codes)
+    rules = load_rules(config.rules, file.absolute().parent, catalogue)
+    return Site(catalogue, rules, routes, config.timezone, file, config)
+
+
+def has_bed(config: Config, bed: str) -> bool:
+    """Whether a configured device is, or by its topic could be, at this bed."""
+    return any(could_fill(device.bed, bed) for device in config.devices.values())
+
+
+def _check_destination(place: str, destination: Destination, catalogue: Catalogue) -> None:
+    _check_channels(f"{place}.channels", destination.channels or (), catalogue)
+    kinds = {catalogue[name].kind for name in destination.channels or ()}
+    if "vitals" in destination.send and destination.channels is not None and kinds <= {"waveform"}:
+        raise UsageError(f'{place}.channels: it names nothing to chart; for no vitals, leave "vitals" out of send')
+    _check_channels(f"{place}.gate", destination.gate, catalogue)
+    for channel, gate in destination.gate.items():
+        if gate.deadband and not destination.filters_for(channel).on_change:
+            raise UsageError(f"{place}.gate.{channel}: deadband needs on_change = true")
+
+
+def _check_channels(place: str, names: Iterable[str], catalogue: Catalogue) -> None:
+    for name in names:
+        if name not in catalogue:
+            raise UsageError(f"{place}: unknown channel {name!r}{suggest(name, catalogue)}")

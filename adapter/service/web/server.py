@@ -1,0 +1,122 @@
+"""The listener and its routes."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+from msgspec import json
+
+from adapter.core.clock import BoxClock
+from adapter.core.text import printable
+from adapter.pipeline.pipeline import Pipeline
+from adapter.service.site import Site
+from adapter.service.web import guard, metrics
+from adapter.service.web.tiles import tiles
+from adapter.service.web.trends import SLOT_MS, Trends
+
+log = logging.getLogger(__name__)
+
+RETRY_S = 1.0
+_GOODBYE_S = 0.2
+_STATIC = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/layout.js": ("layout.js", "text/javascript"),
+    "/icon.svg": ("icon.svg", "image/svg+xml"),
+}
+
+_http_log = logging.getLogger(f"{__name__}.http")
+# A malformed request is answered with 400; a port scanner must not fill the journal too.
+_http_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+
+class WebServer:
+    """Making one reads its secrets, and raises UsageError if it cannot. Nothing else happens before `run`."""
+
+    def __init__(
+        self,
+        site: Site,
+        pipeline: Pipeline,
+        clock: BoxClock,
+        status: Callable[[], Awaitable[dict[str, Any]]],
+        predecessor: "WebServer | None" = None,
+    ) -> None:
+        config = site.config.web
+        assert config.listen
+        self.problem = ""
+        self.trends: Trends = predecessor.trends if predecessor else Trends(pipeline.feeds)
+        self._site, self._clock, self._status = site, clock, status
+        self._host, self._port = config.listen
+        self._tls = config.tls.server_context() if config.tls else None
+        self._guard = guard.password_guard(config.password_file.read()) if config.password_file else guard.host_guard
+
+    async def run(self) -> None:
+        """Serve until cancelled."""
+        runner = web.AppRunner(self._application(), logger=_http_log, access_log=None, shutdown_timeout=_GOODBYE_S)
+        await runner.setup()
+        try:
+            await self._listen(runner)
+            await asyncio.Event().wait()
+        finally:
+            await runner.cleanup()
+
+    async def _listen(self, runner: web.AppRunner) -> None:
+        while True:
+            listener = web.TCPSite(runner, self._host, self._port, ssl_context=self._tls)
+            try:
+                await listener.start()
+            except OSError as error:
+                await listener.stop()
+                why = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+                problem = f"cannot listen on {self._host}:{self._port}: {why}"
+                if problem != self.problem:
+                    log.warning("status page: %s", problem)
+                self.problem = problem
+                await asyncio.sleep(RETRY_S)
+            else:
+                self.problem = ""
+                log.info("status page: %s/", listener.name)
+                return
+
+    def _application(self) -> web.Application:
+        application = web.Application(middlewares=[self._guard])
+        application.on_response_prepare.append(guard.confine_browser)
+        routes = {"/page.json": self._page, "/metrics": self._metrics, "/healthz": self._health}
+        application.add_routes(web.get(path, handler) for path, handler in routes.items())
+        application.add_routes(web.get(path, _static(*file)) for path, file in _STATIC.items())
+        return application
+
+    async def _page(self, request: web.Request) -> web.Response:
+        report = await self._status()
+        page = {
+            "facility": self._site.config.facility,
+            "slot_ms": SLOT_MS,
+            "beds": await tiles(report, self.trends, self._site.catalogue, self._clock),
+            "now_ms": self._clock.wall_ms(),
+            "status": report,
+        }
+        return web.Response(body=json.encode(page), content_type="application/json")
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        return web.Response(body=metrics.render(await self._status()), headers={"Content-Type": metrics.CONTENT_TYPE})
+
+    async def _health(self, request: web.Request) -> web.Response:
+        report = await self._status()
+        text = "".join(f"{printable(line)}\n" for line in (report["headline"], *report["problems"]))
+        return web.Response(text=text, status=200 if report["ok"] and report["flowing"] else 503)
+
+
+def _static(name: str, content_type: str) -> Handler:
+    body = (files("adapter.service.web") / "static" / name).read_bytes()
+
+    async def serve(request: web.Request) -> web.Response:
+        return web.Response(body=body, content_type=content_type, charset="utf-8")
+
+    return serve

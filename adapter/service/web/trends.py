@@ -1,0 +1,108 @@
+"""The last ten minutes of each device, for the page. A frame costs one dictionary update; the rest is done per slot."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping
+
+from adapter.core.model import Frame
+from adapter.core.times import SECOND
+from adapter.pipeline.bed import lookup_ms
+from adapter.pipeline.device import Feed
+from adapter.pipeline.pipeline import Observer
+from adapter.pipeline.signal_tracker import GAP_MS
+
+SLOT_MS = 5 * SECOND
+SLOTS = 120
+_BLANK = array("d", [math.nan]) * SLOTS
+
+
+class Series:
+    """One value a slot, in a fixed size. NaN is a gap."""
+
+    __slots__ = ("_last_slot", "_points")
+
+    def __init__(self) -> None:
+        self._points, self._last_slot = _BLANK[:], 0
+
+    def put(self, slot: int, value: float | None) -> None:
+        if not self._last_slot - SLOTS < slot <= self._last_slot:
+            self._points, self._last_slot = self.up_to(slot), slot
+        self._points[slot - self._last_slot - 1] = math.nan if value is None else value
+
+    def up_to(self, slot: int) -> "array[float]":
+        ahead = max(-SLOTS, min(slot - self._last_slot, SLOTS))
+        return self._points[ahead:] + _BLANK[:ahead] if ahead >= 0 else _BLANK[ahead:] + self._points[:ahead]
+
+    @property
+    def has_values(self) -> bool:
+        return not all(map(math.isnan, self._points))
+
+    def pace_ms(self) -> int:
+        """The shorter of the last two pauses between values, since one long pause is an outage and no pace."""
+        filled = [index for index, point in enumerate(self._points) if not math.isnan(point)][-3:]
+        return min(filled[1] - filled[0], filled[2] - filled[1]) * SLOT_MS if len(filled) == 3 else 0
+
+
+class History:
+    """One device's, for the bed's present occupant."""
+
+    def __init__(self, first: Frame) -> None:
+        self.latest: dict[str, Frame] = {}
+        """The frame that last gave each channel."""
+        self.measured: defaultdict[str, Series] = defaultdict(Series)
+        self.charted: defaultdict[str, Series] = defaultdict(Series)
+        self.since_ms = self._newest_ms = first.stamp.time_ms
+        self._slot = self.since_ms // SLOT_MS
+
+    def add(self, frame: Frame) -> None:
+        if frame.stamp.time_ms < self._newest_ms:
+            self._add_late(frame)
+            return
+        self._newest_ms = frame.stamp.time_ms
+        if (slot := frame.stamp.time_ms // SLOT_MS) != self._slot:
+            self.write_slot()
+            self._slot = slot
+        self.latest.update(dict.fromkeys(frame.values, frame))
+
+    def _add_late(self, frame: Frame) -> None:
+        """It must not hide a newer value, unless that has stopped coming, as after a clock's step back."""
+        stamp = frame.stamp
+        self.since_ms = min(self.since_ms, stamp.time_ms)
+        for channel, value in frame.values.items():
+            shown = self.latest.get(channel, frame).stamp
+            if shown.time_ms <= stamp.time_ms or stamp.arrived_ms - shown.arrived_ms > GAP_MS:
+                self.latest[channel] = frame
+                self.measured[channel].put(stamp.time_ms // SLOT_MS, value)
+
+    def write_slot(self) -> None:
+        for channel, frame in self.latest.items():
+            if frame.stamp.time_ms // SLOT_MS == self._slot:
+                self.measured[channel].put(self._slot, frame.values[channel])
+
+
+class Trends(Observer):
+    def __init__(self, feeds: Mapping[str, Feed]) -> None:
+        self._feeds = feeds
+        self._histories: dict[Feed, History] = {}
+
+    def of(self, device: str) -> History | None:
+        feed = self._feeds.get(device)
+        return self._histories.get(feed) if feed else None
+
+    def frame(self, frame: Frame) -> None:
+        feed = self._feeds[frame.device]
+        if lookup_ms(frame.stamp) < feed.bed.occupancy.since_ms:  # a late reading of the patient before
+            return
+        if feed not in self._histories:
+            self._histories = {known: history for known, history in self._histories.items() if not known.is_retired}
+            self._histories[feed] = History(frame)
+        self._histories[feed].add(frame)
+
+    def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, float]) -> None:
+        if (history := self.of(device)) and time_ms >= history.since_ms:
+            for channel, value in values.items():
+                history.charted[channel].put(time_ms // SLOT_MS, value)
+
+    def new_occupant(self, bed: str) -> None:
+        self._histories = {feed: history for feed, history in self._histories.items() if feed.bed.name != bed}

@@ -1,0 +1,78 @@
+"""The ward's side: an oximeter on a pseudo-terminal, and a monitor on an embedded MQTT broker."""
+
+import asyncio
+import os
+import tty
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import msgspec
+from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
+from amqtt.broker import Broker
+from amqtt.client import MQTTClient
+
+from adapter.core import plugins
+from adapter.core.times import to_datetime
+from adapter.simulation.demo.plan import Moment, Values
+
+TOPIC = "icu/08/vitals"
+
+
+class Beds:
+    """Make one with `simulated_beds`, and `switch_on` before the first `play`."""
+
+    def __init__(self, port: str, line: asyncio.WriteTransport, broker_url: str, client: MQTTClient) -> None:
+        self.port, self.broker_url = port, broker_url
+        self.frames_sent = 0
+        self._line, self._client = line, client
+        self._shown: Values = {}
+
+    def switch_on(self, origin_ms: int) -> None:
+        driver = plugins.load(plugins.DRIVERS, "masimo-ascii")
+        self._origin_ms = origin_ms
+        self._oximeter = driver.simulator(driver.Options(), lambda _: self._shown, to_datetime(origin_ms))
+
+    async def play(self, moment: Moment) -> None:
+        if "spo2" in moment.oximeter:  # else the oximeter would say that its sensor is off
+            self._shown = moment.oximeter
+            for line in self._oximeter.on_tick(moment.offset_ms):
+                self._line.write(line)
+                self.frames_sent += 1
+        if moment.monitor:
+            payload = msgspec.json.encode({**moment.monitor, "time": self._origin_ms + moment.offset_ms})
+            await self._client.publish(TOPIC, payload, qos=1)
+            self.frames_sent += 1
+
+
+@asynccontextmanager
+async def simulated_beds() -> AsyncIterator[Beds]:
+    async with AsyncExitStack() as stack:
+        master, slave = os.openpty()
+        stack.callback(os.close, slave)
+        tty.setraw(slave)
+        line, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, os.fdopen(master, "wb", 0))
+        stack.callback(line.abort)
+
+        broker_url = await stack.enter_async_context(_broker())
+        client = MQTTClient(config={"auto_reconnect": False, "plugins": {}})
+        await client.connect(broker_url)
+        stack.push_async_callback(client.disconnect)
+        yield Beds(os.ttyname(slave), line, broker_url, client)
+
+
+@asynccontextmanager
+async def _broker() -> AsyncIterator[str]:
+    """Gives its URL. The listener is ours, since amqtt does not tell which port it was given."""
+    anyone = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+    broker = Broker({"listeners": {"default": {"type": "external"}}, "plugins": anyone})
+
+    async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        await broker.external_connected(StreamReaderAdapter(reader), StreamWriterAdapter(writer), "default")
+
+    await broker.start()
+    server = await asyncio.start_server(attend, "127.0.0.1", 0)
+    try:
+        yield f"mqtt://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    finally:
+        server.close()
+        await broker.shutdown()
