@@ -11,7 +11,7 @@ from adapter.core.times import FOREVER, format_duration
 from adapter.delivery.route import Route
 from adapter.patients.model import OPERATOR
 from adapter.pipeline.signal_tracker import VALID
-from adapter.store.schema import Fate, Misplaced
+from adapter.store.schema import Misplaced, Receipt
 
 Row = dict[str, Any]
 
@@ -74,11 +74,11 @@ class Explanation:
         config, own = route.config, [job for job in self._vitals() if job["destination"] == route.name]
         if inside := [job for job in own if self._is_inside(job)]:
             # What is not safely in the chart is the answer, even if other readings of that minute are.
-            job = min(inside, key=lambda job: _fate(job) == _fate_of_delivered(job["patient_id"]))
-            states = Counter(_fate(each).partition(".")[0] for each in inside)
+            job = min(inside, key=lambda job: _state_in_words(job) == _delivered_in_words(job["patient_id"]))
+            states = Counter(_state_in_words(each).partition(".")[0] for each in inside)
             counts = ", ".join(f"{n} {state}" for state, n in states.items())
             others = f" Of {len(inside)} messages in that time: {counts}." if len(inside) > 1 else ""
-            return f"{self._reading(job)} is {_fate(job)}.{others}", job
+            return f"{self._reading(job)} is {_state_in_words(job)}.{others}", job
         left_out = self.channel and config.channels is not None and self.channel not in config.channels
         if left_out or not config.takes("vitals", self.bed):
             return "not sent. Its configuration leaves these readings out (see send, beds and channels).", None
@@ -90,7 +90,7 @@ class Explanation:
         if earlier := [job for job in own if 0 < self.since_ms - job["time_ms"] <= reach_ms]:
             rules = [f"one value every {format_duration(interval_ms)}"] * bool(interval_ms)
             rules += ["only values that changed"] * on_change
-            last = f"The last before then, {self._reading(earlier[-1])}, is {_fate(earlier[-1])}."
+            last = f"The last before then, {self._reading(earlier[-1])}, is {_state_in_words(earlier[-1])}."
             return f"throttled. It takes {', and '.join(rules)}. {last}", earlier[-1]
         if causes := [d["cause"] for d in self.evidence["discards"] if d["destination"] == route.name]:
             return f"no message is in the store. Some from around then were discarded: {'; '.join(causes)}.", None
@@ -137,14 +137,14 @@ class Explanation:
             yield f"at {self.clock(notes[-1]['since_ms'])}: {notes[-1]['state']}"
 
 
-def _fate(job: Row) -> str:
+def _state_in_words(job: Row) -> str:
     reason = job["reason"].replace("\n", ": ", 1)
     last = job["messages"][-1] if job["messages"] else {}
     match job["state"]:
         case "held":
             return "held, as the bed was unassigned. `vitalgate patient assign --since` sends it"
         case "queued":
-            left = "It may have been sent, but has no ACK" if last.get("fate") == Fate.UNKNOWN else "It has not gone"
+            left = "It may have been sent, but has no ACK" if last.get("fate") == Receipt.UNKNOWN else "It has not gone"
             return f"queued. {left}; `vitalgate status` says why"
         case "parked":
             return f"parked. Cause: {reason}. `vitalgate queue resend {job['id']}` tries again"
@@ -155,10 +155,10 @@ def _fate(job: Row) -> str:
             "`vitalgate patient retract` moves it" if last["misplaced"] == Misplaced.LISTED else "That was dismissed"
         )
         return f"acknowledged under the wrong patient, {last['patient_id']}. {advice}"
-    return _fate_of_delivered(last.get("patient_id"))
+    return _delivered_in_words(last.get("patient_id"))
 
 
-def _fate_of_delivered(patient_id: str | None) -> str:
+def _delivered_in_words(patient_id: str | None) -> str:
     if patient_id:
         return f"acknowledged, for patient {patient_id}"
     return "acknowledged without a patient, as the bed was unassigned when it was sent"

@@ -1,1 +1,1 @@
-"""The queue's consumer, and what it shares with encoders and couriers."""
+"""The queue's consumer, and what it shares with encoders and senders."""

@@ -1,4 +1,4 @@
-"""One destination's consumer: it takes messages from the queue to the courier, one in flight.
+"""One destination's consumer: it takes messages from the queue to the sender, one in flight.
 
 Messages are made ready in batches, so that one disk sync serves many. A batch is dropped as soon as it may be out of
 date: an event has come, a patient has moved, or an attempt has failed. Batches grow only while all goes well.
@@ -14,16 +14,16 @@ from sqlite3 import Connection
 
 from adapter.core.clock import BoxClock
 from adapter.core.times import SECOND
-from adapter.delivery.contract import Courier, Listener, Outcome, Verdict
+from adapter.delivery.contract import Listener, Outcome, Sender, Verdict
 from adapter.delivery.emitter import Emitter
-from adapter.delivery.policy import Line, RetryPolicy
+from adapter.delivery.policy import OrderKey, RetryPolicy
 from adapter.delivery.render import Ready, Renderer
 from adapter.delivery.route import Route
 from adapter.store import jobs
 from adapter.store.database import Store, StoreError
-from adapter.store.jobs import Job, Settlement
+from adapter.store.jobs import AttemptResult, Job
 from adapter.store.outbox import Outbox
-from adapter.store.schema import Fate, Lane, State
+from adapter.store.schema import Precedence, Receipt, State
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Consumer(Listener):
         self.health = Health(clock.monotonic_ms())
         self.awaited_write = 0
         """Nothing is made ready before the outbox has stored this many writes."""
-        self.courier: Courier = route.config.make_courier(self)
+        self.sender: Sender = route.config.make_sender(self)
         self._store, self._outbox, self._clock = store, outbox, clock
         self._on_accepted = on_accepted
         self._renderer = Renderer(route, emitters)
@@ -79,7 +79,7 @@ class Consumer(Listener):
         self._batch_size = 1
         self._batch_is_stale = self._event_is_waiting = False
         self._work = asyncio.Event()
-        self._settlements: list[Settlement] = []
+        self._results: list[AttemptResult] = []
         self._settle_timer: asyncio.TimerHandle | None = None
         self._settling: set[asyncio.Future[None]] = set()
         self._attempted_ms = 0
@@ -95,7 +95,7 @@ class Consumer(Listener):
         """Call just before the queue or the patients are changed, and `wake` afterwards."""
         self._batch_is_stale = True
         self._drop_batch()
-        self.write_settlements()
+        self.write_results()
 
     def forget_rejections(self) -> None:
         self._policy.forget()
@@ -111,7 +111,7 @@ class Consumer(Listener):
                 await self._policy.through_outages(self._attempt)
         finally:
             self.interrupt()
-            await self.courier.close()
+            await self.sender.close()
 
     async def finish(self, seconds: float) -> None:
         """Send no more, and wait a little for the answer to what is in flight."""
@@ -126,7 +126,7 @@ class Consumer(Listener):
     def late_rejection(self, message_id: str, outcome: Outcome) -> None:
         log.warning("destination %s: message %s was refused after it was taken", self.route.name, message_id)
         self._note_rejection(outcome)
-        self.write_settlements()
+        self.write_results()
         reason = f"refused after it was taken: {_reason(outcome)}"
         self._outbox.write(jobs.park_delivered, self.route.name, message_id, reason, outcome.answer[:_MAX_TEXT])
 
@@ -143,7 +143,7 @@ class Consumer(Listener):
         """Send one batch. Gives an outcome if the destination is to be left alone for a while."""
         self._work.clear()
         self._attempted_ms = self._clock.monotonic_ms()
-        if failure := await self.courier.connect():
+        if failure := await self.sender.connect():
             return self._note_outage(failure)
         self.health.reached = True
         async with self._in_flight:
@@ -170,18 +170,18 @@ class Consumer(Listener):
         return None
 
     async def _fetch(self) -> None:
-        while self._settling:  # a settlement that fails must be made good before its job is taken again
+        while self._settling:  # a result that fails must be made good before its job is taken again
             await asyncio.wait(self._settling)
         if self._event_is_waiting:  # it is not to wait while a large batch of vitals is made ready behind it
             self._batch_size = min(self._batch_size, _BATCH_AT_EVENT)
         self._batch_is_stale = self._event_is_waiting = False
         blocked = self._policy.blocked(self._clock.monotonic_ms())
-        settlements, self._settlements = self._settlements, []
-        fetched = self._store.call(self._settle_and_prepare, settlements, blocked, self._clock.wall_ms())
+        results, self._results = self._results, []
+        fetched = self._store.call(self._settle_and_prepare, results, blocked, self._clock.wall_ms())
         try:
             batch, more = await fetched
         except Exception:
-            self._settlements[:0] = settlements
+            self._results[:0] = results
             raise
         self._batch.extend(batch)
         if more:
@@ -189,14 +189,14 @@ class Consumer(Listener):
             self._work.set()
 
     def _settle_and_prepare(
-        self, db: Connection, settlements: list[Settlement], blocked: list[Line], now_ms: int
+        self, db: Connection, results: list[AttemptResult], blocked: list[OrderKey], now_ms: int
     ) -> tuple[list[Ready], bool]:
-        jobs.settle(db, settlements)
+        jobs.settle(db, results)
         self._store.space.make_way(db)
         return self._renderer.prepare(db, blocked, self._batch_size, now_ms)
 
     async def _head_may_go(self) -> bool:
-        if self._batch[0].job.lane == Lane.EVENTS:
+        if self._batch[0].job.precedence == Precedence.EVENTS:
             return not self._batch_is_stale
         if rate := self.route.config.max_rate:
             while not self._event_is_waiting and (early_ms := self._next_vitals_ms - self._clock.monotonic_ms()) > 0:
@@ -209,7 +209,7 @@ class Consumer(Listener):
 
     async def _send(self, ready: Ready) -> Outcome | None:
         job, revision, message = ready
-        outcome = self._policy.judge(await self.courier.send(message.message_id, message.payload))
+        outcome = self._policy.judge(await self.sender.send(message.message_id, message.payload))
         answered_ms = self._clock.wall_ms() if outcome.answer else None
         state, failure = State.QUEUED, None
         if outcome.verdict is Verdict.ACCEPTED:
@@ -224,8 +224,8 @@ class Consumer(Listener):
             else:
                 state, failure = self._handle_rejection(ready, outcome)
         reason = _reason(outcome) if state is State.PARKED else ""
-        fate = _fate(message.fate, outcome)
-        self._settle(Settlement(job.id, revision, fate, state, reason, outcome.answer[:_MAX_TEXT], answered_ms))
+        receipt = _receipt(message.receipt, outcome)
+        self._settle(AttemptResult(job.id, revision, receipt, state, reason, outcome.answer[:_MAX_TEXT], answered_ms))
         return failure
 
     def _handle_rejection(self, ready: Ready, outcome: Outcome) -> tuple[State, Outcome | None]:
@@ -242,28 +242,28 @@ class Consumer(Listener):
     def _drop_batch(self) -> None:
         while self._batch:
             job, revision, message = self._batch.pop()
-            self._settle(Settlement(job.id, revision, message.fate))
+            self._settle(AttemptResult(job.id, revision, message.receipt))
             self._work.set()
 
-    def _settle(self, settlement: Settlement) -> None:
-        self._settlements.append(settlement)
+    def _settle(self, result: AttemptResult) -> None:
+        self._results.append(result)
         if not self._settle_timer:
-            self._settle_timer = asyncio.get_running_loop().call_later(SETTLE_WITHIN_S, self.write_settlements)
+            self._settle_timer = asyncio.get_running_loop().call_later(SETTLE_WITHIN_S, self.write_results)
 
-    def write_settlements(self) -> None:
+    def write_results(self) -> None:
         """They are written straight to the store, so that they come before whatever is asked of it next."""
         if self._settle_timer:
             self._settle_timer.cancel()
-        settlements, self._settlements, self._settle_timer = self._settlements, [], None
+        results, self._results, self._settle_timer = self._results, [], None
 
         def keep_if_failed(written: asyncio.Future[None]) -> None:
             self._settling.remove(written)
             if written.exception():
-                self._settlements[:0] = settlements
+                self._results[:0] = results
                 self._work.set()
 
-        if settlements:
-            self._settling.add(written := self._store.call(jobs.settle, settlements))
+        if results:
+            self._settling.add(written := self._store.call(jobs.settle, results))
             written.add_done_callback(keep_if_failed)
 
     def _note_acceptance(self, ready: Ready) -> None:
@@ -273,7 +273,7 @@ class Consumer(Listener):
         self.health.is_rejecting = False
         self.health.last_ack_ms = self.health.progress_ms = self._clock.monotonic_ms()
         self._note_recovery()
-        if job.lane == Lane.VITALS and not job.withdraws:
+        if job.precedence == Precedence.VITALS and not job.withdraws:
             self._on_accepted(self.route.name, job)
 
     def _note_rejection(self, outcome: Outcome) -> None:
@@ -295,12 +295,12 @@ class Consumer(Listener):
             self.health.outage = ""
 
 
-def _fate(before: Fate | None, outcome: Outcome) -> Fate | None:
-    if outcome.verdict is Verdict.ACCEPTED or before is Fate.ACCEPTED:
-        return Fate.ACCEPTED
-    if outcome.may_be_stored or before is Fate.UNKNOWN:
-        return Fate.UNKNOWN
-    return Fate.REFUSED if outcome.code or outcome.verdict is Verdict.REJECTED else before
+def _receipt(before: Receipt | None, outcome: Outcome) -> Receipt | None:
+    if outcome.verdict is Verdict.ACCEPTED or before is Receipt.ACCEPTED:
+        return Receipt.ACCEPTED
+    if outcome.may_be_stored or before is Receipt.UNKNOWN:
+        return Receipt.UNKNOWN
+    return Receipt.REFUSED if outcome.code or outcome.verdict is Verdict.REJECTED else before
 
 
 def _reason(outcome: Outcome) -> str:

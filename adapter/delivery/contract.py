@@ -1,4 +1,4 @@
-"""What the consumer asks of an encoder and of a courier, and the one outcome type that all transports share."""
+"""What the consumer asks of an encoder and of a sender, and the one outcome type that all transports share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -64,7 +64,7 @@ class Listener:
         """A message that the receiver had taken into custody was refused after all."""
 
 
-class Courier(Protocol):
+class Sender(Protocol):
     """One attempt at a time, each under its own deadline. No method raises for anything that a peer can do."""
 
     async def connect(self) -> Outcome | None:

@@ -1,8 +1,8 @@
 """The one retry policy: what an outcome means for its message, for its device, and for the whole destination.
 
-An outage is retried for ever. A rejection holds up only its own line (a device's vitals, or a bed's events) for a
+An outage is retried for ever. A rejection holds up only its own order key (a device's vitals, or a bed's events) for a
 bounded number of attempts. Rejections at several beds with no acceptance between them are an outage too; the
-attempts then go round the lines, so that the first message that the receiver takes ends it.
+attempts then go round the order keys, so that the first message that the receiver takes ends it.
 """
 
 from collections.abc import Awaitable, Callable
@@ -18,7 +18,7 @@ from adapter.store.jobs import Job
 _FIRST_WAIT_S = 0.5
 _JITTER = 0.05
 
-Line = tuple[int, str]
+OrderKey = tuple[int, str]
 
 
 @dataclass(slots=True)
@@ -39,11 +39,11 @@ class RetryPolicy:
         )
         self.through_outages = AsyncRetrying(sleep=sleep, retry=retry_if_result(bool), wait=self._outage_wait)
         """Calls a function again and again for as long as it gives an Outcome."""
-        self._holds: dict[Line, _Hold] = {}
+        self._holds: dict[OrderKey, _Hold] = {}
         self._rejected_beds: set[str] = set()
 
     def judge(self, outcome: Outcome) -> Outcome:
-        """The courier's verdict, or the site's for this code."""
+        """The sender's verdict, or the site's for this code."""
         rule = self._config.codes.get(outcome.code)
         if rule is None or outcome.verdict is Verdict.ACCEPTED:
             return outcome
@@ -54,7 +54,7 @@ class RetryPolicy:
         return len(self._rejected_beds) >= self._config.outage_beds
 
     def accepted(self, job: Job) -> None:
-        self._holds.pop((job.lane, job.line), None)
+        self._holds.pop((job.precedence, job.order_key), None)
         if self._rejected_beds:
             if self.rejects_everything:
                 for hold in self._holds.values():
@@ -64,9 +64,9 @@ class RetryPolicy:
             self._rejected_beds.clear()
 
     def rejected(self, job: Job, outcome: Outcome, now_ms: int) -> bool:
-        """Hold the job's line for a while; or give True if its attempts are used up."""
-        line = job.lane, job.line
-        hold = self._holds.pop(line, None)
+        """Hold the job's order key for a while; or give True if its attempts are used up."""
+        key = job.precedence, job.order_key
+        hold = self._holds.pop(key, None)
         if not hold or hold.job != job.id:
             hold = _Hold(job.id, RetryCallState(self.through_outages, None, (), {}))
         if not hold.outlived_acceptance:
@@ -77,18 +77,18 @@ class RetryPolicy:
                 return True
             hold.until_ms = now_ms + max(round(self._back_off(hold.state) * SECOND), outcome.retry_after_ms)
             hold.state.prepare_for_next_attempt()
-        self._holds[line] = hold
+        self._holds[key] = hold
         return False
 
-    def blocked(self, now_ms: int) -> list[Line]:
-        """The lines that are not to be tried now."""
-        return [line for line, hold in self._holds.items() if self.rejects_everything or hold.until_ms > now_ms]
+    def blocked(self, now_ms: int) -> list[OrderKey]:
+        """The order keys that are not to be tried now."""
+        return [key for key, hold in self._holds.items() if self.rejects_everything or hold.until_ms > now_ms]
 
     def next_due_ms(self, after_ms: int) -> int:
         return min((hold.until_ms for hold in self._holds.values() if hold.until_ms > after_ms), default=FOREVER)
 
     def start_next_round(self) -> bool:
-        """All lines have been tried in this outage: free the one tried longest ago. False if there is none."""
+        """All order keys have been tried in this outage: free the one tried longest ago. False if there is none."""
         if not self.rejects_everything or not self._holds:
             return False
         del self._holds[next(iter(self._holds))]

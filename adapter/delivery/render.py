@@ -56,7 +56,7 @@ class Renderer:
         """The next messages, each noted as possibly sent; and whether more jobs may be queued."""
         taken = jobs.next_jobs(db, self._route.name, blocked, limit)
         due = [(job, jobs.last_message(db, job)) for job in taken if self._may_leave(db, job)]
-        entities = self._emit(db, [job for job, last in due if (not last or job.afresh) and not job.withdraws])
+        entities = self._emit(db, [job for job, last in due if (not last or job.outdated) and not job.withdraws])
         ready = []
         for job, last in due:
             try:
@@ -84,7 +84,7 @@ class Renderer:
     def _message(
         self, db: Connection, job: Job, last: Message | None, entities: dict[str, Entity | BaseException], now_ms: int
     ) -> tuple[int, Message]:
-        if last and not job.afresh:
+        if last and not job.outdated:
             if not last.payload:
                 raise ValueError("its stored message is damaged")
             return job.revision, last

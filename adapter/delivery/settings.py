@@ -9,7 +9,7 @@ from pydantic import Field
 from adapter.core.beds import bed_matches
 from adapter.core.settings import Duration, Section, SitePath, Timeout, Tls, Zone
 from adapter.core.times import MINUTE, SECOND
-from adapter.delivery.contract import Courier, Encoder, Listener, Specification
+from adapter.delivery.contract import Encoder, Listener, Sender, Specification
 
 Attempts = Annotated[int, Field(ge=1, le=1000)]
 
@@ -38,7 +38,7 @@ class Retry(Section):
 
 
 class Destination(Section):
-    """Each format's subclass adds its own keys, and makes its encoder and courier."""
+    """Each format's subclass adds its own keys, and makes its encoder and sender."""
 
     syntax: ClassVar[str] = "json"
     """The language of its messages, as a Markdown code block names it."""
@@ -79,7 +79,7 @@ class Destination(Section):
     def make_encoder(self, facility: str) -> Encoder:
         raise NotImplementedError
 
-    def make_courier(self, listener: Listener) -> Courier:
+    def make_sender(self, listener: Listener) -> Sender:
         """Reads the destination's secrets and certificates; raises UsageError if it cannot."""
         raise NotImplementedError
 

@@ -41,10 +41,10 @@ class MessageSink(Protocol):
 
     def session_lost(self) -> None: ...
 
-    def ticket(self) -> int | None:
+    def write_number(self) -> int | None:
         """What `is_stored` must confirm for all messages so far; None while part of one is still only in memory."""
 
-    def is_stored(self, ticket: int) -> bool: ...
+    def is_stored(self, write_number: int) -> bool: ...
 
     def is_behind(self) -> bool:
         """Whether further messages had better wait at the broker."""
@@ -65,8 +65,8 @@ class MqttLink:
         self._lost = asyncio.Event()
         self._subscribing: dict[int, list[str]] = {}
         self._arrival = clock.arrival()
-        self._unticketed: list[int] = []
-        self._unacked: deque[tuple[int, int, list[int]]] = deque()  # ticket, arrival, message ids
+        self._unnumbered: list[int] = []
+        self._unacked: deque[tuple[int, int, list[int]]] = deque()  # write_number, arrival, message ids
         self._paused = False
         self._had_session = self._awaits_login = False
         self._reading = False
@@ -115,15 +115,15 @@ class MqttLink:
         client = self._client
         if not client:
             return
-        if self._unticketed and (ticket := self._sink.ticket()) is not None:
-            self._unacked.append((ticket, self._arrival.monotonic_ms, self._unticketed))
-            self._unticketed = []
+        if self._unnumbered and (write_number := self._sink.write_number()) is not None:
+            self._unacked.append((write_number, self._arrival.monotonic_ms, self._unnumbered))
+            self._unnumbered = []
         while self._unacked and self._sink.is_stored(self._unacked[0][0]):
             if self.is_stalled:
                 self._start_catching_up()
             client.ack_all(self._unacked.popleft()[2])
         self._read_if_there_is_room(client)
-        if self.catching_up and self._trip is None and not self._unacked and not self._unticketed:
+        if self.catching_up and self._trip is None and not self._unacked and not self._unnumbered:
             self._trip, self._trip_messages = client.unsubscribe(_NO_FILTER)[1], 0
         try:
             client.write_all()
@@ -154,7 +154,7 @@ class MqttLink:
                         await self._lost.wait()
         finally:
             # What is unacknowledged now comes again, under ids that only that connection knows.
-            self._client, self._trip, self._unticketed = None, None, []
+            self._client, self._trip, self._unnumbered = None, None, []
             self._unacked.clear()
             client.on_socket_close = None
             if client.socket():
@@ -254,4 +254,4 @@ class MqttLink:
             self._sink.message(message.topic, message.payload, arrival)
         if message.mid:
             self._trip_messages += 1
-            self._unticketed.append(message.mid)
+            self._unnumbered.append(message.mid)

@@ -58,7 +58,7 @@ class Bed:
         self.stays = stays
         self.episodes = episodes
         """The last event of each rule."""
-        self.bounds: dict[str, int] = {}
+        self.patient_times: dict[str, int] = {}
         """By rule, the time that decided the patient of its episode's start."""
         self.watch: BedWatch | None = None
         self.occupancy = NOT_YET_KNOWN
@@ -70,8 +70,8 @@ class Bed:
         self.active_ms = -FOREVER
         """When the last sample arrived, on the monotonic clock."""
 
-    def bound_of(self, episode: Event) -> int:
-        return self.bounds.get(episode.rule, episode.started_ms)
+    def patient_time_of(self, episode: Event) -> int:
+        return self.patient_times.get(episode.rule, episode.started_ms)
 
     def is_open(self, rule: str) -> bool:
         return rule in self.episodes and self.episodes[rule].phase != "end"

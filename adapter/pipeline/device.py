@@ -8,7 +8,7 @@ from adapter.driver import Identity
 from adapter.links.settings import Device
 from adapter.pipeline.bed import NOT_YET_KNOWN, Bed, Occupancy
 from adapter.pipeline.intake.device import DeviceIntake
-from adapter.pipeline.signal_tracker import Presence
+from adapter.pipeline.signal_tracker import SignalTracker
 
 MAX_FAULT_CAUSES = 512
 
@@ -27,7 +27,7 @@ class LinkState(Protocol):
 
 
 @dataclass(eq=False, slots=True)
-class Feed:
+class DeviceState:
     """Its times are on the monotonic clock."""
 
     name: str
@@ -36,7 +36,7 @@ class Feed:
     bed: Bed
     link: LinkState
     intake: DeviceIntake
-    presence: Presence
+    signals: SignalTracker
     silent_after_ms: int
     added_ms: int
     expected_ms: int

@@ -1,4 +1,4 @@
-"""From one broker's messages to the feeds of their devices."""
+"""From one broker's messages to the pipeline, each under its device."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,12 +15,12 @@ from adapter.links.mqtt_client import Broker
 from adapter.links.settings import DEVICE_PLACEHOLDER, PLACEHOLDER, Device
 from adapter.links.stream import crash_cause
 from adapter.links.topics import TopicPattern, fill
-from adapter.pipeline.device import Feed
+from adapter.pipeline.device import DeviceState
 from adapter.pipeline.pipeline import Pipeline
 from adapter.store.outbox import Outbox
 
 MAX_TOPICS = 50_000
-"""How many topics keep their driver and feed at hand."""
+"""How many topics keep their driver and device at hand."""
 MAX_TOPIC_LENGTH = 1024
 MAX_PAYLOAD = 64 * 1024
 _TOO_LARGE = (Fault("payload too large"),)
@@ -28,7 +28,7 @@ _TOO_LARGE = (Fault("payload too large"),)
 
 @dataclass(frozen=True)
 class Subscription:
-    """One configuration entry on one link; the link state of all its feeds."""
+    """One configuration entry on one link; the link state of all its devices."""
 
     entry: str
     config: Device
@@ -52,7 +52,7 @@ class _Topic:
     driver: Driver[Any]
     names_sender: bool
     """Each payload says which device it is from."""
-    feed: Feed | None = None
+    device: DeviceState | None = None
 
 
 class Router:
@@ -88,28 +88,28 @@ class Router:
             for output in (
                 known.driver.on_message(payload, known.captures, arrival.monotonic_ms) if fits else _TOO_LARGE
             ):
-                feed = known.feed
-                if not feed or feed.is_retired:
-                    feed = self._feed(known, getattr(output, "device", None), output, arrival)
-                if feed:
-                    self._pipeline.handle(feed, output, arrival)
+                device = known.device
+                if not device or device.is_retired:
+                    device = self._device(known, getattr(output, "device", None), output, arrival)
+                if device:
+                    self._pipeline.handle(device, output, arrival)
         except CRASHES as error:
             self._topics.pop(topic, None)  # the next message gets a new driver
             fault = Fault(crash_cause(error))
-            if known and (feed := self._feed(known, None, fault, arrival)):
-                self._pipeline.handle(feed, fault, arrival)
+            if known and (device := self._device(known, None, fault, arrival)):
+                self._pipeline.handle(device, fault, arrival)
             elif not known:
                 self._refuse(fault.cause, arrival)
 
     def session_lost(self) -> None:
         self.faults["the broker forgot the session"] += 1
 
-    def ticket(self) -> int | None:
-        gathering = any(feed.intake.holds_new_measurement for feed in self._pipeline.holding)
+    def write_number(self) -> int | None:
+        gathering = any(device.intake.holds_new_measurement for device in self._pipeline.holding)
         return None if gathering else self._outbox.submitted
 
-    def is_stored(self, ticket: int) -> bool:
-        return self._outbox.stored >= ticket
+    def is_stored(self, write_number: int) -> bool:
+        return self._outbox.stored >= write_number
 
     def is_behind(self) -> bool:
         return self._outbox.is_behind
@@ -126,27 +126,27 @@ class Router:
                 return self._topics[topic]
         return None
 
-    def _feed(self, known: _Topic, sender: str | None, output: object, arrival: Arrival) -> Feed | None:
-        subscription, feeds = known.subscription, self._pipeline.feeds
+    def _device(self, known: _Topic, sender: str | None, output: object, arrival: Arrival) -> DeviceState | None:
+        subscription, devices = known.subscription, self._pipeline.devices
         captures = known.captures | ({DEVICE_PLACEHOLDER: sender} if known.names_sender and sender else {})
         name, bed = fill(subscription.entry, captures), fill(subscription.config.bed, captures)
-        feed = feeds.get(name or "")
+        device = devices.get(name or "")
         if isinstance(output, Fault) and name is None:
             return self._refuse(output.cause, arrival)
         if name is None or bed is None:
             return self._refuse("the topic or payload names no usable device", arrival)
-        if feed and feed.entry != subscription.entry:
+        if device and device.entry != subscription.entry:
             return self._refuse("two entries give one device name", arrival)
-        if feed and feed.bed.name != normal_bed(bed):
-            self._pipeline.remove_feed(feed)
-        if name not in feeds:
-            if len(feeds) >= self._max_devices:
+        if device and device.bed.name != normal_bed(bed):
+            self._pipeline.remove_device(device)
+        if name not in devices:
+            if len(devices) >= self._max_devices:
                 return self._refuse("more devices than max_devices", arrival)
-            self._pipeline.add_feed(name, subscription.entry, normal_bed(bed), subscription.config, subscription)
-        known.feed = None if known.names_sender else feeds[name]
-        return feeds[name]
+            self._pipeline.add_device(name, subscription.entry, normal_bed(bed), subscription.config, subscription)
+        known.device = None if known.names_sender else devices[name]
+        return devices[name]
 
-    def _refuse(self, cause: str, arrival: Arrival) -> Feed | None:
+    def _refuse(self, cause: str, arrival: Arrival) -> DeviceState | None:
         self.faults[cause] += 1
         self.refused_ms[cause] = arrival.monotonic_ms
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from adapter.core.model import Frame
 from adapter.core.times import FOREVER, SECOND
 from adapter.pipeline.intake.values import NO_VALUE
-from adapter.store.memory import TrailSpan
+from adapter.store.memory import SignalSpan
 
 VALID = "valid"
 GAP_MS = 10 * SECOND
@@ -22,11 +22,11 @@ class _Span:
     until_ms: int
 
 
-class Presence:
+class SignalTracker:
     def __init__(self, device: str, bed: str) -> None:
         self._device, self._bed = device, bed
         self._spans: dict[str, _Span] = {}
-        self._closed: list[TrailSpan] = []
+        self._closed: list[SignalSpan] = []
         self._changed = False
         self._valid_at: dict[str, int] = {}  # on the steady timeline; a lost channel leaves it
         self._talking_since_ms = self._last_steady_ms = -FOREVER
@@ -71,12 +71,12 @@ class Presence:
         self._catch_up()
         self._valid_at, self._routine = {}, set()
 
-    def take_spans(self, with_open: bool) -> list[TrailSpan]:
+    def take_spans(self, with_open: bool) -> list[SignalSpan]:
         spans, self._closed = self._closed, []
         if with_open and self._changed:
             self._catch_up()
             self._changed = False
-            spans += [self._as_trail(channel, span) for channel, span in self._spans.items()]
+            spans += [self._as_signal_span(channel, span) for channel, span in self._spans.items()]
         return spans
 
     def _catch_up(self) -> None:
@@ -90,7 +90,7 @@ class Presence:
             span.until_ms = max(span.until_ms, time_ms)
             return
         if span and len(self._closed) < _MAX_UNSAVED:
-            self._closed.append(self._as_trail(channel, span))
+            self._closed.append(self._as_signal_span(channel, span))
         self._spans[channel] = _Span(state, time_ms, time_ms)
 
     def _newly_lost(self, values: Mapping[str, float | None], steady_ms: int) -> list[str]:
@@ -108,5 +108,5 @@ class Presence:
                     lost.append(channel)
         return lost
 
-    def _as_trail(self, channel: str, span: _Span) -> TrailSpan:
-        return TrailSpan(self._bed, span.since_ms, self._device, channel, span.until_ms, span.state)
+    def _as_signal_span(self, channel: str, span: _Span) -> SignalSpan:
+        return SignalSpan(self._bed, span.since_ms, self._device, channel, span.until_ms, span.state)

@@ -40,15 +40,15 @@ class Ward:
             if bed.watch:
                 self._start_watch(bed)
 
-    def restore(self, events: Iterable[Event], bounds: Mapping[str, int]) -> None:
-        """`bounds` has, by alert id, the time that decided the patient of an episode's start."""
+    def restore(self, events: Iterable[Event], patient_times: Mapping[str, int]) -> None:
+        """`patient_times` has, by alert id, the time that decided the patient of an episode's start."""
         for event in events:
             bed = self.bed(event.bed)
             bed.episodes[event.rule] = event
-            bed.bounds[event.rule] = bounds.get(event.alert_id, event.started_ms)
+            bed.patient_times[event.rule] = patient_times.get(event.alert_id, event.started_ms)
         for bed in self.beds.values():
             if bed.open_episodes:
-                bed.first_seen_ms = bed.seen_ms = max(map(bed.bound_of, bed.open_episodes))
+                bed.first_seen_ms = bed.seen_ms = max(map(bed.patient_time_of, bed.open_episodes))
                 bed.occupancy = occupancy_at(bed.stays, bed.seen_ms)
                 self._part_from_earlier(bed)
 
@@ -63,7 +63,7 @@ class Ward:
                 self._vacate(bed)
                 continue
             bed.occupancy = now
-            if now.since_ms > min([bed.first_seen_ms, *map(bed.bound_of, bed.open_episodes)]):
+            if now.since_ms > min([bed.first_seen_ms, *map(bed.patient_time_of, bed.open_episodes)]):
                 self._part_from_earlier(bed)
 
     def watch_for(self, bed: Bed, stamp: Stamp) -> BedWatch | None:
@@ -95,11 +95,11 @@ class Ward:
         """An event belongs to the patient whose samples raised it, even if its deadline fell after they left."""
         for event in events:
             since_ms, until_ms, _ = bed.occupancy if bed.watch else (-FOREVER, FOREVER, None)
-            bound_ms = min(max(event.time_ms, since_ms), until_ms - 1)
+            patient_time_ms = min(max(event.time_ms, since_ms), until_ms - 1)
             bed.episodes[event.rule] = event
             if event.phase == "start":
-                bed.bounds[event.rule] = bound_ms
-            self._publish(event, bound_ms, by_gateway)
+                bed.patient_times[event.rule] = patient_time_ms
+            self._publish(event, patient_time_ms, by_gateway)
 
     def end_episodes_of(self, bed: Bed, device: str, time_ms: int, reason: str) -> None:
         """Those about a device, as opposed to those of rules."""
@@ -113,7 +113,7 @@ class Ward:
     def _part_from_earlier(self, bed: Bed) -> None:
         """What came before the occupant's arrival was someone else's: those episodes end, and holds begin again."""
         for episode in bed.open_episodes:
-            if bed.bound_of(episode) < bed.occupancy.since_ms:
+            if bed.patient_time_of(episode) < bed.occupancy.since_ms:
                 self._end(bed, episode)
         bed.first_seen_ms = bed.seen_ms
         self._start_watch(bed)
@@ -126,11 +126,11 @@ class Ward:
 
     def _end(self, bed: Bed, episode: Event) -> None:
         """An end goes wherever its start went, and is dated when that patient left or, if they have not, now."""
-        bound_ms = bed.bound_of(episode)
-        own = occupancy_at(bed.stays, bound_ms)
+        patient_time_ms = bed.patient_time_of(episode)
+        own = occupancy_at(bed.stays, patient_time_ms)
         if own.until_ms == FOREVER:
             end = ended(episode, episode.time_ms if bed.seen_ms == LATEST_MS else bed.seen_ms, PATIENT_CHANGED)
         else:
             end = ended(episode, own.until_ms - 1, PATIENT_LEFT if own.patient_id else PATIENT_CHANGED)
         bed.episodes[episode.rule] = end
-        self._publish(end, bound_ms, False)
+        self._publish(end, patient_time_ms, False)

@@ -68,7 +68,7 @@ class RuleRun:
         signals, reaches = self.view.signals, [hold.condition.reach for hold in self.plan.stages[0].holds]
         return not reaches or any(not r or r.may_hold(lambda name: around(signals[name].value)) for r in reaches)
 
-    def stirs(self, sample: Sample) -> bool:
+    def may_begin(self, sample: Sample) -> bool:
         """The quick look of an idle rule: whether a pass could begin."""
         trigger, now_ms = self.plan.trigger, self.view.advance(sample)
         return trigger is None or trigger(self.view.signals, now_ms) is True
@@ -79,7 +79,7 @@ class RuleRun:
     def evaluate(self, sample: Sample) -> list[Event]:
         if sample.stamp.waited and sample.stamp.time_ms <= self._stored_until_ms:
             return []  # it had its effect before the restart
-        if self.idle and not self.stirs(sample):
+        if self.idle and not self.may_begin(sample):
             return []
         view = self.view
         view.advance(sample)

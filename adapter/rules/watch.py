@@ -22,7 +22,7 @@ MAX_AGE_MS = 10 * SECOND
 
 
 @dataclass(slots=True)
-class _Feed:
+class _Input:
     """A signal, and the rules that its values wake, by index."""
 
     signal: Signal
@@ -40,16 +40,16 @@ class BedWatch:
 
     def __init__(self, rules: Iterable[Rule], bed: str, catalogue: Catalogue, remembered: Iterable[Event] = ()) -> None:
         self._timeline = Timeline()
-        self._feeds: dict[str, list[_Feed]] = {}
+        self._inputs: dict[str, list[_Input]] = {}
         self._runs: list[RuleRun] = []
-        self._restless: set[int] = set()
+        self._never_asleep: set[int] = set()
         """The rules that a missing value can set off, and that therefore never sleep."""
         self._waiting: Container[str] = ()
         last = {event.rule: event for event in remembered if not event.technical and event.rule == event.name}
         for rule in rules:
             if plan := rule.plan_for(bed):
                 self._runs.append(RuleRun(plan, bed, self._connect(plan, catalogue), last.pop(rule.name, None)))
-        self._awake = self._restless | {index for index, run in enumerate(self._runs) if not run.idle}
+        self._awake = self._never_asleep | {index for index, run in enumerate(self._runs) if not run.idle}
         self._orphans = [event for event in last.values() if event.phase != "end"]
         """Open episodes of rules that no longer watch this bed."""
 
@@ -60,27 +60,27 @@ class BedWatch:
 
     def observe(self, frame: Frame) -> Sequence[Event]:
         sample = self._timeline.place(frame.device, frame.stamp, episodic=bool(frame.once))
-        feeds, awake, moved = self._feeds, self._awake, False
+        inputs, awake, moved = self._inputs, self._awake, False
         for channel, value in frame.values.items():
-            for feed in feeds.get(channel, ()):
-                if feed.signal.take(sample, value) and value is not None:
-                    if not feed.low < value < feed.high:
-                        awake.update(feed.woken_outside)
-                    if feed.without_band:
-                        is_near = feed.near and feed.near[0] <= value <= feed.near[1]
-                        awake.update(feed.woken_near if is_near else feed.without_band)
+            for each in inputs.get(channel, ()):
+                if each.signal.take(sample, value) and value is not None:
+                    if not each.low < value < each.high:
+                        awake.update(each.woken_outside)
+                    if each.without_band:
+                        is_near = each.near and each.near[0] <= value <= each.near[1]
+                        awake.update(each.woken_near if is_near else each.without_band)
                         moved = moved or not is_near
         if moved:
             self._recentre()
         return self._evaluate(sample) if awake or self._orphans else ()
 
     def observe_block(self, block: Block) -> Sequence[Event]:
-        if block.channel not in self._feeds or not block.samples:
+        if block.channel not in self._inputs or not block.samples:
             return ()
         sample = self._timeline.place(block.device, block.stamp)
-        for feed in self._feeds[block.channel]:
-            if feed.signal.take_wave(sample, block.samples, block.rate_hz):
-                self._awake.update(feed.without_band)
+        for each in self._inputs[block.channel]:
+            if each.signal.take_wave(sample, block.samples, block.rate_hz):
+                self._awake.update(each.without_band)
         return self._evaluate(sample)
 
     def tick(self, now_ms: int, waiting: Container[str]) -> Sequence[Event]:
@@ -103,23 +103,23 @@ class BedWatch:
         return self._end_orphans(time_ms, reason) + [end for run in self._runs for end in run.close(time_ms, reason)]
 
     def _recentre(self) -> None:
-        feeds = [feed for feeds in self._feeds.values() for feed in feeds if feed.without_band]
-        indexes = {index for feed in feeds for index in feed.without_band}
+        inputs = [each for inputs in self._inputs.values() for each in inputs if each.without_band]
+        indexes = {index for each in inputs for index in each.without_band}
         in_reach = {index for index in indexes if self._runs[index].may_begin_nearby}
-        for feed in feeds:
-            feed.near, feed.woken_near = around(feed.signal.value), tuple(in_reach.intersection(feed.without_band))
+        for each in inputs:
+            each.near, each.woken_near = around(each.signal.value), tuple(in_reach.intersection(each.without_band))
 
     def _evaluate(self, sample: Sample) -> list[Event]:
         events = self._end_orphans(sample.stamp.time_ms, "rule removed") if self._orphans else []
         for index in sorted(self._awake):
             run = self._runs[index]
-            if index in self._restless or not run.idle or run.stirs(sample):
+            if index in self._never_asleep or not run.idle or run.may_begin(sample):
                 events += self._offer(run, sample)
             self._sleep_if_idle(index)
         return events
 
     def _sleep_if_idle(self, index: int) -> None:
-        if self._runs[index].idle and index not in self._restless:
+        if self._runs[index].idle and index not in self._never_asleep:
             self._awake.discard(index)
 
     def _offer(self, run: RuleRun, sample: Sample) -> list[Event]:
@@ -153,27 +153,27 @@ class BedWatch:
     def _connect(self, plan: Plan, catalogue: Catalogue) -> dict[str, Signal]:
         """The signals for the next run, which is put on the lists of those that can wake it."""
         index, first = len(self._runs), plan.stages[0].reads
-        feeds = {name: self._feed(name, plan, catalogue[name].kind) for name in plan.reads.channels}
+        inputs = {name: self._input(name, plan, catalogue[name].kind) for name in plan.reads.channels}
         for channel, key in plan.reads.windows:
-            feeds[channel].signal.keep_window(key)
+            inputs[channel].signal.keep_window(key)
         has_bands = all(low < high for low, high in first.channels.values())
         for channel, (low, high) in first.channels.items():
-            feed = feeds[channel]
+            each = inputs[channel]
             if has_bands:
-                feed.low, feed.high = max(feed.low, low), min(feed.high, high)
-                feed.woken_outside += (index,)
+                each.low, each.high = max(each.low, low), min(each.high, high)
+                each.woken_outside += (index,)
             else:
-                feed.without_band += (index,)
+                each.without_band += (index,)
         if first.asks_missing:
-            self._restless.add(index)
-        return {channel: feed.signal for channel, feed in feeds.items()}
+            self._never_asleep.add(index)
+        return {channel: each.signal for channel, each in inputs.items()}
 
-    def _feed(self, channel: str, plan: Plan, kind: Kind) -> _Feed:
+    def _input(self, channel: str, plan: Plan, kind: Kind) -> _Input:
         """Rules share a signal if they agree on its age, which decides when a device has failed."""
         max_age_ms = plan.spec.max_age or (FOREVER if kind == "episodic" else MAX_AGE_MS)
-        feeds = self._feeds.setdefault(channel, [])
-        for feed in feeds:
-            if feed.signal.max_age_ms == max_age_ms:
-                return feed
-        feeds.append(_Feed(Signal(kind, max_age_ms)))
-        return feeds[-1]
+        inputs = self._inputs.setdefault(channel, [])
+        for each in inputs:
+            if each.signal.max_age_ms == max_age_ms:
+                return each
+        inputs.append(_Input(Signal(kind, max_age_ms)))
+        return inputs[-1]

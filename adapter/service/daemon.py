@@ -36,8 +36,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TICK_S = 0.25
-TRAIL_EVERY_MS = MINUTE
-OPEN_TRAIL_EVERY_MS = 10 * MINUTE
+SPANS_EVERY_MS = MINUTE
+OPEN_SPANS_EVERY_MS = 10 * MINUTE
 _LAST_WRITE_S = 1.5
 
 
@@ -82,7 +82,7 @@ class Daemon:
         if name == "status":
             return await self.reporter.status()
         if name == "explain":
-            self.pipeline.save_trail(with_open=True)
+            self.pipeline.save_signal_spans(with_open=True)
             await self._flush()
         function = operations.OPERATIONS[name]
         if name in operations.READING:
@@ -117,7 +117,7 @@ class Daemon:
         if self.clock.in_doubt:
             log.warning("the clock shows a time before the last run; delivery waits a few minutes for it to be set")
         self.pipeline.ward.set_stays(_by_bed(remembered.stays))
-        self.pipeline.ward.restore(remembered.events, await self._recall(binding.episode_bounds))
+        self.pipeline.ward.restore(remembered.events, await self._recall(binding.episode_patient_times))
         self.pipeline.memories = {device.name: device.memory for device in remembered.devices}
         loop = asyncio.get_running_loop()
         self.store.on_replaced = lambda: loop.call_soon_threadsafe(self._on_store_replaced)
@@ -208,10 +208,10 @@ class Daemon:
             self.pipeline.tick()
             self.inputs.acknowledge()
             now_ms = self.clock.monotonic_ms()
-            if now_ms - closed_ms >= TRAIL_EVERY_MS:
-                with_open = now_ms - open_ms >= OPEN_TRAIL_EVERY_MS
+            if now_ms - closed_ms >= SPANS_EVERY_MS:
+                with_open = now_ms - open_ms >= OPEN_SPANS_EVERY_MS
                 closed_ms, open_ms = now_ms, now_ms if with_open else open_ms
-                self.pipeline.save_trail(with_open)
+                self.pipeline.save_signal_spans(with_open)
                 self.inputs.forget_silent()
 
     def _on_stored(self, publications: list[Publication]) -> None:
@@ -230,7 +230,7 @@ class Daemon:
         self.outputs.interrupt()
         self.outbox.write(binding.mark_clock)
         ward.set_stays(dict.fromkeys(ward.beds, ()))
-        self.pipeline.save_feeds()
+        self.pipeline.save_devices()
         for bed in ward.beds.values():
             for episode in bed.open_episodes:
                 self.outbox.write(remember_episode, episode)

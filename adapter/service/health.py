@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from adapter.core.times import MINUTE, format_duration
 from adapter.delivery.consumer import Health
-from adapter.pipeline.device import Feed
+from adapter.pipeline.device import DeviceState
 from adapter.pipeline.signal_tracker import GAP_MS
 
 BACKLOG_MS = MINUTE
@@ -23,38 +23,40 @@ class Condition(NamedTuple):
 LIVE = Condition("live")
 
 
-def device_condition(feed: Feed, now_ms: int) -> Condition:
+def device_condition(device: DeviceState, now_ms: int) -> Condition:
     """Judged by the age of the last good reading, never by a connection flag alone."""
-    if feed.link.problem:
+    if device.link.problem:
         hint = (
-            " (unplugged?)" if feed.link.problem.endswith(os.strerror(errno.ENOENT)) and not feed.config.is_mqtt else ""
+            " (unplugged?)"
+            if device.link.problem.endswith(os.strerror(errno.ENOENT)) and not device.config.is_mqtt
+            else ""
         )
-        return Condition("down", feed.link.problem + hint, True)
-    patience_ms = feed.silent_after_ms
-    if feed.heard_ms is None or 0 < patience_ms < now_ms - feed.heard_ms:
-        return _unheard(feed, now_ms)
-    if feed.wrong_device:
-        return Condition("refused", feed.wrong_device, True)
-    if feed.good_ms is None or feed.heard_ms - feed.good_ms > min(GAP_MS, patience_ms):
-        invalid = next(iter(feed.intake.normaliser.causes.values()), "")
-        unmapped = "no name that it sends is a known channel" if feed.intake.normaliser.unmapped else ""
-        cause = feed.note or invalid or (feed.good_ms is None and unmapped) or "the device gives no valid value"
-        overdue = now_ms - (feed.good_ms or feed.added_ms) > patience_ms
+        return Condition("down", device.link.problem + hint, True)
+    patience_ms = device.silent_after_ms
+    if device.heard_ms is None or 0 < patience_ms < now_ms - device.heard_ms:
+        return _unheard(device, now_ms)
+    if device.wrong_device:
+        return Condition("refused", device.wrong_device, True)
+    if device.good_ms is None or device.heard_ms - device.good_ms > min(GAP_MS, patience_ms):
+        invalid = next(iter(device.intake.normaliser.causes.values()), "")
+        unmapped = "no name that it sends is a known channel" if device.intake.normaliser.unmapped else ""
+        cause = device.note or invalid or (device.good_ms is None and unmapped) or "the device gives no valid value"
+        overdue = now_ms - (device.good_ms or device.added_ms) > patience_ms
         return Condition("no signal", cause, overdue)
-    if feed.intake.clock.fault:
-        return Condition("clock fault", f"{feed.intake.clock.fault}, so the time of arrival is charted", True)
+    if device.intake.clock.fault:
+        return Condition("clock fault", f"{device.intake.clock.fault}, so the time of arrival is charted", True)
     return LIVE
 
 
-def _unheard(feed: Feed, now_ms: int) -> Condition:
-    overdue = 0 < feed.silent_after_ms < now_ms - feed.expected_ms
-    since_ms = max(feed.heard_ms or 0, now_ms - (feed.silent_after_ms or GAP_MS))
-    if feed.fault_ms > since_ms:
-        return Condition("garbled", f"bytes but no valid frames: {feed.last_fault}", True)
-    if overdue and (feed.link.last_bytes_ms or 0) > since_ms:
+def _unheard(device: DeviceState, now_ms: int) -> Condition:
+    overdue = 0 < device.silent_after_ms < now_ms - device.expected_ms
+    since_ms = max(device.heard_ms or 0, now_ms - (device.silent_after_ms or GAP_MS))
+    if device.fault_ms > since_ms:
+        return Condition("garbled", f"bytes but no valid frames: {device.last_fault}", True)
+    if overdue and (device.link.last_bytes_ms or 0) > since_ms:
         return Condition("garbled", "bytes but no valid frames: check the baud rate and the driver", True)
     if overdue:
-        return Condition("silent", f"nothing has come for more than {format_duration(feed.silent_after_ms)}", True)
+        return Condition("silent", f"nothing has come for more than {format_duration(device.silent_after_ms)}", True)
     return Condition("waiting", "nothing has come yet")
 
 

@@ -35,7 +35,7 @@ class Stream:
     def __init__(self, name: str, config: Device, pipeline: Pipeline, outbox: Outbox, clock: BoxClock) -> None:
         self.problem = "not yet opened"
         self.link = StreamLink(config, self)
-        self.feed = pipeline.add_feed(name, name, config.bed, config, self)
+        self.device = pipeline.add_device(name, name, config.bed, config, self)
         self._pipeline, self._outbox, self._clock = pipeline, outbox, clock
         self._loop = asyncio.get_running_loop()
 
@@ -55,19 +55,19 @@ class Stream:
 
     def _link_changed(self, problem: str) -> None:
         self.problem = problem
-        self.feed.presence.note(self._clock.wall_ms(), f"link down: {problem}" if problem else "link open")
+        self.device.signals.note(self._clock.wall_ms(), f"link down: {problem}" if problem else "link open")
         if problem:
-            self.feed.identity = Identity()  # another device may be there when it opens again
+            self.device.identity = Identity()  # another device may be there when it opens again
 
     def _reported(self, outputs: list[Output], monotonic_ms: int, reply: Callable[[], None] | None) -> None:
-        if self.feed.is_retired or (reply and self._outbox.is_full):  # unacknowledged, the device sends it again
+        if self.device.is_retired or (reply and self._outbox.is_full):  # unacknowledged, the device sends it again
             return
         arrival = self._clock.arrival(monotonic_ms)
         for output in outputs:
             try:
-                self._pipeline.handle(self.feed, output, arrival)
+                self._pipeline.handle(self.device, output, arrival)
             except Exception as error:
-                self._pipeline.handle(self.feed, Fault(crash_cause(error)), arrival)
+                self._pipeline.handle(self.device, Fault(crash_cause(error)), arrival)
         if reply:
             self._outbox.when_stored(reply)
 
@@ -85,38 +85,40 @@ class Inputs:
     async def configure(self, config: Config) -> None:
         """Devices whose entry is the same keep their link."""
         devices = config.devices
-        await self._stop_streams([name for name, s in self.streams.items() if s.feed.config != devices.get(name)])
+        await self._stop_streams([name for name, s in self.streams.items() if s.device.config != devices.get(name)])
         by_broker: dict[Broker, dict[str, Device]] = {}
-        for name, device in devices.items():
-            if device.is_mqtt:
-                by_broker.setdefault(Broker.of(device), {})[name] = device
+        for name, settings in devices.items():
+            if settings.is_mqtt:
+                by_broker.setdefault(Broker.of(settings), {})[name] = settings
         for broker in self.routers.keys() - by_broker.keys():
             await self._stop_router(broker)
-        for feed in [feed for feed in self._pipeline.feeds.values() if feed.config != devices.get(feed.entry)]:
-            self._pipeline.remove_feed(feed)
+        for device in [
+            device for device in self._pipeline.devices.values() if device.config != devices.get(device.entry)
+        ]:
+            self._pipeline.remove_device(device)
         for broker, entries in by_broker.items():
             self._router(broker).configure(entries, config.max_devices)
-        for name, device in devices.items():
-            if name in self._pipeline.feeds or PLACEHOLDER.search(name):
+        for name, settings in devices.items():
+            if name in self._pipeline.devices or PLACEHOLDER.search(name):
                 continue
-            if device.is_mqtt:
-                self._expect(name, name, device.bed)
+            if settings.is_mqtt:
+                self._expect(name, name, settings.bed)
             else:
-                self.streams[name] = Stream(name, device, self._pipeline, self._outbox, self._clock)
+                self.streams[name] = Stream(name, settings, self._pipeline, self._outbox, self._clock)
                 self.streams[name].link.start()
 
     def expect_again(self, known: Iterable[KnownDevice]) -> None:
         """Devices that topics made in an earlier run: one that never speaks again must show as silent."""
         for device in known:
-            if device.name not in self._pipeline.feeds:
+            if device.name not in self._pipeline.devices:
                 self._expect(device.name, device.entry, device.bed)
 
     def forget_silent(self) -> None:
         now_ms = self._clock.monotonic_ms()
-        for feed in list(self._pipeline.feeds.values()):
-            if feed.name != feed.entry and now_ms - feed.expected_ms > FORGET_AFTER_MS:
-                log.info("device %s has been silent for a day, and is no longer expected", feed.name)
-                self._pipeline.remove_feed(feed)
+        for device in list(self._pipeline.devices.values()):
+            if device.name != device.entry and now_ms - device.expected_ms > FORGET_AFTER_MS:
+                log.info("device %s has been silent for a day, and is no longer expected", device.name)
+                self._pipeline.remove_device(device)
 
     def acknowledge(self) -> None:
         for router in self.routers.values():
@@ -134,7 +136,7 @@ class Inputs:
     def _expect(self, name: str, entry: str, bed: str) -> None:
         for router in self.routers.values():
             if (subscription := router.subscriptions.get(entry)) and could_fill(subscription.config.bed, bed):
-                self._pipeline.add_feed(name, entry, bed, subscription.config, subscription)
+                self._pipeline.add_device(name, entry, bed, subscription.config, subscription)
 
     def _router(self, broker: Broker) -> Router:
         if broker not in self.routers:

@@ -59,7 +59,7 @@ class Outputs:
     def settle(self) -> None:
         """Write the outcomes that are still in memory."""
         for consumer in self.consumers.values():
-            consumer.write_settlements()
+            consumer.write_results()
 
     def forget_rejections(self) -> None:
         for consumer in self.consumers.values():

@@ -42,7 +42,7 @@ def require_secrets(site: Site, skip_credentials: bool = False) -> None:
     }
     _try_all(site, contexts)
     logins = [(name, it) for name, it in site.config.destinations.items() if it.has_secrets and is_due(it)]
-    _try_all(site, {f"destinations.{name}": partial(it.make_courier, Listener()) for name, it in logins})
+    _try_all(site, {f"destinations.{name}": partial(it.make_sender, Listener()) for name, it in logins})
 
 
 def _try_all(site: Site, attempts: dict[str, Callable[[], object]]) -> None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from adapter.core.text import counted
 from adapter.core.times import HOUR, MINUTE, SECOND, format_duration
 from adapter.delivery.consumer import Health
-from adapter.pipeline.device import Feed
+from adapter.pipeline.device import DeviceState
 from adapter.pipeline.router import Router, Subscription
 from adapter.service.health import Condition, destination_condition, device_condition
 from adapter.service.report import NOTHING_HEARD, Report, assemble, destination_entry, seconds
@@ -43,9 +43,9 @@ class Reporter:
             summary = daemon.store.call(queries.summary, daemon.clock.wall_ms())
             self._summary, store_answers = await asyncio.wait_for(summary, _STORE_PATIENCE_S), True
         now_ms = daemon.clock.monotonic_ms()
-        feeds = daemon.pipeline.feeds.values()
-        devices = {feed.name: _device(feed, now_ms) for feed in feeds}
-        in_use = {feed.entry for feed in feeds}
+        states = daemon.pipeline.devices.values()
+        devices = {device.name: _device(device, now_ms) for device in states}
+        in_use = {device.entry for device in states}
         for subscription in self._subscriptions():
             if subscription.entry not in in_use:
                 devices[subscription.entry] = self._unused_entry(subscription, now_ms)
@@ -71,9 +71,9 @@ class Reporter:
             for broker, router in self._routers().items():
                 problem = router.link.problem.removeprefix(f"broker {router.link.broker}: ")
                 states[f"broker {broker}"] = Condition("down", problem, True) if problem else Condition("connected")
-            for feed in self._daemon.pipeline.feeds.values():
-                if not feed.link.is_waiting:  # the broker's one line speaks for all its devices
-                    states[f"device {feed.name}"] = device_condition(feed, now_ms)
+            for device in self._daemon.pipeline.devices.values():
+                if not device.link.is_waiting:  # the broker's one line speaks for all its devices
+                    states[f"device {device.name}"] = device_condition(device, now_ms)
             # A device behind a dead broker is forgotten too, so that its return gets a line.
             self._logged = {subject: state for subject, state in self._logged.items() if subject in states}
             for subject, (state, cause, needs_person) in states.items():
@@ -170,16 +170,16 @@ class Reporter:
                 yield f"store: {format_duration(ago_ms)} ago it could not be written ({cause}); it works again"
 
 
-def _device(feed: Feed, now_ms: int) -> Report:
-    clock = feed.intake.clock
+def _device(device: DeviceState, now_ms: int) -> Report:
+    clock = device.intake.clock
     return {
-        "bed": feed.bed.name,
-        "driver": feed.config.driver,
-        **device_condition(feed, now_ms)._asdict(),
-        "last_reading_age_s": _age(feed.good_ms, now_ms),
-        "samples": feed.samples,
-        "errors": dict(feed.intake.faults),
-        "unmapped": dict(feed.intake.normaliser.unmapped),
+        "bed": device.bed.name,
+        "driver": device.config.driver,
+        **device_condition(device, now_ms)._asdict(),
+        "last_reading_age_s": _age(device.good_ms, now_ms),
+        "samples": device.samples,
+        "errors": dict(device.intake.faults),
+        "unmapped": dict(device.intake.normaliser.unmapped),
         "clock_skew_s": seconds(clock.skew_ms),
         "charted_clock": "device" if clock.is_trusted and clock.skew_ms is not None else "gateway",
     }

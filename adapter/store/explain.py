@@ -18,9 +18,9 @@ def explain(db: Connection, bed: str, since_ms: int, until_ms: int, window_ms: i
         # The spans around the period and, for a channel that had fallen silent, its last one.
         "spans": dicts(
             db,
-            """SELECT device, channel, since_ms, until_ms, state FROM trail
+            """SELECT device, channel, since_ms, until_ms, state FROM signal_spans
                WHERE bed = ?1 AND since_ms < ?2 AND until_ms >= ?3
-               UNION SELECT device, channel, max(since_ms), until_ms, state FROM trail
+               UNION SELECT device, channel, max(since_ms), until_ms, state FROM signal_spans
                WHERE bed = ?1 AND since_ms < ?4 GROUP BY device, channel ORDER BY 3""",
             *(bed, latest_ms, earliest_ms, since_ms),
         ),

@@ -7,7 +7,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from adapter.core.times import DAY
-from adapter.store.schema import Fate, State
+from adapter.store.schema import Receipt, State
 
 WAITING = "settled_up IS NULL"
 """In a query, this lets SQLite use the index of the jobs that are queued, held or parked."""
@@ -16,11 +16,11 @@ _RECENT_MESSAGES = 20_000
 
 class Job(NamedTuple):
     id: int
-    lane: int
-    line: str
-    ticket: int
+    precedence: int
+    order_key: str
+    sequence: int
     revision: int
-    afresh: bool
+    outdated: bool
     series: int
     withdraws: int | None
     external_id: str
@@ -36,17 +36,17 @@ class Job(NamedTuple):
 class Message(NamedTuple):
     message_id: str
     built_ms: int
-    fate: Fate | None
+    receipt: Receipt | None
     """None for one that has never left."""
     payload: bytes
 
 
-class Settlement(NamedTuple):
+class AttemptResult(NamedTuple):
     """What became of an attempt, or of a message that was made ready and then not tried."""
 
     job: int
     revision: int
-    fate: Fate | None
+    receipt: Receipt | None
     state: State = State.QUEUED
     reason: str = ""
     answer: str = ""
@@ -54,15 +54,15 @@ class Settlement(NamedTuple):
 
 
 def next_jobs(db: Connection, destination: str, blocked: Collection[tuple[int, str]], limit: int) -> list[Job]:
-    """The first queued jobs, events before vitals, without those of the blocked lanes and lines."""
+    """The first queued jobs, events before vitals, without those of the blocked order keys."""
     rows = db.execute(
-        f"""SELECT jobs.id, lane, line, ticket, revision, afresh, series, withdraws,
+        f"""SELECT jobs.id, precedence, order_key, sequence, revision, outdated, series, withdraws,
                    external_id, message_id, kind, device, bed, time_ms, patient_id, body
             FROM jobs JOIN records ON records.id = record
             WHERE {WAITING} AND destination = ? AND state = 'queued'
-              AND lane || line NOT IN (SELECT value FROM json_each(?))
-            ORDER BY lane, jobs.id LIMIT ?""",
-        (destination, json.dumps([f"{lane:d}{line}" for lane, line in blocked]), limit),
+              AND precedence || order_key NOT IN (SELECT value FROM json_each(?))
+            ORDER BY precedence, jobs.id LIMIT ?""",
+        (destination, json.dumps([f"{precedence:d}{order_key}" for precedence, order_key in blocked]), limit),
     )
     return list(map(Job._make, rows))
 
@@ -71,10 +71,10 @@ def last_message(db: Connection, job: Job) -> Message | None:
     if not job.revision:
         return None
     row = db.execute(
-        "SELECT message_id, built_ms, fate, payload FROM messages WHERE job = ? AND revision = ?",
+        "SELECT message_id, built_ms, receipt, payload FROM messages WHERE job = ? AND revision = ?",
         (job.id, job.revision),
     ).fetchone()
-    return Message(row[0], row[1], Fate(row[2]), unpack(row[3])) if row else None
+    return Message(row[0], row[1], Receipt(row[2]), unpack(row[3])) if row else None
 
 
 def sent_payload(db: Connection, message: int) -> bytes:
@@ -92,37 +92,38 @@ def unpack(stored: bytes) -> bytes:
 def note_leaving(db: Connection, job: Job, revision: int, message: Message) -> None:
     """From this commit on, the receiver may have the message."""
     db.execute(
-        """INSERT INTO messages (job, revision, message_id, built_ms, patient_id, fate, payload)
-           VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET fate = excluded.fate""",
+        """INSERT INTO messages (job, revision, message_id, built_ms, patient_id, receipt, payload)
+           VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET receipt = excluded.receipt""",
         (
             *(job.id, revision, message.message_id, message.built_ms, None if job.withdraws else job.patient_id),
-            *(Fate.UNKNOWN, zlib.compress(message.payload, 1)),
+            *(Receipt.UNKNOWN, zlib.compress(message.payload, 1)),
         ),
     )
-    if revision != job.revision or job.afresh:
-        db.execute("UPDATE jobs SET revision = ?, afresh = 0 WHERE id = ?", (revision, job.id))
+    if revision != job.revision or job.outdated:
+        db.execute("UPDATE jobs SET revision = ?, outdated = 0 WHERE id = ?", (revision, job.id))
 
 
-def settle(db: Connection, settlements: Iterable[Settlement]) -> None:
-    for s in settlements:
-        if s.fate is None:
+def settle(db: Connection, results: Iterable[AttemptResult]) -> None:
+    for s in results:
+        if s.receipt is None:
             db.execute("DELETE FROM messages WHERE job = ? AND revision = ? AND misplaced < 2", (s.job, s.revision))
             db.execute(
-                "UPDATE jobs SET revision = revision - 1, afresh = 1 WHERE id = ? AND revision = ?", (s.job, s.revision)
+                "UPDATE jobs SET revision = revision - 1, outdated = 1 WHERE id = ? AND revision = ?",
+                (s.job, s.revision),
             )
         else:
             db.execute(
-                """UPDATE messages SET fate = ?1, answered_ms = coalesce(?2, answered_ms),
+                """UPDATE messages SET receipt = ?1, answered_ms = coalesce(?2, answered_ms),
                        answer = CASE WHEN ?2 IS NULL THEN answer ELSE ?3 END,
                        misplaced = CASE WHEN ?1 = 'refused' AND misplaced = 1 THEN 0 ELSE misplaced END
                    WHERE job = ?4 AND revision = ?5""",
-                (s.fate, s.answered_ms, s.answer, s.job, s.revision),
+                (s.receipt, s.answered_ms, s.answer, s.job, s.revision),
             )
         if s.state is not State.QUEUED:
-            # A job that changed patient meanwhile is `afresh`, and stays queued.
+            # A job that changed patient meanwhile is `outdated`, and stays queued.
             db.execute(
                 """UPDATE jobs SET state = ?1, reason = ?2, settled_up = CASE ?1 WHEN 'delivered' THEN uptime() END
-                   WHERE id = ?3 AND state = 'queued' AND NOT afresh""",
+                   WHERE id = ?3 AND state = 'queued' AND NOT outdated""",
                 (s.state, s.reason, s.job),
             )
 
@@ -140,7 +141,7 @@ def park_delivered(db: Connection, destination: str, message_id: str, reason: st
         (_RECENT_MESSAGES, message_id, destination),
     ).fetchone()
     if row:
-        db.execute("UPDATE messages SET fate = ?, answer = ? WHERE id = ?", (Fate.UNKNOWN, answer, row[0]))
+        db.execute("UPDATE messages SET receipt = ?, answer = ? WHERE id = ?", (Receipt.UNKNOWN, answer, row[0]))
         db.execute("UPDATE jobs SET state = 'parked', reason = ?, settled_up = NULL WHERE id = ?", (reason, row[1]))
     return bool(row)
 

@@ -1,4 +1,4 @@
-"""What the pipeline keeps across restarts, and the trail that it leaves for `explain`."""
+"""What the pipeline keeps across restarts, and the signal spans that it leaves for `explain`."""
 
 from collections.abc import Iterable
 from sqlite3 import Connection
@@ -19,7 +19,7 @@ class KnownDevice(NamedTuple):
     memory: bytes
 
 
-class TrailSpan(NamedTuple):
+class SignalSpan(NamedTuple):
     """A stretch in which a channel was in one state. A note about the whole device has no channel."""
 
     bed: str
@@ -65,5 +65,5 @@ def save_device(db: Connection, device: KnownDevice) -> None:
         db.execute("DELETE FROM devices WHERE name = ?", (device.name,))
 
 
-def save_trail(db: Connection, spans: Iterable[TrailSpan]) -> None:
-    db.executemany("REPLACE INTO trail VALUES (?, ?, ?, ?, ?, ?, uptime())", spans)
+def save_signal_spans(db: Connection, spans: Iterable[SignalSpan]) -> None:
+    db.executemany("REPLACE INTO signal_spans VALUES (?, ?, ?, ?, ?, ?, uptime())", spans)

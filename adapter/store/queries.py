@@ -11,7 +11,7 @@ from adapter.store.jobs import WAITING, discard_jobs, unpack
 from adapter.store.memory import known_devices, last_events
 from adapter.store.records import Body, decode_body
 from adapter.store.rows import dicts
-from adapter.store.schema import Lane
+from adapter.store.schema import Precedence
 from adapter.store.upkeep import backlog_bytes, used_bytes
 
 OPERATOR = "operator"
@@ -20,7 +20,9 @@ EMPTY_SUMMARY: dict[str, Any] = {
     **dict.fromkeys(("misplaced", "used_bytes", "backlog_bytes"), 0),
     "discards": [],
 }
-_JOBS = """SELECT jobs.id, destination, state, reason, device, bed, time_ms, bound_ms, patient_id, body,
+# `bound_ms` and `fate` are the released names of two columns in `--json` output.
+_JOBS = """SELECT jobs.id, destination, state, reason, device, bed, time_ms, patient_id, body,
+                  patient_time_ms AS bound_ms,
                   CASE WHEN withdraws THEN 'withdrawal' ELSE kind END AS kind
            FROM jobs JOIN records ON records.id = record"""
 
@@ -63,7 +65,7 @@ def list_jobs(db: Connection, states: list[str], destination: str | None, limit:
     jobs = []
     for name, state in db.execute("SELECT destination, state FROM job_counts WHERE n > 0").fetchall():
         if state in states and destination in (None, name):
-            query = f"{_JOBS} WHERE {WAITING} AND destination = ? AND state = ? ORDER BY lane, jobs.id LIMIT ?"
+            query = f"{_JOBS} WHERE {WAITING} AND destination = ? AND state = ? ORDER BY precedence, jobs.id LIMIT ?"
             jobs += dicts(db, query, name, state, limit)
     jobs.sort(key=lambda job: (states.index(job["state"]), job["id"]))
     return [_described(db, job) for job in jobs[:limit]]
@@ -78,7 +80,7 @@ def show_job(db: Connection, name: str) -> dict[str, Any] | None:
 
 def jobs_between(db: Connection, bed: str, since_ms: int, until_ms: int, limit: int) -> list[dict[str, Any]]:
     """The jobs of a bed that lie nearest to the middle of a period, in time order."""
-    query = f"{_JOBS} WHERE bed = ? AND bound_ms BETWEEN ? AND ? ORDER BY abs(time_ms - ?) LIMIT ?"
+    query = f"{_JOBS} WHERE bed = ? AND patient_time_ms BETWEEN ? AND ? ORDER BY abs(time_ms - ?) LIMIT ?"
     jobs = dicts(db, query, bed, since_ms, until_ms, (since_ms + until_ms) // 2, limit)
     return [
         _described(db, job, with_messages=True) for job in sorted(jobs, key=lambda job: (job["time_ms"], job["id"]))
@@ -88,7 +90,7 @@ def jobs_between(db: Connection, bed: str, since_ms: int, until_ms: int, limit: 
 def resend(db: Connection, names: list[str] | None, destination: str | None) -> int:
     """Queue parked jobs again, all or the named ones, to be rendered afresh. A named one may also be queued."""
     where, parameters = _selection(db, names, destination, ["parked", "queued"] if names else ["parked"])
-    query = f"UPDATE jobs SET state = 'queued', afresh = 1, reason = '' WHERE {WAITING} AND {where}"
+    query = f"UPDATE jobs SET state = 'queued', outdated = 1, reason = '' WHERE {WAITING} AND {where}"
     return db.execute(query, parameters).rowcount
 
 
@@ -118,16 +120,15 @@ def _job(db: Connection, name: str) -> int:
 
 def _oldest(db: Connection, destination: str) -> dict[str, int] | None:
     query = f"""SELECT time_ms, max(0, uptime() - queued_up) AS waited_ms FROM jobs JOIN records ON records.id = record
-                WHERE {WAITING} AND destination = ? AND state = 'queued' AND lane = ? ORDER BY jobs.id LIMIT 1"""
-    heads = [head for lane in Lane for head in dicts(db, query, destination, lane)]
+                WHERE {WAITING} AND destination = ? AND state = 'queued' AND precedence = ? ORDER BY jobs.id LIMIT 1"""
+    heads = [head for precedence in Precedence for head in dicts(db, query, destination, precedence)]
     return max(heads, key=lambda head: head["waited_ms"], default=None)
 
 
 def _parked_for(db: Connection, destination: str) -> str:
     """The first line of a reason is in our own words, and so holds no patient data."""
-    query = (
-        f"SELECT reason FROM jobs WHERE {WAITING} AND destination = ? AND state = 'parked' ORDER BY lane DESC, id DESC"
-    )
+    query = f"""SELECT reason FROM jobs WHERE {WAITING} AND destination = ? AND state = 'parked'
+                ORDER BY precedence DESC, id DESC"""
     return str(db.execute(query, (destination,)).fetchone()[0]).partition("\n")[0]
 
 
@@ -141,7 +142,7 @@ def _described(db: Connection, job: dict[str, Any], with_messages: bool = False)
     job["device_ms"], job["received_ms"] = body.device_ms, body.received_ms
     messages = dicts(
         db,
-        """SELECT message_id, patient_id, fate, misplaced, answered_ms, answer, payload FROM messages
+        """SELECT message_id, patient_id, receipt AS fate, misplaced, answered_ms, answer, payload FROM messages
            WHERE job = ? ORDER BY revision""",
         job["id"],
     )

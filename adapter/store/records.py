@@ -12,7 +12,7 @@ from adapter.core.ids import digest
 from adapter.core.model import Event
 from adapter.store import history
 from adapter.store.jobs import discard_jobs
-from adapter.store.schema import Lane, State
+from adapter.store.schema import Precedence, State
 
 Unassigned = Literal["send", "hold", "drop"]
 NO_PATIENT = "no patient"
@@ -35,11 +35,11 @@ class Publication(msgspec.Struct):
     device: str
     bed: str
     time_ms: int
-    bound_ms: int
+    patient_time_ms: int
     by_gateway: bool
     body: Body
     destinations: Mapping[str, Unassigned]
-    ticket: int = 0
+    sequence: int = 0
 
 
 class Record(msgspec.Struct):
@@ -127,13 +127,15 @@ def _values_digest(values: Mapping[str, float]) -> str:
 def _add(db: Connection, p: Publication, external_id: str, facility: str) -> None:
     if not p.destinations:
         return
-    kind, lane, line = ("event", Lane.EVENTS, p.bed) if p.body.event else ("vitals", Lane.VITALS, p.device)
-    patient_id, patient = occupant(db, p.bed, p.bound_ms)
+    kind, precedence, order_key = (
+        ("event", Precedence.EVENTS, p.bed) if p.body.event else ("vitals", Precedence.VITALS, p.device)
+    )
+    patient_id, patient = occupant(db, p.bed, p.patient_time_ms)
     inserted = db.execute(
         "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
         (
             *(external_id, digest(facility, p.bed, external_id), kind, p.device, p.bed),
-            *(p.time_ms, p.bound_ms, p.by_gateway, patient_id, patient, msgspec.json.encode(p.body)),
+            *(p.time_ms, p.patient_time_ms, p.by_gateway, patient_id, patient, msgspec.json.encode(p.body)),
         ),
     )
     record, served = inserted.lastrowid, set()
@@ -148,9 +150,9 @@ def _add(db: Connection, p: Publication, external_id: str, facility: str) -> Non
             continue
         state = State.HELD if patient_id is None and unassigned == "hold" else State.QUEUED
         job = db.execute(
-            """INSERT INTO jobs (record, destination, lane, line, state, ticket, queued_up)
+            """INSERT INTO jobs (record, destination, precedence, order_key, state, sequence, queued_up)
                VALUES (?, ?, ?, ?, ?, ?, uptime())""",
-            (record, destination, lane, line, state, p.ticket),
+            (record, destination, precedence, order_key, state, p.sequence),
         ).lastrowid
         if patient_id is None and unassigned == "drop":
             discard_jobs(db, "jobs.id = ?", (job,), NO_PATIENT)

@@ -25,7 +25,7 @@ class State(StrEnum):
     DISCARDED = "discarded"
 
 
-class Fate(StrEnum):
+class Receipt(StrEnum):
     """What the receiver has of a message."""
 
     UNKNOWN = "possibly sent"
@@ -33,7 +33,7 @@ class Fate(StrEnum):
     REFUSED = "refused"
 
 
-class Lane(IntEnum):
+class Precedence(IntEnum):
     """The lower goes first."""
 
     EVENTS = 0
@@ -142,7 +142,17 @@ CREATE TABLE trail (
 CREATE INDEX trail_by_age ON trail (written_up);
 """
 
-MIGRATIONS = (_VERSION_1 + history.SCHEMA,)
+_VERSION_2 = """
+ALTER TABLE records RENAME COLUMN bound_ms TO patient_time_ms;
+ALTER TABLE jobs RENAME COLUMN lane TO precedence;
+ALTER TABLE jobs RENAME COLUMN line TO order_key;
+ALTER TABLE jobs RENAME COLUMN ticket TO sequence;
+ALTER TABLE jobs RENAME COLUMN afresh TO outdated;
+ALTER TABLE messages RENAME COLUMN fate TO receipt;
+ALTER TABLE trail RENAME TO signal_spans;
+"""
+
+MIGRATIONS = (_VERSION_1 + history.SCHEMA, _VERSION_2)
 """Script n takes a store from version n to n + 1. Never change one that was released: add another."""
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from adapter.core.times import DAY
 from adapter.store import history
 from adapter.store.jobs import WAITING, discard_jobs
-from adapter.store.schema import Lane, State
+from adapter.store.schema import Precedence, State
 
 CHUNK = 200
 DISCARDS_KEPT_MS = 90 * DAY
@@ -15,14 +15,14 @@ BUDGET = "disk budget"
 EXPIRED = "no patient assigned in time"
 
 GIVEN_UP_IN_ORDER = (
-    (Lane.VITALS, State.HELD),
-    (Lane.VITALS, State.QUEUED),
-    (Lane.VITALS, State.PARKED),
-    (Lane.EVENTS, State.HELD),
-    (Lane.EVENTS, State.QUEUED),
-    (Lane.EVENTS, State.PARKED),
+    (Precedence.VITALS, State.HELD),
+    (Precedence.VITALS, State.QUEUED),
+    (Precedence.VITALS, State.PARKED),
+    (Precedence.EVENTS, State.HELD),
+    (Precedence.EVENTS, State.QUEUED),
+    (Precedence.EVENTS, State.PARKED),
 )
-"""Each oldest first, once the delivered messages and the trail are gone."""
+"""Each oldest first, once the delivered messages and the signal spans are gone."""
 
 # A message under the wrong patient stays until an operator has dealt with it and any withdrawal has gone out.
 _MAY_GO = """NOT EXISTS (SELECT 1 FROM messages WHERE job = jobs.id AND (misplaced = 1 OR (misplaced = 2 AND EXISTS (
@@ -57,12 +57,12 @@ def expire(db: Connection, limits: Limits, wall_ms: int) -> bool:
     """Remove some of what is past its time. True if there may be more."""
     expired = 0
     for destination in _destinations(db):
-        for lane in Lane:
+        for precedence in Precedence:
             oldest = f"""jobs.id IN (SELECT id FROM jobs WHERE {WAITING} AND destination = ? AND state = 'held'
-                         AND lane = ? ORDER BY id LIMIT ?) AND queued_up < uptime() - ?"""
-            expired += discard_jobs(db, oldest, (destination, lane, CHUNK, limits.hold_ms), EXPIRED)
+                         AND precedence = ? ORDER BY id LIMIT ?) AND queued_up < uptime() - ?"""
+            expired += discard_jobs(db, oldest, (destination, precedence, CHUNK, limits.hold_ms), EXPIRED)
     keep_ms = min(limits.keep_delivered_ms, limits.keep_patients_ms)
-    if max(expired, _purge_settled(db, keep_ms), _purge_trail(db, keep_ms)) >= CHUNK:
+    if max(expired, _purge_settled(db, keep_ms), _purge_signal_spans(db, keep_ms)) >= CHUNK:
         return True
     db.execute("DELETE FROM episodes WHERE ended_up < uptime() - ?", (DAY,))
     db.execute("DELETE FROM discards WHERE last_up < uptime() - ?", (DISCARDS_KEPT_MS,))
@@ -75,11 +75,11 @@ def enforce_budget(db: Connection, max_bytes: int) -> bool:
     excess = used_bytes(db) - max_bytes
     if excess <= 0:
         return False
-    if free_delivered(db) or _purge_trail(db, -DAY):
+    if free_delivered(db) or _purge_signal_spans(db, -DAY):
         return True
     count = min(CHUNK, excess // 512 + 1)
-    for lane, state in GIVEN_UP_IN_ORDER:
-        waiting = f"FROM jobs WHERE {WAITING} AND destination = ? AND state = '{state}' AND lane = {lane:d}"
+    for precedence, state in GIVEN_UP_IN_ORDER:
+        waiting = f"FROM jobs WHERE {WAITING} AND destination = ? AND state = '{state}' AND precedence = {precedence:d}"
         heads = [(db.execute(f"SELECT min(id) {waiting}", (name,)).fetchone()[0], name) for name in _destinations(db)]
         if heads := [head for head in heads if head[0]]:
             discard_jobs(db, f"jobs.id IN (SELECT id {waiting} ORDER BY id LIMIT ?)", (min(heads)[1], count), BUDGET)
@@ -101,10 +101,10 @@ def _purge_settled(db: Connection, keep_ms: int) -> int:
     ).rowcount
 
 
-def _purge_trail(db: Connection, keep_ms: int) -> int:
+def _purge_signal_spans(db: Connection, keep_ms: int) -> int:
     return db.execute(
-        """DELETE FROM trail WHERE (bed, device, channel, since_ms) IN (
-               SELECT bed, device, channel, since_ms FROM trail WHERE written_up < (SELECT uptime() - ?)
+        """DELETE FROM signal_spans WHERE (bed, device, channel, since_ms) IN (
+               SELECT bed, device, channel, since_ms FROM signal_spans WHERE written_up < (SELECT uptime() - ?)
                ORDER BY written_up LIMIT ?)""",
         (keep_ms, CHUNK),
     ).rowcount

@@ -15,9 +15,9 @@ from tests.support.needs import ROOT
 
 
 async def exchange(url, payload, ca_file):
-    courier = destination(url=url, tls={"ca_file": ca_file}).make_courier(None)
-    outcome = await courier.send("MESSAGE1", payload)
-    await courier.close()
+    sender = destination(url=url, tls={"ca_file": ca_file}).make_sender(None)
+    outcome = await sender.send("MESSAGE1", payload)
+    await sender.close()
     return outcome
 
 

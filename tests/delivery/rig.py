@@ -103,7 +103,7 @@ async def status_is(daemon, *path, value):
 
 
 class Receiver:
-    """A courier whose outcomes come from `answer(label)`."""
+    """A sender whose outcomes come from `answer(label)`."""
 
     def __init__(self):
         self.answer = lambda label: ACCEPTED
@@ -134,7 +134,7 @@ class Queue:
         self.store, self.receiver, self.waits = store, Receiver(), []
         self.outbox = Outbox(store, route.facility)
         self.consumer = Consumer(route, store, self.outbox, clock, emitters, lambda *_: None, self._sleep)
-        self.consumer.courier = self.receiver
+        self.consumer.sender = self.receiver
 
     async def publish(self, *publications):
         for publication in publications:
@@ -143,7 +143,7 @@ class Queue:
         self.consumer.wake(for_event=any(publication.body.event for publication in publications))
 
     async def jobs(self, state):
-        self.consumer.write_settlements()
+        self.consumer.write_results()
         return await self.store.call(queries.list_jobs, [state], None, 1000)
 
     async def drained(self):

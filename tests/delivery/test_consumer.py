@@ -24,7 +24,7 @@ def rejecting(*names):
     return lambda name: REJECTED if name in names else ACCEPTED
 
 
-async def test_f04_a_rejected_message_is_tried_a_few_times_then_parked_with_the_reason(tmp_path):
+async def test_a_rejected_message_is_tried_a_few_times_then_parked_with_the_reason(tmp_path):
     async with queue_in(tmp_path) as queue:
         queue.receiver.answer = rejecting("01:71")
         await queue.publish(*series("01", 70, 71, 72))
@@ -40,7 +40,7 @@ async def test_f04_a_rejected_message_is_tried_a_few_times_then_parked_with_the_
         assert not await queue.jobs("parked")
 
 
-async def test_f04_a_rejection_holds_up_only_its_devices_vitals(tmp_path):
+async def test_a_rejection_holds_up_only_its_devices_vitals(tmp_path):
     async with queue_in(tmp_path, "") as queue:
         queue.receiver.answer = lambda name: replace(REJECTED, retry_after_ms=60_000) if name == "01:70" else ACCEPTED
         await queue.publish(*series("01", 70, 71), *series("02", 80, 81))
@@ -51,7 +51,7 @@ async def test_f04_a_rejection_holds_up_only_its_devices_vitals(tmp_path):
 
 
 @pytest.mark.parametrize(("rule", "attempts"), [('"park"', 1), ("2", 2), ("7", 7)])
-async def test_f04_attempts_are_set_per_code(tmp_path, rule, attempts):
+async def test_attempts_are_set_per_code(tmp_path, rule, attempts):
     async with queue_in(tmp_path, f'retry = {{ max_wait = "5ms", codes.AE = {rule} }}') as queue:
         queue.receiver.answer = lambda name: REJECTED if name == "01:70" else replace(REJECTED, code="AR")
         await queue.publish(*series("01", 70, 71))
@@ -59,7 +59,7 @@ async def test_f04_attempts_are_set_per_code(tmp_path, rule, attempts):
         assert queue.receiver.attempts == ["01:70"] * attempts + ["01:71"] * 4
 
 
-async def test_f04_a_code_can_be_called_an_outage(tmp_path):
+async def test_a_code_can_be_called_an_outage(tmp_path):
     async with queue_in(tmp_path, 'retry.codes.AE = "outage"') as queue:
         queue.receiver.answer = lambda name: REJECTED if len(queue.waits) < 10 else ACCEPTED
         await queue.publish(*series("01", 70, 71))
@@ -107,7 +107,7 @@ async def test_bad_messages_at_several_beds_are_parked_once_another_is_accepted(
         assert len(queue.receiver.accepted) == 5
 
 
-async def test_f05_retries_back_off_to_a_cap_with_identical_bytes_and_one_log_line(tmp_path, caplog):
+async def test_retries_back_off_to_a_cap_with_identical_bytes_and_one_log_line(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     async with queue_in(tmp_path, "") as queue:
         queue.receiver.answer = lambda name: TIMED_OUT if len(queue.waits) < 40 else ACCEPTED
@@ -138,7 +138,7 @@ async def test_events_go_first_and_each_device_keeps_its_order(tmp_path):
         assert queue.receiver.attempts == ["02:event", *expected[:41], "01:event", *expected[41:]]
 
 
-async def test_f05_max_rate_spaces_vitals(tmp_path):
+async def test_max_rate_spaces_vitals(tmp_path):
     async with queue_in(tmp_path, "max_rate = 50") as queue:
         sent_ms = []
         queue.receiver.answer = lambda name: sent_ms.append(monotonic_ms()) or ACCEPTED
@@ -175,13 +175,13 @@ async def test_only_what_may_have_left_is_listed_as_possibly_sent(tmp_path):
 async def test_a_settlement_that_the_disk_refused_cannot_undo_a_later_attempt(tmp_path, monkeypatch):
     settle, refused = jobs.settle, []
 
-    def refuse_the_first(db, settlements):
-        refused.append(settlements)
-        if settlements is refused[0]:
+    def refuse_the_first(db, results):
+        refused.append(results)
+        if results is refused[0]:
             error = sqlite3.OperationalError("disk I/O error")
             error.sqlite_errorcode = sqlite3.SQLITE_IOERR
             raise error
-        settle(db, settlements)
+        settle(db, results)
 
     async with queue_in(tmp_path) as queue:
 
@@ -222,10 +222,10 @@ async def test_a_queue_that_cannot_be_read_is_an_outage_and_no_crash(tmp_path):
     async with queue_in(tmp_path) as queue:
         queue.receiver.down = REFUSED
         await queue.publish(vitals())
-        await queue.store.call(lambda db: db.execute("ALTER TABLE jobs RENAME ticket TO lost").rowcount)
+        await queue.store.call(lambda db: db.execute("ALTER TABLE jobs RENAME sequence TO lost").rowcount)
         queue.receiver.down = None
         await eventually(lambda: "cannot be read" in queue.consumer.health.outage)
-        await queue.store.call(lambda db: db.execute("ALTER TABLE jobs RENAME lost TO ticket").rowcount)
+        await queue.store.call(lambda db: db.execute("ALTER TABLE jobs RENAME lost TO sequence").rowcount)
         await eventually(lambda: queue.receiver.accepted)
 
 

@@ -17,7 +17,7 @@ from tests.delivery.rig import queue_in, vitals
 CONTEXT = EmitterContext(config=None)
 PLUG_IN = """
 from dataclasses import replace
-from adapter.emitter.builtin import VitalsEmitter
+from adapter import VitalsEmitter
 
 class Moving(VitalsEmitter):
     def batch(self, external_ids, context):

@@ -10,7 +10,7 @@ def drill(tmp_path_factory):
     return Drill(tmp_path_factory.mktemp("drill"), seed=1).run(kills=5)
 
 
-def test_f07_nothing_is_lost_or_altered_by_kills_restarts_and_bad_acks(drill):
+def test_nothing_is_lost_or_altered_by_kills_restarts_and_bad_acks(drill):
     assert len(drill.blows) == 5 and len(drill.published) > 20
     assert judge(drill.published, drill.engine.receipts) == {}
 

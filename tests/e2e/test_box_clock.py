@@ -36,7 +36,7 @@ def cable():
         os.close(end)
 
 
-async def test_f27_what_is_read_two_weeks_behind_goes_out_corrected_and_to_todays_patient(vitalgate, engine, cable):
+async def test_what_is_read_two_weeks_behind_goes_out_corrected_and_to_todays_patient(vitalgate, engine, cable):
     site = load_site(vitalgate.configure(SITE.format(port=os.ttyname(cable[1]), engine=engine.url)).file)
     now_ms = wall_ms()
     with closing(Store(site.config.state_dir)) as store:
@@ -47,10 +47,10 @@ async def test_f27_what_is_read_two_weeks_behind_goes_out_corrected_and_to_today
 
         error_ms = -14 * DAY
         async with running(site, store, BoxClock(lambda: wall_ms() + error_ms)) as daemon:
-            feed = daemon.pipeline.feeds["monitor"]
-            await eventually(lambda: not feed.link.problem)
+            device = daemon.pipeline.devices["monitor"]
+            await eventually(lambda: not device.link.problem)
             os.write(cable[0], b'{"hr": 72}\n')
-            await eventually(lambda: feed.samples)
+            await eventually(lambda: device.samples)
             await daemon.outbox.flushed()
             status = await daemon.reporter.status()
             assert status["destinations"]["engine"]["queued"] == 1

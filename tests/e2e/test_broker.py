@@ -56,7 +56,7 @@ def charted(engine, last):
     return labels(engine.accepted)
 
 
-def test_f16_a_broker_that_is_absent_at_boot_or_forgets_its_clients_is_subscribed_to_again(vitalgate, broker, engine):
+def test_a_broker_that_is_absent_at_boot_or_forgets_its_clients_is_subscribed_to_again(vitalgate, broker, engine):
     first, second = timed(70, 71)
     broker.stop()
     vitalgate.configure(ward_config(broker.url, engine.url, QUICK)).start()
@@ -78,13 +78,13 @@ def test_f16_a_broker_that_is_absent_at_boot_or_forgets_its_clients_is_subscribe
     assert "published meanwhile is lost" in vitalgate.log
 
 
-def test_f16_a_subscription_that_is_granted_only_qos_0_is_a_problem(vitalgate, engine, tmp_path):
+def test_a_subscription_that_is_granted_only_qos_0_is_a_problem(vitalgate, engine, tmp_path):
     with Mosquitto(tmp_path / "broker", settings=("allow_anonymous true", "max_qos 0")) as broker:
         start(vitalgate, broker, engine)
         assert any("grants only QoS 0" in problem for problem in vitalgate.status()["problems"])
 
 
-def test_f17_bad_payloads_and_a_crashing_plug_in_are_counted_and_disturb_nobody(vitalgate, broker, engine, tmp_path):
+def test_bad_payloads_and_a_crashing_plug_in_are_counted_and_disturb_nobody(vitalgate, broker, engine, tmp_path):
     env = install_driver(tmp_path / "plug-in", "fragile", FRAGILE_DRIVER)
     start(vitalgate, broker, engine, entry("fragile", broker.url, "fragile", "02", "fragile"), env=env)
     broker.publish("icu/01/vitals", *[b'{"hr": 12'] * MORE_THAN_A_WINDOW, b"\xff\xfe\x00")
@@ -101,7 +101,7 @@ def test_f17_bad_payloads_and_a_crashing_plug_in_are_counted_and_disturb_nobody(
     assert "Jane" not in vitalgate.log + json.dumps(vitalgate.status())
 
 
-def test_f18_a_retained_value_is_charted_only_if_its_own_time_is_fresh_and_then_once(vitalgate, broker, engine):
+def test_a_retained_value_is_charted_only_if_its_own_time_is_fresh_and_then_once(vitalgate, broker, engine):
     broker.publish("icu/01/vitals", {"hr": 71}, retain=True)
     broker.publish("icu/02/vitals", {"time": time.time() - 86400, "hr": 72}, retain=True)
     broker.publish("icu/03/vitals", {"time": time.time() + 5, "hr": 73}, retain=True)
@@ -115,7 +115,7 @@ def test_f18_a_retained_value_is_charted_only_if_its_own_time_is_fresh_and_then_
     assert labels(engine.accepted) == ["03:73", "04:80", "04:81"]
 
 
-def test_f07_a_message_is_acknowledged_only_once_it_is_on_disk(vitalgate, broker, engine):
+def test_a_message_is_acknowledged_only_once_it_is_on_disk(vitalgate, broker, engine):
     start(vitalgate, broker, engine)
     resource.prlimit(vitalgate.process.pid, resource.RLIMIT_FSIZE, (0, 0))
     broker.publish("icu/01/vitals", *timed(*range(60, 60 + MORE_THAN_A_WINDOW)))

@@ -23,7 +23,7 @@ def destination(name, url, more):
 
 
 @pytest.mark.parametrize("daemon", ["running", "stopped"])
-def test_f04_parked_messages_are_listed_shown_discarded_and_resent(vitalgate, broker, engine, daemon):
+def test_parked_messages_are_listed_shown_discarded_and_resent(vitalgate, broker, engine, daemon):
     codes = vitalgate.folder / "codes.csv"
     codes.write_text("channel,code\nhr,TYPO\n")
     settings = QUICK + 'retry.attempts = 1\ncodes = "codes.csv"'

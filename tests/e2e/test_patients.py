@@ -52,7 +52,7 @@ def wait_until(vitalgate, name="engine", **counts):
     wait_for(lambda: counts.items() <= vitalgate.destination(name).items())
 
 
-def test_f24_a_transfer_during_an_outage_leaves_each_reading_with_its_patient(vitalgate, broker, engine, feed, t0):
+def test_a_transfer_during_an_outage_leaves_each_reading_with_its_patient(vitalgate, broker, engine, feed, t0):
     start(vitalgate.configure(ward_config(broker.url, engine.url, EVERY_SAMPLE + feed.config)))
     feed.send("A01", "MRN-A", "ICU^07", t0)
     measure(broker, t0, 1)

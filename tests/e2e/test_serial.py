@@ -94,7 +94,7 @@ def processor_seconds(process):
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
-def test_f19_a_pulled_adapter_is_reopened_without_spinning_and_the_gap_stays(vitalgate, engine, adapters):
+def test_a_pulled_adapter_is_reopened_without_spinning_and_the_gap_stays(vitalgate, engine, adapters):
     a, b = adapters
     polled = 'options = { columns = ["", "pulse"], poll = "R\\r", poll_interval = "1h" }'
     start(vitalgate, engine, device("a", a), device("b", b, "ascii-line", polled))
@@ -119,7 +119,7 @@ def test_f19_a_pulled_adapter_is_reopened_without_spinning_and_the_gap_stays(vit
     assert charted(engine, 2) == [("a", 70), ("a", 71)]
 
 
-def test_f20_names_are_resolved_at_each_open_and_a_swapped_device_is_refused(vitalgate, engine, adapters):
+def test_names_are_resolved_at_each_open_and_a_swapped_device_is_refused(vitalgate, engine, adapters):
     a, b = adapters
     serials = {"a": "000000000A", "b": "000000000B"}
     start(vitalgate, engine, device("a", a, more=f'serial_number = "{serials["a"]}"'), device("b", b))
@@ -144,7 +144,7 @@ def test_f20_names_are_resolved_at_each_open_and_a_swapped_device_is_refused(vit
     assert charted(engine, 3) == [("a", 70), ("b", 80), ("a", 71)]
 
 
-def test_f21_noise_is_told_apart_from_silence_and_a_split_frame_is_read_whole(vitalgate, engine, adapters):
+def test_noise_is_told_apart_from_silence_and_a_split_frame_is_read_whole(vitalgate, engine, adapters):
     a, b = adapters
     start(vitalgate, engine, *(device(n, x, more='silent_after = "500ms"') for n, x in (("a", a), ("b", b))))
     opens(vitalgate, "a", "b")
@@ -160,7 +160,7 @@ def test_f21_noise_is_told_apart_from_silence_and_a_split_frame_is_read_whole(vi
     assert charted(engine, 1) == [("a", 128)]
 
 
-def test_f17_a_crashing_driver_is_restarted_and_disturbs_no_other(vitalgate, engine, adapters, tmp_path):
+def test_a_crashing_driver_is_restarted_and_disturbs_no_other(vitalgate, engine, adapters, tmp_path):
     a, b = adapters
     env = install_driver(tmp_path / "plug-in", "fragile", FRAGILE_DRIVER)
     start(vitalgate, engine, device("a", a, "fragile"), device("b", b), env=env)

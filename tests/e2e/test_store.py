@@ -69,7 +69,7 @@ def assert_all_arrive(engine, count):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_f08_after_another_program_fills_the_disk_nothing_is_lost_and_status_says_so(
+def test_after_another_program_fills_the_disk_nothing_is_lost_and_status_says_so(
     site, broker, engine, small_disk, restart
 ):
     small_disk(24)
@@ -98,7 +98,7 @@ def test_f08_after_another_program_fills_the_disk_nothing_is_lost_and_status_say
     assert "the store cannot be written" in site.log and "can be written again" in site.log
 
 
-def test_f08_a_backlog_that_fills_the_disk_drains_by_itself(vitalgate, broker, small_disk):
+def test_a_backlog_that_fills_the_disk_drains_by_itself(vitalgate, broker, small_disk):
     small_disk(6)
     engine = MoodyEngine(None)  # python-hl7's server takes too long over so many
     engine.behaves = True

@@ -70,7 +70,7 @@ def on_the_ward(test):
 
 
 @on_the_ward
-async def test_f24_gate_and_hold_start_afresh_with_each_patient(ward):
+async def test_gate_and_hold_start_afresh_with_each_patient(ward):
     ward.stream(until=10)
     await ward.adt("admit", "B")
     ward.stream(until=30)
@@ -112,7 +112,7 @@ async def test_an_episode_begun_under_a_patient_who_is_put_in_before_ends_under_
 
 
 @on_the_ward
-async def test_f27_an_episode_begun_on_a_clock_two_weeks_behind_keeps_its_patient_across_a_restart(ward):
+async def test_an_episode_begun_on_a_clock_two_weeks_behind_keeps_its_patient_across_a_restart(ward):
     ward.now = FORTNIGHT
     await ward.adt("admit", "B")
     ward.now += 100

@@ -72,7 +72,7 @@ def read(payload):
 
 
 class Chart:
-    """A receiver, and the courier to it. It is down, or slow, or loses its ACKs, or refuses, as the day has it."""
+    """A receiver, and the sender to it. It is down, or slow, or loses its ACKs, or refuses, as the day has it."""
 
     def __init__(self, day):
         self.day, self.mood = day, "up"
@@ -118,7 +118,7 @@ class Day:
         self.history = sqlite3.connect(":memory:")
         self.history.executescript(history.SCHEMA)
         self._running = AsyncExitStack()
-        monkeypatch.setattr(Hl7Destination, "make_courier", lambda config, _: self.charts[config.unassigned])
+        monkeypatch.setattr(Hl7Destination, "make_sender", lambda config, _: self.charts[config.unassigned])
 
     def occupant(self, bed, time_ms):
         stays = [stay for stay in history.stays(self.history, bed) if stay.since_ms <= time_ms < stay.until_ms]
@@ -280,7 +280,7 @@ async def days(folder, monkeypatch, seeds):
 
 
 @pytest.mark.parametrize("first", range(0, 12, 4))
-async def test_f24_no_reading_leaves_under_a_patient_who_was_not_in_that_bed_then(tmp_path, monkeypatch, first):
+async def test_no_reading_leaves_under_a_patient_who_was_not_in_that_bed_then(tmp_path, monkeypatch, first):
     seen = await days(tmp_path, monkeypatch, range(first, first + 4))
     assert min(seen["charted"], seen["held"], seen["retracted"]) >= 10, seen
 

@@ -31,7 +31,7 @@ class Box(Observer):
         self.pipeline = Pipeline(self.site, self, self.clock)
         self.pipeline.memories["monitor"] = memory
         config = self.site.config.devices["monitor"]
-        self.feed = self.pipeline.add_feed("monitor", "monitor", "ICU^07", config, self)
+        self.device = self.pipeline.add_device("monitor", "monitor", "ICU^07", config, self)
         self.driver = config.make_driver()
 
     def send(self, at=None, waited=False, retained=False, **payload):
@@ -41,7 +41,7 @@ class Box(Observer):
             self.report(output, waited=waited or retained, retained=retained)
 
     def report(self, output, **how):
-        self.pipeline.handle(self.feed, output, self.clock.arrival(**how))
+        self.pipeline.handle(self.device, output, self.clock.arrival(**how))
 
     def stream(self, seconds, skew=0, **payload):
         """A payload a second, from a device whose clock is `skew` ahead. With None it sends no time."""
@@ -73,7 +73,7 @@ class Box(Observer):
 
     @property
     def faults(self):
-        return dict(self.feed.intake.faults)
+        return dict(self.device.intake.faults)
 
     def story(self, name):
         return [(event.phase, event.time_ms / 1000 - self.start) for event in self.events if event.name == name]

@@ -25,24 +25,24 @@ def test_a_backlog_gives_what_the_live_stream_gave(tmp_path):
     assert late.story("desaturation") == live.story("desaturation") == [("start", 115), ("end", 140)]
 
 
-def test_f23_a_clock_that_runs_ahead_is_reported_and_both_times_are_kept(tmp_path):
+def test_a_clock_that_runs_ahead_is_reported_and_both_times_are_kept(tmp_path):
     box = Box(tmp_path)
     box.stream(3, skew=24 * 60, hr=70)
     assert box.last_body.device_ms == (box.start + 2 + 24 * 60) * 1000
-    assert box.feed.intake.clock.skew_ms == 24 * 60 * 1000
+    assert box.device.intake.clock.skew_ms == 24 * 60 * 1000
     box.stream(2, hr=70)
     assert box.times == [0, 1, 2, 3, 4]
     assert box.story("clock-skew") == [("start", 0), ("end", 3)]
 
 
-def test_f23_a_clock_that_stays_behind_for_a_minute_at_live_pace_is_a_fault(tmp_path):
+def test_a_clock_that_stays_behind_for_a_minute_at_live_pace_is_a_fault(tmp_path):
     box = Box(tmp_path)
     box.stream(62, skew=-24 * 60, hr=70)
     assert box.times == [second - 24 * 60 for second in range(60)] + [60, 61]
     assert box.story("clock-skew") == [("start", 60)]
 
 
-def test_f23_the_gateways_clock_can_be_chosen(tmp_path):
+def test_the_gateways_clock_can_be_chosen(tmp_path):
     box = Box(tmp_path, device='clock = "gateway"')
     box.stream(2, skew=-30, hr=70)
     assert (box.times, box.events) == ([0, 1], [])
@@ -92,7 +92,7 @@ def test_a_payload_with_no_time_that_waited_is_counted_and_not_charted(tmp_path)
     assert (box.vitals, box.faults) == ([], {"cannot be dated": 1})
 
 
-def test_f18_a_retained_message_counts_only_if_its_own_time_is_fresh_and_new(tmp_path):
+def test_a_retained_message_counts_only_if_its_own_time_is_fresh_and_new(tmp_path):
     box = Box(tmp_path)
     for at in (None, -86400, -2, -2):
         box.send(at, retained=True, pulse=72)
@@ -100,7 +100,7 @@ def test_f18_a_retained_message_counts_only_if_its_own_time_is_fresh_and_new(tmp
 
 
 @pytest.mark.parametrize("step", [-600, 14 * 86400])
-def test_f27_a_step_of_the_boxs_clock_neither_fires_a_rule_nor_silences_a_channel(tmp_path, step):
+def test_a_step_of_the_boxs_clock_neither_fires_a_rule_nor_silences_a_channel(tmp_path, step):
     box = Box(tmp_path, top=ADULT, destination='min_interval = "10s"')
     box.stream(5, skew=None, spo2=85)
     box.wall_error = step
@@ -109,7 +109,7 @@ def test_f27_a_step_of_the_boxs_clock_neither_fires_a_rule_nor_silences_a_channe
     assert [(event.name, event.time_ms / 1000 - box.start) for event in box.events] == [("desaturation", step + 15)]
 
 
-def test_f27_a_box_that_boots_behind_does_not_blame_the_devices_clock(tmp_path):
+def test_a_box_that_boots_behind_does_not_blame_the_devices_clock(tmp_path):
     box = Box(tmp_path)
     box.wall_error = -14 * 86400
     box.clock.arrival()
@@ -121,7 +121,7 @@ def test_f27_a_box_that_boots_behind_does_not_blame_the_devices_clock(tmp_path):
 
 
 @pytest.mark.parametrize("waited", [False, True])
-def test_f28_the_hour_that_comes_twice_gives_rising_instants(tmp_path, waited):
+def test_the_hour_that_comes_twice_gives_rising_instants(tmp_path, waited):
     start = int(datetime(2026, 10, 24, 23, 50, tzinfo=UTC).timestamp())
     box = Box(tmp_path, top=BERLIN, device='silent_after = "0s"', start=start)
     for second in range(0, 140 * 60, 60):
@@ -131,7 +131,7 @@ def test_f28_the_hour_that_comes_twice_gives_rising_instants(tmp_path, waited):
     assert (box.times, box.events) == (list(range(0, 140 * 60, 60)), [])
 
 
-def test_f28_a_time_that_the_night_skips_is_flagged(tmp_path):
+def test_a_time_that_the_night_skips_is_flagged(tmp_path):
     box = Box(tmp_path, top=BERLIN, start=int(datetime(2026, 3, 29, 1, 30, tzinfo=UTC).timestamp()))
     box.send("2026-03-29T02:30:00", hr=70)
     assert box.times == [0]

@@ -10,7 +10,7 @@ steps = [{ when = "abp_mean < 65" }, { when = "nibp_mean > 0", within = "20s" }]
 """
 
 
-def test_f25_silence_is_reported_as_missing_and_is_no_low_reading(tmp_path):
+def test_silence_is_reported_as_missing_and_is_no_low_reading(tmp_path):
     box = Box(tmp_path, top='rules = ["adult"]')
     box.stream(1, spo2=85)
     box.wait(59)

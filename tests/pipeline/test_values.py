@@ -54,7 +54,7 @@ def test_a_unit_that_would_need_a_guess_is_refused(box, channel, unit):
         {"etco2": 35, "EtCO2": 41},
     ],
 )
-def test_f22_an_artefact_is_counted_and_the_value_beside_it_goes_on(box, artefact):
+def test_an_artefact_is_counted_and_the_value_beside_it_goes_on(box, artefact):
     box.report(Readings(artefact | {"pulse": 64}))
     assert box.vitals == [(0, {"pulse": 64})]
     assert box.faults
@@ -63,7 +63,7 @@ def test_f22_an_artefact_is_counted_and_the_value_beside_it_goes_on(box, artefac
 @pytest.mark.parametrize(
     "values", [{"hr": 0}, {"hr": 280}, {"rr": 0}, {"spo2": 45}, {"abp_sys": 35, "abp_dia": 15, "abp_mean": 21}]
 )
-def test_f22_an_extreme_but_possible_value_passes(box, values):
+def test_an_extreme_but_possible_value_passes(box, values):
     box.send(**values)
     assert box.vitals == [(0, values)]
 
@@ -72,13 +72,13 @@ def test_aliases_and_renamed_names_map_and_the_rest_is_named(tmp_path):
     box = Box(tmp_path, device='rename = { oxy = "spo2" }')
     box.send(OXY=97, HR=70, mood=3)
     assert box.vitals == [(0, {"spo2": 97, "hr": 70})]
-    assert box.feed.intake.normaliser.unmapped == {"mood": 1}
+    assert box.device.intake.normaliser.unmapped == {"mood": 1}
 
 
 def test_names_past_the_limit_are_only_counted(box):
     for number in range(MAX_NAMES + 5):
         box.send(**{f"name{number}": 1})
-    assert len(box.feed.intake.normaliser.unmapped) == MAX_NAMES
+    assert len(box.device.intake.normaliser.unmapped) == MAX_NAMES
     assert box.faults == {"too many channel names": 5}
 
 
@@ -90,7 +90,7 @@ def test_demo_data_reaches_neither_chart_nor_rules(tmp_path):
     assert (box.vitals, box.events, box.faults) == ([], [], {"demo data": 20})
 
 
-def test_f20_readings_wait_for_the_right_serial_number(tmp_path):
+def test_readings_wait_for_the_right_serial_number(tmp_path):
     box = Box(tmp_path, device='serial_number = "A1"')
     for identity, hr in ((Identity(), 70), (Identity("B2"), 71), (Identity("A1"), 72)):
         box.report(identity)
@@ -102,7 +102,7 @@ def test_a_repeated_cuff_result_is_given_once_across_blanks_restarts_and_patient
     box.stream(3, **CUFF)
     box.stream(3, **dict.fromkeys(CUFF))
     box.stream(3, **CUFF)
-    box.restart(box.feed.intake.memory.dump())
+    box.restart(box.device.intake.memory.dump())
     box.pipeline.ward.set_stays({"ICU^07": [Stay("ICU^07", Patient("NEXT"), (T0 + 10) * 1000, FOREVER, "adt", "", 0)]})
     box.stream(3, **CUFF)
     box.stream(3, **CUFF | {"nibp_dia": 77})

@@ -24,14 +24,14 @@ async def test_it_stores_once_across_a_restart_and_takes_a_withdrawal(server, he
     patient = Patient("a|b,c\\")
     reference = server.add_patient(SYSTEM, patient.id)
     payload = encode(vitals(hr=70, patient=patient))
-    courier = destination(server.url).make_courier(None)
-    verdicts = [(await courier.send("1", payload)).verdict]
+    sender = destination(server.url).make_sender(None)
+    verdicts = [(await sender.send("1", payload)).verdict]
     await server.stop()
-    verdicts.append((await courier.send("1", payload)).verdict)
+    verdicts.append((await sender.send("1", payload)).verdict)
     await server.start()
     for message in (payload, encode(vitals(hr=70)), encoder().withdraw(payload, ENVELOPE)):
-        verdicts.append((await courier.send("1", message)).verdict)
-    await courier.close()
+        verdicts.append((await sender.send("1", message)).verdict)
+    await sender.close()
     assert verdicts == [Verdict.ACCEPTED, Verdict.UNAVAILABLE, Verdict.ACCEPTED, Verdict.REJECTED, Verdict.ACCEPTED]
     assert [each["status"] for each in heard] == ["preliminary", "entered-in-error"]
     assert [each["subject"]["reference"] for each in server.observations] == [reference]

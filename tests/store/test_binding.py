@@ -65,7 +65,7 @@ def after_a_change(ward):
     return ward
 
 
-def test_f27_readings_from_a_boot_two_weeks_behind_stay_with_the_occupant_through_every_step(after_a_change):
+def test_readings_from_a_boot_two_weeks_behind_stay_with_the_occupant_through_every_step(after_a_change):
     ward = after_a_change
     ward.measure(200 - FORTNIGHT, bound=100)
     ward.step_clock(60)
@@ -74,14 +74,14 @@ def test_f27_readings_from_a_boot_two_weeks_behind_stay_with_the_occupant_throug
     assert ward.readings() == [(200, "NEW")]
 
 
-def test_f27_a_step_back_takes_no_reading_to_before_an_admission_that_was_known_by_then(after_a_change):
+def test_a_step_back_takes_no_reading_to_before_an_admission_that_was_known_by_then(after_a_change):
     after_a_change.measure(99)
     after_a_change.measure(105)
     after_a_change.step_clock(-10)
     assert after_a_change.readings() == [(89, "OLD"), (95, "NEW")]
 
 
-def test_f27_a_step_back_returns_what_a_fast_clock_had_given_to_the_next_patient(ward):
+def test_a_step_back_returns_what_a_fast_clock_had_given_to_the_next_patient(ward):
     ward.adt("admit", "OLD", 0)
     ward.measure(105)
     ward.adt("admit", "NEW", 100, heard=110)
@@ -89,7 +89,7 @@ def test_f27_a_step_back_returns_what_a_fast_clock_had_given_to_the_next_patient
     assert ward.readings() == [(95, "OLD")]
 
 
-def test_f27_a_step_takes_no_reading_across_a_change_by_hand(ward):
+def test_a_step_takes_no_reading_across_a_change_by_hand(ward):
     ward.assign("OLD", 0, now=0)
     ward.measure(95)
     ward.assign("NEW", 100, now=100)

@@ -21,7 +21,7 @@ DAMAGE = {
     "header": lambda data: bytes(100) + data[100:],
     "cut short": lambda data: data[: len(data) // 2],
     "schema": swap(b"CREATE TABLE jobs", b"CREATE TABL\xfe jobs"),
-    "a column's name": swap(b"bound_ms INTEGER", b"bxund_ms INTEGER"),
+    "a column's name": swap(b"by_gateway INTEGER", b"bx_gateway INTEGER"),
     "a column that nothing else names": swap(b"by_gateway INTEGER", b"by_gatewax INTEGER"),
     "text": swap(b"ICU^01", b"IC\xff^01"),
     "an event": swap(b'"phase":', b'"phase"!'),
@@ -44,7 +44,7 @@ async def test_damage_met_at_work_sets_the_store_aside_and_new_readings_flow(tmp
     async with queue_in(tmp_path) as queue:
         queue.receiver.down = REJECTED
         await queue.publish(vitals(hr=70))
-        await queue.store.call(lambda db: db.execute("UPDATE jobs SET line = CAST(x'ff' AS TEXT)").rowcount)
+        await queue.store.call(lambda db: db.execute("UPDATE jobs SET order_key = CAST(x'ff' AS TEXT)").rowcount)
         queue.receiver.down = None
         await eventually(lambda: damaged_files(queue.store.folder))
         await queue.publish(vitals(hr=71))

@@ -59,7 +59,7 @@ async def control_ids(folder, *publications):
         return [field(parse(payload).segment("MSH"), 10) for payload in queue.receiver.payloads]
 
 
-async def test_f11_ids_differ_across_restarts_and_boxes_and_mappings_outlive_delivery(tmp_path):
+async def test_ids_differ_across_restarts_and_boxes_and_mappings_outlive_delivery(tmp_path):
     first = await control_ids(tmp_path / "a", vitals(), vitals(hr=71), event())
     restarted = await control_ids(tmp_path / "a", vitals(), event(), vitals(second=1))
     other_box = await control_ids(tmp_path / "b", vitals("02"), event("02"))
@@ -83,7 +83,7 @@ async def test_a_write_that_can_never_succeed_fails_whole_and_alone(tmp_path, fa
         assert queue.outbox.failed_writes == 1
 
 
-async def test_f08_what_finds_no_room_in_memory_is_counted_and_events_still_fit(store, monkeypatch):
+async def test_what_finds_no_room_in_memory_is_counted_and_events_still_fit(store, monkeypatch):
     monkeypatch.setattr(outbox_module, "MAX_WAITING", 3)
     outbox = Outbox(store, "GENERAL")
     for publication in [*(vitals(second=second) for second in range(8)), event()]:

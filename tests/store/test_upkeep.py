@@ -5,7 +5,7 @@ from adapter.core.times import DAY, HOUR
 from adapter.store import jobs, queries, upkeep
 from adapter.store.database import Store
 from adapter.store.records import publish
-from adapter.store.schema import Fate, State
+from adapter.store.schema import Receipt, State
 from tests.delivery.rig import ACCEPTED, START_MS, TIMED_OUT, event, queue_in, vitals
 from tests.support.waiting import eventually
 
@@ -19,22 +19,22 @@ def fill(db, publications, state=None):
         if state is State.HELD:
             jobs.move(db, job, state)
         elif state:
-            jobs.settle(db, [jobs.Settlement(job, 0, Fate.ACCEPTED, state)])
+            jobs.settle(db, [jobs.AttemptResult(job, 0, Receipt.ACCEPTED, state)])
 
 
 def remaining(db):
-    return db.execute("SELECT id, lane, state FROM jobs WHERE state != 'discarded' ORDER BY id").fetchall()
+    return db.execute("SELECT id, precedence, state FROM jobs WHERE state != 'discarded' ORDER BY id").fetchall()
 
 
 async def counts(store):
     return (await store.call(queries.summary, 0))["counts"].get("engine", {})
 
 
-async def test_f08_the_budget_gives_up_in_the_stated_order_and_counts_it(tmp_path):
+async def test_the_budget_gives_up_in_the_stated_order_and_counts_it(tmp_path):
     stated = [(1, "delivered"), (1, "held"), (1, "queued"), (1, "parked"), (0, "held"), (0, "queued"), (0, "parked")]
     with closing(Store(tmp_path)) as store:
-        for index, (lane, state) in enumerate(reversed(stated)):  # so that age alone would give the opposite
-            publications = [(vitals if lane else event)(second=100 * index + n) for n in range(40)]
+        for index, (precedence, state) in enumerate(reversed(stated)):  # so that age alone would give the opposite
+            publications = [(vitals if precedence else event)(second=100 * index + n) for n in range(40)]
             await store.call(fill, publications, State(state))
         before = left = await store.call(remaining)
         assert not await store.call(upkeep.enforce_budget, await store.call(upkeep.used_bytes))
@@ -48,7 +48,7 @@ async def test_f08_the_budget_gives_up_in_the_stated_order_and_counts_it(tmp_pat
         assert (lost["first_ms"], lost["last_ms"]) == (START_MS, START_MS + 539_000)
 
 
-async def test_f08_a_backlog_is_cut_to_its_budget_oldest_first_across_destinations(tmp_path):
+async def test_a_backlog_is_cut_to_its_budget_oldest_first_across_destinations(tmp_path):
     with closing(Store(tmp_path)) as store:
         await store.call(fill, [vitals(second=n, destinations=("engine", "ehr")) for n in range(2000)])
         while await store.call(upkeep.enforce_budget, 400_000):
@@ -62,7 +62,7 @@ async def test_f08_a_backlog_is_cut_to_its_budget_oldest_first_across_destinatio
             assert summary["oldest"][name]["time_ms"] == lost["last_ms"] + 1000
 
 
-async def test_f27_retention_and_expiry_count_running_time_only(tmp_path):
+async def test_retention_and_expiry_count_running_time_only(tmp_path):
     now = [0]
     with closing(Store(tmp_path, lambda: now[0])) as store:
         for second, state in enumerate([State.DELIVERED, State.HELD, State.PARKED, State.QUEUED]):
@@ -84,7 +84,7 @@ async def test_f27_retention_and_expiry_count_running_time_only(tmp_path):
         assert (lost["cause"], lost["count"], lost["first_ms"]) == (upkeep.EXPIRED, 1, START_MS + 1000)
 
 
-async def test_f08_memory_does_not_grow_with_the_backlog(tmp_path):
+async def test_memory_does_not_grow_with_the_backlog(tmp_path):
     async def peak_while_starting(folder, backlog):
         with closing(Store(folder / "state")) as store:
             await store.call(fill, (vitals(second=second) for second in range(backlog)))

@@ -137,11 +137,11 @@ def _log_in(broker: Broker) -> ReasonCode:
 async def _destination(key: str, destination: Destination) -> Finding:
     if lacks_credentials(destination):
         return Finding("note", key, _NO_CREDENTIALS)
-    courier = destination.make_courier(Listener())
+    sender = destination.make_sender(Listener())
     try:
-        outage = await courier.connect()
+        outage = await sender.connect()
     finally:
-        await courier.close()
+        await sender.close()
     if outage:
         fix = "" if "; " in outage.cause else "; check the url, the firewall, and that the receiver runs"
         return Finding("FAILED", key, f"{outage.cause}{fix}")

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from adapter.delivery.contract import Courier, Encoder, Listener, Specification
+from adapter.delivery.contract import Encoder, Listener, Sender, Specification
 from adapter.destinations.fhir.settings import FhirSettings
 
 
@@ -17,7 +17,7 @@ class FhirDestination(FhirSettings):
 
         return Specification(spec.describe(self, facility), partial(spec.columns, self))
 
-    def make_courier(self, listener: Listener) -> Courier:
-        from adapter.destinations.fhir.sender import FhirCourier
+    def make_sender(self, listener: Listener) -> Sender:
+        from adapter.destinations.fhir.sender import FhirSender
 
-        return FhirCourier(self)
+        return FhirSender(self)

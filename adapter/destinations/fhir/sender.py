@@ -20,7 +20,7 @@ _NOT_READY = (401, 408, 429, 502, 503, 504)
 """Any other status for /metadata shows a server that is there, if perhaps without that page."""
 
 
-class FhirCourier:
+class FhirSender:
     def __init__(self, destination: FhirSettings, clock: Callable[[], float] = time.monotonic) -> None:
         self._destination = destination
         self._transport = Transport(destination.tls.client_context(), destination.ack_timeout)

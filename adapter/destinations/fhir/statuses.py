@@ -1,4 +1,4 @@
-"""What each HTTP status means. The courier acts on this table, and `vitalgate spec` prints it."""
+"""What each HTTP status means. The sender acts on this table, and `vitalgate spec` prints it."""
 
 from dataclasses import dataclass
 

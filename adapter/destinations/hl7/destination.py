@@ -3,7 +3,7 @@
 from functools import partial
 from typing import ClassVar
 
-from adapter.delivery.contract import Courier, Encoder, Listener, Specification
+from adapter.delivery.contract import Encoder, Listener, Sender, Specification
 from adapter.destinations.hl7.settings import Hl7Settings
 
 
@@ -23,7 +23,7 @@ class Hl7Destination(Hl7Settings):
     def readable(self, payload: bytes) -> str:
         return payload.decode(self.codec).rstrip("\r").replace("\r", "\n")
 
-    def make_courier(self, listener: Listener) -> Courier:
-        from adapter.destinations.hl7.sender import MllpCourier
+    def make_sender(self, listener: Listener) -> Sender:
+        from adapter.destinations.hl7.sender import MllpSender
 
-        return MllpCourier(self, listener)
+        return MllpSender(self, listener)

@@ -70,7 +70,7 @@ class _Flight:
     hung_up: bool = False
 
 
-class MllpCourier:
+class MllpSender:
     def __init__(self, destination: Hl7Settings, listener: Listener) -> None:
         self._destination = destination
         self._listener = listener

@@ -1,7 +1,7 @@
 """One destination's gate, with the four things that the daemon owes it.
 
-Each publication has a ticket, and tickets rise. A device's messages are settled in order, so comparing two tickets
-tells whether a value is still unacknowledged, however long the backlog is.
+Each publication has a sequence number, and these rise. A device's messages are settled in order, so comparing
+two of them tells whether a value is still unacknowledged, however long the backlog is.
 """
 
 from collections.abc import Mapping
@@ -19,15 +19,15 @@ class _Slot:
     key: str
     interval_ms: int
     attempt_ms: int = -FOREVER
-    change_ticket: int = 0
+    change_sequence: int = 0
     """The last publication that may differ from the gate's committed value; 0 once it is acknowledged."""
 
 
 @dataclass(slots=True)
 class _Device:
     wanted: bool
-    acked_ticket: int
-    last_ticket: int = 0
+    acked_sequence: int
+    last_sequence: int = 0
     slots: dict[str, _Slot] = field(default_factory=dict)
     # From `quiet_from` to `quiet_until`, nothing is due in a frame that has only `quiet_channels`.
     quiet_channels: set[str] = field(default_factory=set)
@@ -45,9 +45,9 @@ class Throttle:
     def wants(self, event: Event) -> bool:
         return self.config.takes("technical" if event.technical else "events", event.bed)
 
-    def take(self, frame: Frame, ticket: int) -> dict[str, float] | None:
+    def take(self, frame: Frame, sequence: int) -> dict[str, float] | None:
         """The values of a frame that are due. Their interval starts now, so the caller must publish them."""
-        device = self._devices.get(frame.device) or self._add(frame, ticket)
+        device = self._devices.get(frame.device) or self._add(frame, sequence)
         now_ms = frame.stamp.time_ms
         quiet = device.quiet_from <= now_ms < device.quiet_until and device.quiet_channels.issuperset(frame.values)
         if (quiet and not frame.once) or not device.wanted:
@@ -61,26 +61,26 @@ class Throttle:
         due = {c: v for c, v in valid.items() if c in passed or ((p := self._catalogue[c].panel) and p.name in panels)}
         for channel, value in due.items():
             slot = slots[channel]
-            if slot.change_ticket or self._gate.allows(slot.key, value, FOREVER):
-                slot.change_ticket = ticket
+            if slot.change_sequence or self._gate.allows(slot.key, value, FOREVER):
+                slot.change_sequence = sequence
             self._gate.commit_attempt(slot.key, now_ms)
-            slot.attempt_ms, device.last_ticket = now_ms, ticket
+            slot.attempt_ms, device.last_sequence = now_ms, sequence
 
         device.quiet_channels = {c for c, value in frame.values.items() if c in valid or value is not None}
         device.quiet_from = max((slot.attempt_ms for slot in slots.values()), default=0)
         device.quiet_until = min((slot.attempt_ms + slot.interval_ms for slot in slots.values()), default=0)
         return due
 
-    def accepted(self, device_name: str, values: Mapping[str, float], ticket: int) -> None:
+    def accepted(self, device_name: str, values: Mapping[str, float], sequence: int) -> None:
         """The receiver has accepted a publication. One from an earlier run or patient says nothing about now."""
         device = self._devices.get(device_name)
-        if device and device.acked_ticket < ticket <= device.last_ticket:
-            device.acked_ticket = ticket
+        if device and device.acked_sequence < sequence <= device.last_sequence:
+            device.acked_sequence = sequence
             for channel in values.keys() & device.slots.keys():
                 slot = device.slots[channel]
                 self._gate.commit_value(slot.key, values[channel])
-                if slot.change_ticket <= ticket:
-                    slot.change_ticket = 0
+                if slot.change_sequence <= sequence:
+                    slot.change_sequence = 0
 
     def forget(self, device_name: str) -> None:
         if device := self._devices.pop(device_name, None):
@@ -89,11 +89,11 @@ class Throttle:
 
     def _passes(self, slot: _Slot, value: float, now_ms: int) -> bool:
         needs_refresh = abs(now_ms - slot.attempt_ms) >= self.config.refresh
-        return self._gate.allows(slot.key, None if slot.change_ticket or needs_refresh else value, now_ms)
+        return self._gate.allows(slot.key, None if slot.change_sequence or needs_refresh else value, now_ms)
 
-    def _add(self, frame: Frame, ticket: int) -> _Device:
+    def _add(self, frame: Frame, sequence: int) -> _Device:
         wanted = self.config.takes("vitals", frame.bed)
-        return self._devices.setdefault(frame.device, _Device(wanted, acked_ticket=ticket - 1))
+        return self._devices.setdefault(frame.device, _Device(wanted, acked_sequence=sequence - 1))
 
     def _slot(self, device_name: str, device: _Device, channel: str) -> _Slot:
         if channel not in device.slots:

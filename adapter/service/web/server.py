@@ -51,7 +51,7 @@ class WebServer:
         config = site.config.web
         assert config.listen
         self.problem = ""
-        self.trends: Trends = predecessor.trends if predecessor else Trends(pipeline.feeds)
+        self.trends: Trends = predecessor.trends if predecessor else Trends(pipeline.devices)
         self._site, self._clock, self._status = site, clock, status
         self._host, self._port = config.listen
         self._tls = config.tls.server_context() if config.tls else None

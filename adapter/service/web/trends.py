@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from adapter.core.model import Frame
 from adapter.core.times import SECOND
 from adapter.pipeline.bed import lookup_ms
-from adapter.pipeline.device import Feed
+from adapter.pipeline.device import DeviceState
 from adapter.pipeline.pipeline import Observer
 from adapter.pipeline.signal_tracker import GAP_MS
 
@@ -82,22 +82,22 @@ class History:
 
 
 class Trends(Observer):
-    def __init__(self, feeds: Mapping[str, Feed]) -> None:
-        self._feeds = feeds
-        self._histories: dict[Feed, History] = {}
+    def __init__(self, devices: Mapping[str, DeviceState]) -> None:
+        self._devices = devices
+        self._histories: dict[DeviceState, History] = {}
 
-    def of(self, device: str) -> History | None:
-        feed = self._feeds.get(device)
-        return self._histories.get(feed) if feed else None
+    def of(self, name: str) -> History | None:
+        device = self._devices.get(name)
+        return self._histories.get(device) if device else None
 
     def frame(self, frame: Frame) -> None:
-        feed = self._feeds[frame.device]
-        if lookup_ms(frame.stamp) < feed.bed.occupancy.since_ms:  # a late reading of the patient before
+        device = self._devices[frame.device]
+        if lookup_ms(frame.stamp) < device.bed.occupancy.since_ms:  # a late reading of the patient before
             return
-        if feed not in self._histories:
+        if device not in self._histories:
             self._histories = {known: history for known, history in self._histories.items() if not known.is_retired}
-            self._histories[feed] = History(frame)
-        self._histories[feed].add(frame)
+            self._histories[device] = History(frame)
+        self._histories[device].add(frame)
 
     def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, float]) -> None:
         if (history := self.of(device)) and time_ms >= history.since_ms:
@@ -105,4 +105,4 @@ class Trends(Observer):
                 history.charted[channel].put(time_ms // SLOT_MS, value)
 
     def new_occupant(self, bed: str) -> None:
-        self._histories = {feed: history for feed, history in self._histories.items() if feed.bed.name != bed}
+        self._histories = {device: history for device, history in self._histories.items() if device.bed.name != bed}

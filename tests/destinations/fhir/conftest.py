@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from adapter.destinations.fhir.sender import FhirCourier
+from adapter.destinations.fhir.sender import FhirSender
 from tests.support.fhir_samples import destination
 
 
@@ -78,11 +78,11 @@ def clock():
 
 
 @pytest.fixture
-def courier_to(cleanup, clock):
+def sender_to(cleanup, clock):
     def make(server, patient_reference="logical", **settings):
         configured = destination(server.url, patient_reference=patient_reference, **settings)
-        courier = FhirCourier(configured, lambda: clock.seconds)
-        cleanup.push_async_callback(courier.close)
-        return courier
+        sender = FhirSender(configured, lambda: clock.seconds)
+        cleanup.push_async_callback(sender.close)
+        return sender
 
     return make

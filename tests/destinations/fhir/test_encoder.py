@@ -38,7 +38,7 @@ def identifiers(entity, envelope=ENVELOPE, **settings):
 
 
 @pytest.mark.parametrize("name", ENTITIES)
-def test_f15_every_kind_of_resource_and_its_withdrawal_is_valid_r4(name):
+def test_every_kind_of_resource_and_its_withdrawal_is_valid_r4(name):
     payload = encode(ENTITIES[name], production=name == "every channel")
     for message in (payload, encoder().withdraw(payload, ENVELOPE)):
         encoder().validate(message)
@@ -63,7 +63,7 @@ def test_a_vital_sign_names_patient_time_device_and_codes():
     assert "security" not in spo2["meta"]
 
 
-def test_f15_each_systemic_pressure_is_one_panel_and_a_gap_stays_a_gap():
+def test_each_systemic_pressure_is_one_panel_and_a_gap_stays_a_gap():
     pulmonary, cuff, line = resources(encode(vitals(nibp_sys=121, abp_mean=70, nibp_dia=79, pap_sys=25)))
     assert [(codes(part)[0], part["valueQuantity"]["value"]) for part in cuff["component"]] == [
         ("8480-6", 121),
@@ -75,7 +75,7 @@ def test_f15_each_systemic_pressure_is_one_panel_and_a_gap_stays_a_gap():
 
 
 @pytest.mark.parametrize(("value", "decimals", "text"), [(7.4, 2, b"7.40"), (0.1 + 0.2, None, b"0.3"), (0, None, b"0")])
-def test_f15_decimals_survive_sending_and_withdrawing(value, decimals, text):
+def test_decimals_survive_sending_and_withdrawing(value, decimals, text):
     payload = encode(vitals(reading("pi", value, decimals=decimals)))
     assert b'"value":%s,' % text in payload
     assert b'"value":%s,' % text in encoder().withdraw(payload, ENVELOPE)
@@ -123,7 +123,7 @@ def test_a_technical_event_is_about_the_device():
     assert (bound["subject"]["type"], unbound["subject"]["type"]) == ("Patient", "Device")
 
 
-def test_f14_a_fresh_rendering_changes_only_the_identifiers_of_what_changed():
+def test_a_fresh_rendering_changes_only_the_identifiers_of_what_changed():
     first = identifiers(vitals(hr=70, spo2=97, temp=37))
     again = identifiers(
         vitals(reading("hr", 70, decimals=1), reading("spo2", 97, site_code=SiteCode("301")), temp=37.1),

@@ -1,4 +1,4 @@
-"""Encoder and courier against a FHIR server that others wrote."""
+"""Encoder and sender against a FHIR server that others wrote."""
 
 import asyncio
 import json
@@ -21,47 +21,47 @@ def server():
         yield server
 
 
-async def test_f14_a_lost_reply_makes_no_second_observation(server, peer, courier_to):
+async def test_a_lost_reply_makes_no_second_observation(server, peer, sender_to):
     async def store_and_hang_up(request):
         await asyncio.to_thread(server.request, "", json.loads(peer.requests[0].body))
         request.transport.abort()
         return web.Response()
 
     peer.script.append(store_and_hang_up)
-    lost = await courier_to(peer).send("1", PAYLOAD)
+    lost = await sender_to(peer).send("1", PAYLOAD)
     assert (lost.verdict, lost.may_be_stored, len(peer.requests)) == (Verdict.UNAVAILABLE, True, 1)
-    assert (await courier_to(server).send("1", PAYLOAD)).answer == "HTTP 200, entries 200 200"
+    assert (await sender_to(server).send("1", PAYLOAD)).answer == "HTTP 200, entries 200 200"
     assert len(server.observations()) == 2
 
 
-async def test_vitals_and_events_land_under_their_own_patient(server, courier_to):
+async def test_vitals_and_events_land_under_their_own_patient(server, sender_to):
     expected = {name: server.create_patient(SYSTEM, name) for name in ("A", "B", "A&B +%41")}
     server.create_patient("urn:oid:2.999.2", "A")
-    courier = courier_to(server, "search")
-    assert await courier.connect() is None
+    sender = sender_to(server, "search")
+    assert await sender.connect() is None
     for patient in map(Patient, expected):
         for entity in (vitals(hr=70, patient=patient), alert(reading("spo2", 85), patient=patient)):
-            assert (await courier.send("1", encode(entity))).verdict is Verdict.ACCEPTED
-    assert (await courier.send("1", encode(vitals(hr=70, patient=Patient("A,B"))))).verdict is Verdict.REJECTED
+            assert (await sender.send("1", encode(entity))).verdict is Verdict.ACCEPTED
+    assert (await sender.send("1", encode(vitals(hr=70, patient=Patient("A,B"))))).verdict is Verdict.REJECTED
     stored = server.observations()
     assert len(stored) == 6
     assert all(each["subject"]["reference"] == expected[each["subject"]["identifier"]["value"]] for each in stored)
     assert_valid(stored)
 
 
-async def test_a_fresh_rendering_adds_only_what_changed(server, courier_to):
-    courier = courier_to(server)
-    await courier.send("1", encode(vitals(hr=70)))
-    outcome = await courier.send("2", encode(vitals(hr=70, rr=12), replace(ENVELOPE, message_id="2")))
+async def test_a_fresh_rendering_adds_only_what_changed(server, sender_to):
+    sender = sender_to(server)
+    await sender.send("1", encode(vitals(hr=70)))
+    outcome = await sender.send("2", encode(vitals(hr=70, rr=12), replace(ENVELOPE, message_id="2")))
     assert (outcome.answer, len(server.observations())) == ("HTTP 200, entries 200 201", 2)
 
 
-async def test_a_withdrawal_marks_its_own_observations_for_good(server, courier_to):
+async def test_a_withdrawal_marks_its_own_observations_for_good(server, sender_to):
     reference = server.create_patient(SYSTEM, "M000123")
-    courier = courier_to(server, "search")
+    sender = sender_to(server, "search")
     withdrawal = encoder().withdraw(PAYLOAD, ENVELOPE)
     for payload in (PAYLOAD, encode(vitals(rr=12)), withdrawal, withdrawal, PAYLOAD):
-        assert (await courier.send("1", payload)).verdict is Verdict.ACCEPTED
+        assert (await sender.send("1", payload)).verdict is Verdict.ACCEPTED
     stored = server.observations()
     assert sorted((each["code"]["text"], each["status"]) for each in stored) == [
         ("Cuff blood pressure", "entered-in-error"),
@@ -71,15 +71,15 @@ async def test_a_withdrawal_marks_its_own_observations_for_good(server, courier_
     assert {each["subject"]["reference"] for each in stored} == {reference}
 
 
-async def test_a_withdrawal_does_not_need_its_patient_to_be_found(server, courier_to):
-    await courier_to(server).send("1", PAYLOAD)
-    await courier_to(server, "search").send("2", encoder().withdraw(PAYLOAD, ENVELOPE))
+async def test_a_withdrawal_does_not_need_its_patient_to_be_found(server, sender_to):
+    await sender_to(server).send("1", PAYLOAD)
+    await sender_to(server, "search").send("2", encoder().withdraw(PAYLOAD, ENVELOPE))
     assert [each["status"] for each in server.observations()] == ["entered-in-error"] * 2
 
 
-async def test_f14_duplicates_that_the_server_made_are_reported(server, courier_to):
+async def test_duplicates_that_the_server_made_are_reported(server, sender_to):
     for _ in range(2):
         server.request("Observation", resources(PAYLOAD)[0])
-    outcome = await courier_to(server).send("1", PAYLOAD)
+    outcome = await sender_to(server).send("1", PAYLOAD)
     assert (outcome.verdict, outcome.code, outcome.may_be_stored) == (Verdict.REJECTED, "412", True)
     assert "Multiple" in outcome.reason

@@ -18,8 +18,8 @@ async def stall(request):
     await asyncio.Event().wait()
 
 
-async def test_the_payload_goes_out_as_it_is(peer, courier_to):
-    outcome = await courier_to(peer).send("1", PAYLOAD)
+async def test_the_payload_goes_out_as_it_is(peer, sender_to):
+    outcome = await sender_to(peer).send("1", PAYLOAD)
     assert (outcome.verdict, outcome.answer) == (ACCEPTED, "HTTP 200, entries 201 201 201")
     [request] = peer.requests
     assert request.body == PAYLOAD
@@ -35,9 +35,9 @@ async def test_the_payload_goes_out_as_it_is(peer, courier_to):
         (412, REJECTED, True),
     ],
 )
-async def test_f14_the_status_of_the_request(peer, courier_to, status, verdict, may_be_stored):
+async def test_the_status_of_the_request_decides_the_verdict(peer, sender_to, status, verdict, may_be_stored):
     peer.answer(COMPLAINT, status, {"Location": "/elsewhere"})
-    outcome = await courier_to(peer).send("1", PAYLOAD)
+    outcome = await sender_to(peer).send("1", PAYLOAD)
     assert (outcome.verdict, outcome.code, outcome.may_be_stored) == (verdict, str(status), may_be_stored)
     assert outcome.reason == "invalid: M000123 has left"
     assert "M000123" not in outcome.cause
@@ -59,15 +59,15 @@ async def test_f14_the_status_of_the_request(peer, courier_to, status, verdict, 
         (["201", "2010", "201"], UNAVAILABLE, "", True),
     ],
 )
-async def test_f14_the_statuses_of_the_entries(peer, courier_to, statuses, verdict, code, may_be_stored):
+async def test_the_statuses_of_the_entries_decide_the_verdict(peer, sender_to, statuses, verdict, code, may_be_stored):
     peer.answer_entries(*statuses)
-    outcome = await courier_to(peer).send("1", PAYLOAD)
+    outcome = await sender_to(peer).send("1", PAYLOAD)
     assert (outcome.verdict, outcome.code, outcome.may_be_stored) == (verdict, code, may_be_stored)
 
 
-async def test_f14_a_content_error_keeps_its_operation_outcome(peer, courier_to):
+async def test_a_content_error_keeps_its_operation_outcome(peer, sender_to):
     peer.answer_entries({"status": "201", "outcome": 7}, {"status": "400", "outcome": COMPLAINT}, "201")
-    outcome = await courier_to(peer).send("1", PAYLOAD)
+    outcome = await sender_to(peer).send("1", PAYLOAD)
     assert outcome.reason == "invalid: M000123 has left"
     assert outcome.cause == "HTTP 400 for an entry: the server refused the content"
 
@@ -75,15 +75,15 @@ async def test_f14_a_content_error_keeps_its_operation_outcome(peer, courier_to)
 @pytest.mark.parametrize(
     "body", [b"", b"<html>Sign in</html>", b"\xff\xfe", b'{"x":' + b"[" * 100_000, PAYLOAD], ids=lambda body: body[:9]
 )
-async def test_a_200_that_is_no_batch_response_is_no_success(peer, courier_to, body):
+async def test_a_200_that_is_no_batch_response_is_no_success(peer, sender_to, body):
     peer.script.append(lambda request: web.Response(body=body))
-    outcome = await courier_to(peer).send("1", PAYLOAD)
+    outcome = await sender_to(peer).send("1", PAYLOAD)
     assert (outcome.verdict, outcome.may_be_stored) == (UNAVAILABLE, True)
 
 
-async def test_an_answer_past_the_limit_is_refused_even_if_compressed(peer, courier_to):
+async def test_an_answer_past_the_limit_is_refused_even_if_compressed(peer, sender_to):
     peer.script.append(lambda _: web.Response(body=gzip.compress(b" " * 2**22), headers={"Content-Encoding": "gzip"}))
-    outcome = await courier_to(peer).send("1", PAYLOAD)
+    outcome = await sender_to(peer).send("1", PAYLOAD)
     assert (outcome.verdict, outcome.cause) == (UNAVAILABLE, "the answer is longer than 1048576 bytes")
 
 
@@ -100,96 +100,96 @@ async def test_an_answer_past_the_limit_is_refused_even_if_compressed(peer, cour
     ],
     ids=lambda value: str(value)[:30],
 )
-async def test_retry_after_is_read_on_the_servers_clock_and_bounded(peer, courier_to, wanted, wait_ms):
+async def test_retry_after_is_read_on_the_servers_clock_and_bounded(peer, sender_to, wanted, wait_ms):
     headers = {"Retry-After": wanted, "Date": "Sun, 06 Nov 1994 08:49:37 GMT"}
     peer.answer(status=429, headers=headers)
     peer.answer_entries("201", "429", "429", headers=headers)
-    courier = courier_to(peer)
-    assert [(await courier.send("1", PAYLOAD)).retry_after_ms for _ in range(2)] == [wait_ms, wait_ms]
+    sender = sender_to(peer)
+    assert [(await sender.send("1", PAYLOAD)).retry_after_ms for _ in range(2)] == [wait_ms, wait_ms]
 
 
-async def test_413_halves_the_bundle_until_it_fits(peer, courier_to):
+async def test_413_halves_the_bundle_until_it_fits(peer, sender_to):
     peer.answer(status=413)
     peer.answer_entries("201")
     peer.answer(status=413)
-    assert (await courier_to(peer).send("1", PAYLOAD)).verdict is ACCEPTED
+    assert (await sender_to(peer).send("1", PAYLOAD)).verdict is ACCEPTED
     sent = [resources(request.body) for request in peer.requests]
     assert sent[1] + sent[3] + sent[4] == resources(PAYLOAD)
 
 
-async def test_an_entry_too_large_alone_does_not_hold_back_the_others(peer, courier_to):
+async def test_an_entry_too_large_alone_does_not_hold_back_the_others(peer, sender_to):
     peer.answer(status=413)
     peer.answer(status=413)
-    outcome = await courier_to(peer).send("1", PAYLOAD)
+    outcome = await sender_to(peer).send("1", PAYLOAD)
     assert (outcome.verdict, outcome.code, outcome.may_be_stored) == (REJECTED, "413", True)
     assert outcome.answer == "HTTP 413; HTTP 200, entries 201 201"
 
 
-async def test_an_outage_between_parts_ends_the_attempt(peer, courier_to):
+async def test_an_outage_between_parts_ends_the_attempt(peer, sender_to):
     peer.answer_entries("201")
     peer.answer(status=429)
-    outcome = await courier_to(peer, max_entries=1).send("1", PAYLOAD)
+    outcome = await sender_to(peer, max_entries=1).send("1", PAYLOAD)
     assert (outcome.verdict, outcome.may_be_stored, len(peer.requests)) == (UNAVAILABLE, True, 2)
 
 
-async def test_a_dead_server_certainly_has_nothing(courier_to):
-    courier = courier_to(SimpleNamespace(url=f"http://127.0.0.1:{free_port()}"))
-    for outcome in (await courier.connect(), await courier.send("1", PAYLOAD)):
+async def test_a_dead_server_certainly_has_nothing(sender_to):
+    sender = sender_to(SimpleNamespace(url=f"http://127.0.0.1:{free_port()}"))
+    for outcome in (await sender.connect(), await sender.send("1", PAYLOAD)):
         assert (outcome.verdict, outcome.may_be_stored) == (UNAVAILABLE, False)
         assert outcome.cause == "cannot connect: Connection refused"
 
 
-async def test_f14_a_silent_server_may_have_the_message_but_not_from_a_probe(peer, courier_to):
+async def test_a_silent_server_may_have_the_message_but_not_from_a_probe(peer, sender_to):
     peer.script += [stall, stall]
-    courier = courier_to(peer, ack_timeout="100ms")
-    sent, probed = await courier.send("1", PAYLOAD), await courier.connect()
+    sender = sender_to(peer, ack_timeout="100ms")
+    sent, probed = await sender.send("1", PAYLOAD), await sender.connect()
     assert (sent.verdict, sent.cause, sent.may_be_stored) == (UNAVAILABLE, "no answer within 100 ms", True)
     assert (probed.verdict, probed.may_be_stored) == (UNAVAILABLE, False)
 
 
-async def test_connect_probes_only_at_first_use_and_after_a_failure(peer, courier_to):
-    courier = courier_to(peer)
-    assert [await courier.connect(), await courier.connect()] == [None, None]
-    await courier.send("1", PAYLOAD)
-    assert await courier.connect() is None
+async def test_connect_probes_only_at_first_use_and_after_a_failure(peer, sender_to):
+    sender = sender_to(peer)
+    assert [await sender.connect(), await sender.connect()] == [None, None]
+    await sender.send("1", PAYLOAD)
+    assert await sender.connect() is None
     peer.answer(status=503)
     peer.answer(status=503)
-    await courier.send("2", PAYLOAD)
-    down = await courier.connect()
+    await sender.send("2", PAYLOAD)
+    down = await sender.connect()
     assert (down.verdict, down.may_be_stored) == (UNAVAILABLE, False)
-    assert await courier.connect() is None
+    assert await sender.connect() is None
     assert peer.paths == ["/r4/metadata", "/r4", "/r4", "/r4/metadata", "/r4/metadata"]
 
 
 @pytest.mark.parametrize("status", [200, 302, 400, 403, 404, 405, 500, 501])
-async def test_a_server_needs_no_metadata_page(peer, courier_to, status):
+async def test_a_server_needs_no_metadata_page(peer, sender_to, status):
     peer.answer("x" * 2**21, status)
-    assert await courier_to(peer).connect() is None
+    assert await sender_to(peer).connect() is None
 
 
-async def test_f14_a_cancelled_attempt_hangs_up_before_the_next(peer, courier_to):
+async def test_a_cancelled_attempt_hangs_up_before_the_next(peer, sender_to):
     waiting = []
     peer.script.append(lambda request: waiting.append(request) or stall(request))
-    courier = courier_to(peer)
-    attempt = asyncio.create_task(courier.send("1", PAYLOAD))
+    sender = sender_to(peer)
+    attempt = asyncio.create_task(sender.send("1", PAYLOAD))
     await eventually(lambda: waiting)
     attempt.cancel()
     await eventually(lambda: attempt.cancelled() and waiting[0].transport is None)
-    assert await courier.connect() is None
-    assert (await courier.send("1", PAYLOAD)).verdict is ACCEPTED
+    assert await sender.connect() is None
+    assert (await sender.send("1", PAYLOAD)).verdict is ACCEPTED
     assert peer.paths == ["/r4", "/r4/metadata", "/r4"]
 
 
 @pytest.mark.parametrize(
     "reply", [b"\x0bMSH|M000123\x1c\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{", b""]
 )
-async def test_a_peer_that_breaks_http_is_an_outage(peer, courier_to, reply):
+async def test_a_peer_that_breaks_http_is_an_outage(peer, sender_to, reply):
     def answer(request):
         request.transport.write(reply)
         request.transport.close()
         return web.Response()
 
     peer.script.append(answer)
-    outcome = await courier_to(peer).send("1", PAYLOAD)
+    outcome = await sender_to(peer).send("1", PAYLOAD)
     assert (outcome.verdict, outcome.may_be_stored) == (UNAVAILABLE, True)
     assert "M000123" not in outcome.cause

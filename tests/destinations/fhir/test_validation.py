@@ -25,7 +25,7 @@ DEFECTS = {
 
 
 @pytest.mark.parametrize("defect", DEFECTS)
-def test_f15_a_known_defect_fails_our_check_and_the_independent_ones(defect):
+def test_a_known_defect_fails_our_check_and_the_independent_ones(defect):
     channel, damage = DEFECTS[defect]
     bundle = json.loads(encode(vitals(reading(channel, 72))))
     damage(observation := bundle["entry"][0]["resource"])

@@ -20,12 +20,12 @@ def outcome(text):
         "MSH#^~\\&#ENGINE\rMSA#AA#ID1\r",
     ],
 )
-def test_f02_msa_is_read_tolerantly(text):
+def test_msa_is_read_tolerantly(text):
     assert Ack.parse(text) == Ack("AA", "ID1", text)
 
 
 @pytest.mark.parametrize("text", ["", "OK", "\x06", HEADER, "MSA", "MSA|", "MSA|OK|ID1", "NTE|1||MSA|AA|ID1"])
-def test_f02_what_cannot_be_read_is_no_acknowledgement(text):
+def test_what_cannot_be_read_is_no_acknowledgement(text):
     assert Ack.parse(text) is None
 
 

@@ -234,7 +234,7 @@ HOSTILE = st.lists(
 
 @settings(max_examples=60)
 @given(HOSTILE)
-def test_f09_outside_text_comes_back_as_it_was(text):
+def test_outside_text_comes_back_as_it_was(text):
     part, percent = text.replace("^", "-"), CHANNELS["spo2"].unit
     patient = Patient(text, text, text, ((text, text, text),), *[text] * 8)
     seen = [Observation(Channel(text, text, percent), 1, percent), Observation(CHANNELS["spo2"], 2, percent)]
@@ -252,7 +252,7 @@ def test_f09_outside_text_comes_back_as_it_was(text):
     assert (len(event), event["OBX1.F5"]) == (12, text)
 
 
-def test_f09_two_quotes_are_not_sent_as_the_null():
+def test_two_quotes_are_not_sent_as_the_null():
     assert fields(encode(vitals(bed='""')), "PV1", 3) == ["\\X22\\\\X22\\"]
 
 
@@ -264,7 +264,7 @@ def test_f09_two_quotes_are_not_sent_as_the_null():
         ("ASCII", "ascii", "Zuraw^Zoe^?", "\\XC2B5\\V"),
     ],
 )
-def test_f10_msh_18_tells_the_truth_and_no_character_blocks_the_vitals(charset, codec, name, unit):
+def test_msh_18_tells_the_truth_and_no_character_blocks_the_vitals(charset, codec, name, unit):
     seen = Observation(CHANNELS["st_ii"], 50, find_unit("uV"), SiteCode("ST2", unit_text="µV"))
     patient = Patient("1", family="Żuraw", given="Zoe\u0308", middle="李")
     payload = encode(vitals([seen], patient), charset=charset, patient_details=["name"])
@@ -273,7 +273,7 @@ def test_f10_msh_18_tells_the_truth_and_no_character_blocks_the_vitals(charset, 
     assert rows(payload, 5, 6) == [("50", unit)]
 
 
-def test_f10_an_id_that_does_not_fit_never_becomes_another_patients():
+def test_an_id_that_does_not_fit_never_becomes_another_patients():
     ids = ["Z1", "Ż1", "Ž1", "?1", "\ud8001"]
     assert len({fields(encode(vitals(patient=Patient(it)), charset="ascii"), "PID", 3)[0] for it in ids}) == len(ids)
 
@@ -286,23 +286,23 @@ def test_f10_an_id_that_does_not_fit_never_becomes_another_patients():
         ("2026-01-01T00:00:59.007Z", "America/St_Johns", "20251231203059.007-0330"),
     ],
 )
-def test_f12_obx_14_is_the_time_of_measurement_with_its_offset(instant, zone, sent):
+def test_obx_14_is_the_time_of_measurement_with_its_offset(instant, zone, sent):
     payload = encode(vitals(time_ms=to_ms(datetime.fromisoformat(instant))), timezone=zone)
     assert set(rows(payload, 14)) == {(sent,)}
 
 
 @pytest.mark.parametrize(("value", "sent"), [(37.2, "37.2"), (1e2, "100"), (1e-5, "0.00001"), (-0.0, "0"), (-3, "-3")])
-def test_f12_numbers_are_plain_decimals(value, sent):
+def test_numbers_are_plain_decimals(value, sent):
     assert rows(encode(vitals(observe(temp=value))), 5) == [(sent,)]
 
 
 @pytest.mark.parametrize("value", ["nan", "inf"])
-def test_f12_what_is_not_a_number_is_refused(value):
+def test_what_is_not_a_number_is_refused(value):
     with pytest.raises(ValueError, match="temp is not a number"):
         encode(vitals(observe(temp=float(value))))
 
 
-def test_f13_encoding_never_loads_hl7apy():
+def test_encoding_never_loads_hl7apy():
     script = (
         "from tests.destinations.hl7.samples import *; import sys; encode(vitals()); print('hl7apy' in sys.modules)"
     )

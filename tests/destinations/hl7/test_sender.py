@@ -26,11 +26,11 @@ def payload(message_id):
 
 
 class Sender:
-    """A courier, and all that it told its listener."""
+    """A sender, and all that it told its listener."""
 
     def __init__(self, url, **keys):
         self.strays, self.late = 0, []
-        self.courier = destination(url=url, **keys).make_courier(self)
+        self.sender = destination(url=url, **keys).make_sender(self)
 
     def stray_answer(self):
         self.strays += 1
@@ -39,7 +39,7 @@ class Sender:
         self.late.append((message_id, outcome))
 
     async def send(self, message_id):
-        return await self.courier.send(message_id, payload(message_id))
+        return await self.sender.send(message_id, payload(message_id))
 
     async def verdicts(self, *message_ids):
         return [(await self.send(message_id)).verdict for message_id in message_ids]
@@ -78,7 +78,7 @@ async def stack():
 def sender(stack):
     def make(url, **keys):
         made = Sender(url, **keys)
-        stack.push_async_callback(made.courier.close)
+        stack.push_async_callback(made.sender.close)
         return made
 
     return make
@@ -104,7 +104,7 @@ def server():
 
 async def test_python_hl7_receives_the_values_over_one_connection(sender, server):
     ours = sender(server.url)
-    assert await ours.courier.connect() is None
+    assert await ours.sender.connect() is None
     assert await ours.verdicts("A", "B") == [Verdict.ACCEPTED] * 2
     assert [readings(message) for message in server.messages] == [{"150456": 97, "149530": 72}] * 2
     assert (server.connections, ours.strays) == (1, 0)
@@ -122,10 +122,10 @@ async def test_a_closed_port_is_named(sender):
     port = free_port()
     ours = sender(f"mllp://127.0.0.1:{port}")
     expected = Outcome(Verdict.UNAVAILABLE, f"connection refused by 127.0.0.1:{port}", may_be_stored=False)
-    assert await ours.courier.connect() == await ours.send("A") == expected
+    assert await ours.sender.connect() == await ours.send("A") == expected
 
 
-async def test_f01_after_a_timeout_the_same_bytes_go_over_a_new_connection(sender, server):
+async def test_after_a_timeout_the_same_bytes_go_over_a_new_connection(sender, server):
     ours = sender(server.url, ack_timeout="50ms")
     server.answer = "stall"
     assert await ours.send("A") == Outcome(Verdict.UNAVAILABLE, f"no ACK from 127.0.0.1:{server.port} within 50 ms")
@@ -134,7 +134,7 @@ async def test_f01_after_a_timeout_the_same_bytes_go_over_a_new_connection(sende
     assert (server.payloads, server.connections) == ([payload("A")] * 2, 2)
 
 
-async def test_f01_an_answer_to_another_message_settles_nothing(script):
+async def test_an_answer_to_another_message_settles_nothing(script):
     ours, _ = await script([ack("AA", "OLD"), ack("AE", "A")], [ack("AA", "A"), ack("AE", "OLD"), ack("AA", "B")])
     assert await ours.verdicts("A", "B") == [Verdict.REJECTED, Verdict.ACCEPTED]
     assert (ours.strays, ours.late) == (3, [])
@@ -144,17 +144,17 @@ async def test_f01_an_answer_to_another_message_settles_nothing(script):
     ("code", "trusted", "verdict"),
     [("AR", False, Verdict.REJECTED), ("AA", False, Verdict.UNAVAILABLE), ("AA", True, Verdict.ACCEPTED)],
 )
-async def test_f01_an_ack_without_an_id_accepts_only_by_a_setting(script, code, trusted, verdict):
+async def test_an_ack_without_an_id_accepts_only_by_a_setting(script, code, trusted, verdict):
     ours, _ = await script([ack(code, ""), HANG_UP], trust_ack_without_id=trusted)
     assert await ours.verdicts("A") == [verdict]
 
 
-async def test_f01_a_second_ack_without_an_id_cannot_accept_the_next_message(script):
+async def test_a_second_ack_without_an_id_cannot_accept_the_next_message(script):
     ours, _ = await script([ack("CA", ""), ack("AA", "")], [HANG_UP], trust_ack_without_id=True)
     assert await ours.verdicts("A", "B") == [Verdict.ACCEPTED, Verdict.UNAVAILABLE]
 
 
-async def test_f02_an_ack_may_come_byte_by_byte_and_padded(script):
+async def test_an_ack_may_come_byte_by_byte_and_padded(script):
     text = b"\0\0" + ack("AE", "A", "|Zoë").replace(b"\rMSA", b"\r\nMSA") + b"\0\0"
     ours, _ = await script([bytes([byte]) for byte in text], [ack("AA", "B")])
     assert (await ours.send("A")).reason == "Zoë"
@@ -171,7 +171,7 @@ async def test_f02_an_ack_may_come_byte_by_byte_and_padded(script):
     ],
     ids=["not HL7", "too long", "cut off", "endless"],
 )
-async def test_f02_an_answer_that_cannot_be_read_is_never_a_success(script, reply, keys, cause):
+async def test_an_answer_that_cannot_be_read_is_never_a_success(script, reply, keys, cause):
     ours, peer = await script(reply, **keys)
     outcome = await ours.send("A")
     assert (outcome.verdict, outcome.code, outcome.may_be_stored) == (Verdict.UNAVAILABLE, "", True)
@@ -179,16 +179,16 @@ async def test_f02_an_answer_that_cannot_be_read_is_never_a_success(script, repl
     await eventually(lambda: peer.closed)
 
 
-async def test_f03_the_socket_keeps_alive_and_does_not_delay(sender, server):
+async def test_the_socket_keeps_alive_and_does_not_delay(sender, server):
     ours = sender(server.url)
-    await ours.courier.connect()
-    raw = ours.courier._connection.transport.get_extra_info("socket")
+    await ours.sender.connect()
+    raw = ours.sender._connection.transport.get_extra_info("socket")
     assert raw.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     assert raw.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
     assert raw.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 15
 
 
-async def test_f03_a_restart_of_the_engine_between_messages_costs_no_attempt(sender, server):
+async def test_a_restart_of_the_engine_between_messages_costs_no_attempt(sender, server):
     ours = sender(server.url)
     await ours.send("A")
     server.stop()
@@ -197,33 +197,33 @@ async def test_f03_a_restart_of_the_engine_between_messages_costs_no_attempt(sen
     assert server.payloads == [payload("A"), payload("B")]
 
 
-async def test_f03_an_engine_that_closes_after_every_ack_is_no_outage(script):
+async def test_an_engine_that_closes_after_every_ack_is_no_outage(script):
     ours, peer = await script(*([ack("AA", name), HANG_UP] for name in "ABC"))
     assert await ours.verdicts(*"ABC") == [Verdict.ACCEPTED] * 3
     assert peer.links == [["A"], ["B"], ["C"]]
 
 
-async def test_f03_a_hang_up_is_followed_by_one_more_try_at_most(script):
+async def test_a_hang_up_is_followed_by_one_more_try_at_most(script):
     ours, peer = await script([ack("AA", "A")], [HANG_UP], [HANG_UP], [HANG_UP])
     assert await ours.verdicts(*"ABB") == [Verdict.ACCEPTED, Verdict.UNAVAILABLE, Verdict.UNAVAILABLE]
     assert peer.links == [["A", "B"], ["B"], ["B"]]
 
 
-async def test_f03_a_refusal_of_the_second_try_does_not_speak_for_the_first(script):
+async def test_a_refusal_of_the_second_try_does_not_speak_for_the_first(script):
     ours, _ = await script([ack("AA", "A")], [HANG_UP], [ack("AE", "B")])
     await ours.send("A")
     outcome = await ours.send("B")
     assert (outcome.verdict, outcome.may_be_stored) == (Verdict.REJECTED, True)
 
 
-async def test_f03_connect_per_message(script):
+async def test_connect_per_message_opens_a_connection_for_each(script):
     ours, peer = await script([ack("AA", "A")], [ack("AA", "B")], connect_per_message=True)
     assert await ours.verdicts("A", "B") == [Verdict.ACCEPTED] * 2
     await eventually(lambda: peer.closed == 2)
     assert peer.links == [["A"], ["B"]]
 
 
-async def test_f06_a_second_answer_is_tied_to_its_own_message(script):
+async def test_a_second_answer_is_tied_to_its_own_message(script):
     ours, _ = await script(
         [ack("CA", "A")],
         [ack("AE", "A", "|no such bed"), ack("CA", "B")],
@@ -234,13 +234,13 @@ async def test_f06_a_second_answer_is_tied_to_its_own_message(script):
     assert (message_id, late.code, late.reason, ours.strays) == ("A", "AE", "no such bed", 0)
 
 
-async def test_f06_a_refusal_in_the_same_read_is_heard_after_the_acceptance(script):
+async def test_a_refusal_in_the_same_read_is_heard_after_the_acceptance(script):
     ours, _ = await script([ack("CA", "A") + ack("AE", "A")])
     assert (await ours.verdicts("A"), ours.late) == ([Verdict.ACCEPTED], [])
     assert (await eventually(lambda: ours.late))[0][0] == "A"
 
 
-async def test_f06_the_application_ack_can_be_the_one_that_settles(script):
+async def test_the_application_ack_can_be_the_one_that_settles(script):
     replies = [ack("CA", "A"), ack("AE", "A")], [ack("CA", "B"), ack("AA", "B")], [ack("CA", "C"), HANG_UP]
     ours, peer = await script(*replies, settled_by="application")
     refused, accepted, unknown = [await ours.send(name) for name in "ABC"]
@@ -248,12 +248,12 @@ async def test_f06_the_application_ack_can_be_the_one_that_settles(script):
     assert (unknown.verdict, peer.links) == (Verdict.UNAVAILABLE, [["A", "B", "C"]])
 
 
-async def test_f06_an_engine_that_sends_only_ca_is_named_as_such(script):
+async def test_an_engine_that_sends_only_ca_is_named_as_such(script):
     ours, _ = await script([ack("CA", "A")], settled_by="application", ack_timeout="300ms")
     assert "it sent CA, but settled_by" in (await ours.send("A")).cause
 
 
-async def test_f06_the_memory_of_messages_in_custody_is_bounded(script, monkeypatch):
+async def test_the_memory_of_messages_in_custody_is_bounded(script, monkeypatch):
     monkeypatch.setattr(mllp, "CUSTODY_LIMIT", 1)
     ours, _ = await script([ack("CA", "A")], [ack("CA", "B")], [ack("AE", "A"), ack("AE", "B"), ack("AA", "C")])
     await ours.verdicts(*"ABC")
@@ -277,7 +277,7 @@ async def test_closing_ends_the_attempt_in_flight(script):
     ours, peer = await script([])
     attempt = asyncio.create_task(ours.send("A"))
     await eventually(lambda: peer.links == [["A"]])
-    await ours.courier.close()
+    await ours.sender.close()
     assert (await attempt).verdict is Verdict.UNAVAILABLE
 
 
@@ -317,5 +317,5 @@ async def test_each_tls_mistake_is_named_and_nothing_is_delivered(sender, secure
 async def test_a_handshake_that_stalls_runs_into_the_connect_timeout(sender):
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         peer = f"127.0.0.1:{deaf.getsockname()[1]}"
-        outcome = await sender(f"mllps://{peer}", connect_timeout="50ms").courier.connect()
+        outcome = await sender(f"mllps://{peer}", connect_timeout="50ms").sender.connect()
     assert outcome.cause == f"no connection to {peer} within 50 ms"

@@ -40,7 +40,7 @@ def test_a_version_may_be_typed_as_a_number_and_a_scheme_in_capitals():
         ({"ack_mode": "application"}, ("NE", "AL")),
     ],
 )
-def test_f06_the_header_asks_for_the_ack_that_settles(keys, asked):
+def test_the_header_asks_for_the_ack_that_settles(keys, asked):
     assert read(**keys).ack_request == asked
 
 

@@ -30,13 +30,13 @@ def test_the_next_emission_is_at_exactly_one_interval():
     assert [gate.allow("k", 1, now) for now in (0, 999, 1000, 1999, 2000)] == [True, False, True, False, True]
 
 
-def test_f26_a_failed_send_costs_one_interval_and_never_holds_back_its_value():
+def test_a_failed_send_costs_one_interval_and_never_holds_back_its_value():
     gate = EmissionGate(on_change=True, min_interval_ms=1000)
     gate.commit_attempt("k", 0)
     assert (gate.allows("k", 70, 500), gate.allows("k", 70, 1000)) == (False, True)
 
 
-def test_f26_equal_channel_names_on_two_devices_have_two_slots():
+def test_equal_channel_names_on_two_devices_have_two_slots():
     gate = EmissionGate(on_change=True, min_interval_ms=1000)
     keys = [EmissionGate.key_for(device, "rr") for device in ("monitor", "ventilator")]
     assert keys == ["monitor.rr", "ventilator.rr"]
@@ -48,7 +48,7 @@ def test_passthrough_holds_back_nothing():
     assert all(gate.allow("k", 70, now) for now in (5, 5, 0))
 
 
-def test_f27_a_clock_that_steps_back_does_not_silence_a_key():
+def test_a_clock_that_steps_back_does_not_silence_a_key():
     gate = EmissionGate(on_change=False, min_interval_ms=60_000)
     gate.commit_attempt("k", 600_000)
     assert gate.allows("k", 70, 0)

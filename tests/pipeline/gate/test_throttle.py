@@ -14,13 +14,13 @@ class Chart:
 
     def __init__(self, **settings):
         self.throttle = Throttle(Destination(format="any", url="any", **settings), standard_catalogue())
-        self.queue, self.ticket = deque(), 0
+        self.queue, self.sequence = deque(), 0
 
     def offer(self, second, device="monitor", bed="ICU^07", once=(), **values):
-        self.ticket += 1
-        due = self.throttle.take(Frame(device, bed, Stamp(second * 1000, 0), values, frozenset(once)), self.ticket)
+        self.sequence += 1
+        due = self.throttle.take(Frame(device, bed, Stamp(second * 1000, 0), values, frozenset(once)), self.sequence)
         if due:
-            self.queue.append((device, due, self.ticket))
+            self.queue.append((device, due, self.sequence))
         return due or {}
 
     def accept(self, count=None):
@@ -81,7 +81,7 @@ def test_a_destination_takes_only_its_beds_and_channels():
     assert chart.offer(0, device="other", bed="ED^1", hr=70) == {}
 
 
-def test_f24_an_acceptance_for_the_previous_patient_holds_nothing_back():
+def test_an_acceptance_for_the_previous_patient_holds_nothing_back():
     chart = Chart(on_change=True, min_interval="0s")
     chart.offer(0, hr=70)
     chart.throttle.forget("monitor")
