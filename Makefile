@@ -6,15 +6,21 @@ PINS := requirements/dev.txt
 INSTALL := PIP_CONSTRAINT=$(PINS) $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 MEDPLUM := tests/support/medplum
+AXE := tests/support/axe
+# The tests start hundreds of processes, and without cached bytecode each would compile the project again.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo test lint drill bench pins
+.PHONY: demo test quick lint drill bench pins
 
 demo: $(VENV)/.demo
 	@$(BIN)/vitalgate demo $(ARGS)
 
-# The tests that use Medplum's FHIR server and validator skip where there is no npm.
-test: $(VENV)/.dev $(if $(shell command -v npm),$(MEDPLUM)/node_modules/.package-lock.json)
-	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+# The tests that use Medplum's FHIR server and validator, or axe, skip where there is no npm.
+test: $(VENV)/.dev $(if $(shell command -v npm),$(addsuffix /node_modules/.package-lock.json,$(MEDPLUM) $(AXE)))
+	$(PYTEST) $(ARGS)
+
+quick: $(VENV)/.dev
+	$(PYTEST) --quick --ignore tests/e2e -r fE $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -46,5 +52,5 @@ $(VENV)/.dev: pyproject.toml $(PINS) | $(BIN)/pip
 	$(INSTALL) --requirement $(PINS) --editable .
 	@touch $@ $(VENV)/.demo
 
-$(MEDPLUM)/node_modules/.package-lock.json: $(MEDPLUM)/package-lock.json
-	cd $(MEDPLUM) && npm ci --no-audit --no-fund
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --no-audit --no-fund

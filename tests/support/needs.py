@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+SHARED = Path(os.environ.get("VITALGATE_SHARED", ROOT.parent / "shared"))
 
 
 def unavailable(reason):
@@ -17,10 +18,11 @@ def unavailable(reason):
 
 def shared(name):
     """A capture or recording that belongs to others, and so lies outside the repository."""
-    path = Path(os.environ.get("VITALGATE_SHARED", ROOT.parent / "shared"), name)
-    if not path.exists():
+    if not SHARED.is_dir():  # in CI too: no script can install it
+        pytest.skip("needs third-party captures and recordings; VITALGATE_SHARED names their folder")
+    if not (SHARED / name).exists():
         unavailable(f"needs third-party data that is not in the repository: {name}")
-    return path
+    return SHARED / name
 
 
 def program(name):
