@@ -17,9 +17,9 @@ from adapter.patients.listener import AdtListener
 from adapter.patients.model import Movement, Stay
 from adapter.pipeline.pipeline import Pipeline
 from adapter.service import control, operations
+from adapter.service.consumers import Consumers
 from adapter.service.housekeeping import Housekeeper
 from adapter.service.inputs import Inputs
-from adapter.service.outputs import Outputs
 from adapter.service.secrets import require_secrets
 from adapter.service.site import Site, has_bed, load_site
 from adapter.service.status import Reporter
@@ -49,7 +49,8 @@ class Daemon:
         self.outbox = Outbox(store, site.config.facility)
         self.pipeline = Pipeline(site, self.outbox, clock)
         self.inputs = Inputs(store.instance_id, self.pipeline, self.outbox, clock, tasks)
-        self.outputs = Outputs(store, self.outbox, clock, self.pipeline.accepted, tasks)
+        self.consumers = Consumers(store, self.outbox, clock, self.pipeline.accepted, tasks)
+        self.outputs = self.consumers
         self.housekeeper = Housekeeper(site.config, store, clock)
         self.reporter = Reporter(self)
         self.adt: AdtListener | None = None
@@ -86,10 +87,10 @@ class Daemon:
             await self._flush()
         function = operations.OPERATIONS[name]
         if name in operations.READING:
-            self.outputs.settle()
+            self.consumers.write_results()
             return await self.store.call(function, **arguments)
         if name in operations.QUEUEING:
-            self.outputs.forget_rejections()
+            self.consumers.forget_rejections()
         return await self._change(function, **arguments)
 
     async def move(self, movement: Movement) -> None:
@@ -101,13 +102,13 @@ class Daemon:
 
     async def _change(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Change patients or the queue, so that no message made before the change leaves after it."""
-        self.outputs.interrupt()
+        self.consumers.interrupt()
         changed = self.store.call(function, *args, **kwargs)
         changed.add_done_callback(self._on_changed)
         return await asyncio.shield(changed)  # a reload may cancel the ADT listener while the store commits
 
     def _on_changed(self, changed: asyncio.Future[Any]) -> None:
-        self.outputs.wake()
+        self.consumers.wake()
         if not changed.exception() and isinstance(result := changed.result(), dict):
             self.pipeline.ward.set_stays(result["stays"])
 
@@ -140,7 +141,7 @@ class Daemon:
     async def _apply(self, site: Site) -> None:
         """Raises UsageError before anything has changed."""
         web = await in_thread(self._prepare_web, site)
-        consumers = self.outputs.prepare(site)
+        consumers = self.consumers.prepare(site)
         for device in site.config.devices.values():
             if device.is_mqtt:
                 Broker.of(device).prepare(BulkClient("check"))
@@ -149,7 +150,7 @@ class Daemon:
         self.outbox.facility = config.facility
         self.pipeline.configure(site)
         await self._switch_web(web)
-        await self.outputs.switch_to(consumers)
+        await self.consumers.switch_to(consumers)
         await self.inputs.configure(config)
         if not self.adt or (config.patients, config.timezone) != (old.patients, old.timezone) or config.patients.tls:
             await self._stop_part("adt")
@@ -182,7 +183,7 @@ class Daemon:
     async def stop(self) -> None:
         await self._stop_part("ticks")
         listeners = self._stop_part("adt"), self._stop_part("web")
-        await asyncio.gather(*listeners, self.inputs.stop(), self.outputs.switch_to({}))
+        await asyncio.gather(*listeners, self.inputs.stop(), self.consumers.switch_to({}))
         self.pipeline.flush()
         self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
         if "outbox" in self._parts and not await self._flush():  # else the store never opened
@@ -215,19 +216,19 @@ class Daemon:
                 self.inputs.forget_silent()
 
     def _on_stored(self, publications: list[Publication]) -> None:
-        self.outputs.published(publications)
+        self.consumers.wake_for(publications)
         self.inputs.acknowledge()
 
     def _on_clock_step(self, step_ms: int) -> None:
         log.warning("the clock was stepped by %s; readings not yet sent are corrected", format_duration(step_ms))
         self.outbox.write(binding.correct_times, step_ms)
         self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
-        self.outputs.pause_until_stored()
+        self.consumers.pause_until_stored()
 
     def _on_store_replaced(self) -> None:
         """The new store knows no patient, so neither may the pipeline. All else that it knows is saved again."""
         ward = self.pipeline.ward
-        self.outputs.interrupt()
+        self.consumers.interrupt()
         self.outbox.write(binding.mark_clock)
         ward.set_stays(dict.fromkeys(ward.beds, ()))
         self.pipeline.save_devices()

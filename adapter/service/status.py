@@ -38,7 +38,7 @@ class Reporter:
 
     async def status(self) -> Report:
         daemon, store_answers = self._daemon, False
-        daemon.outputs.settle()
+        daemon.consumers.write_results()
         with suppress(StoreError, TimeoutError):
             summary = daemon.store.call(queries.summary, daemon.clock.wall_ms())
             self._summary, store_answers = await asyncio.wait_for(summary, _STORE_PATIENCE_S), True
@@ -54,7 +54,7 @@ class Reporter:
             self._summary,
             devices=devices,
             destinations={
-                name: self._destination(name, c.health, now_ms) for name, c in daemon.outputs.consumers.items()
+                name: self._destination(name, c.health, now_ms) for name, c in daemon.consumers.by_destination.items()
             },
             events=[event for bed in daemon.pipeline.ward.beds.values() for event in bed.open_episodes],
             problems=[*self._own_problems(now_ms), *([] if store_answers else ["store: it does not answer"])],

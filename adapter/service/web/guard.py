@@ -7,7 +7,7 @@ from hmac import compare_digest
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from adapter.service.web.settings import is_loopback
+from adapter.core.sockets import is_loopback
 
 USER = "vitalgate"
 _HEADERS = {

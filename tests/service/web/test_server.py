@@ -9,7 +9,7 @@ import pytest
 import trustme
 from pydantic import ValidationError
 
-from adapter.service.web.settings import Web
+from adapter.service.web_settings import Web
 from tests.service.web.ward import fetch
 from tests.support.waiting import free_port, wait_for
 

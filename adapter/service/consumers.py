@@ -16,24 +16,28 @@ _LAST_ANSWER_S = 1.0
 """How long a message in flight is given when its consumer stops. Without an answer it is simply sent again."""
 
 
-class Outputs:
+class Consumers:
+    """Starts and stops one consumer for each destination, and passes a request on to all of them."""
+
     def __init__(
         self, store: Store, outbox: Outbox, clock: BoxClock, on_accepted: OnAccepted, tasks: asyncio.TaskGroup
     ) -> None:
-        self.consumers: dict[str, Consumer] = {}
+        self.by_destination: dict[str, Consumer] = {}
         self._store, self._outbox, self._clock, self._tasks = store, outbox, clock, tasks
         self._on_accepted = on_accepted
         self._running: dict[str, asyncio.Task[None]] = {}
 
     def prepare(self, site: Site) -> dict[str, Consumer]:
-        """The consumers for a site. It changes nothing, and raises UsageError if one cannot be made.
+        """Make the consumers that a site needs. It changes nothing, and raises UsageError if one cannot be made.
 
-        One with TLS or a login is always made anew, so that a reload picks up a renewed certificate or secret.
+        One with TLS or a login is always made again, so that a reload picks up a renewed certificate or secret.
         """
         require_secrets(site)
         emitters = installed_emitters()
         kept = {
-            n: c for n, c in self.consumers.items() if c.route == site.routes.get(n) and not c.route.config.has_secrets
+            n: c
+            for n, c in self.by_destination.items()
+            if c.route == site.routes.get(n) and not c.route.config.has_secrets
         }
         return {
             name: kept.get(name) or Consumer(route, self._store, self._outbox, self._clock, emitters, self._on_accepted)
@@ -41,43 +45,47 @@ class Outputs:
         }
 
     async def switch_to(self, consumers: dict[str, Consumer]) -> None:
-        await asyncio.gather(*(self._stop(n) for n, old in self.consumers.items() if old is not consumers.get(n)))
-        self.consumers = consumers
+        await asyncio.gather(*(self._stop(n) for n, old in self.by_destination.items() if old is not consumers.get(n)))
+        self.by_destination = consumers
         for name in consumers.keys() - self._running.keys():
             self._running[name] = self._tasks.create_task(consumers[name].run())
 
-    def published(self, publications: Iterable[Publication]) -> None:
+    def wake_for(self, publications: Iterable[Publication]) -> None:
         for publication in publications:
             for name in publication.destinations:
-                if consumer := self.consumers.get(name):
+                if consumer := self.by_destination.get(name):
                     consumer.wake(for_event=publication.body.event is not None)
 
     def interrupt(self) -> None:
-        for consumer in self.consumers.values():
+        for consumer in self.by_destination.values():
             consumer.interrupt()
 
-    def settle(self) -> None:
-        """Write the outcomes that are still in memory."""
-        for consumer in self.consumers.values():
+    def write_results(self) -> None:
+        """Write to the store the outcomes of delivery that are still in memory."""
+        for consumer in self.by_destination.values():
             consumer.write_results()
 
     def forget_rejections(self) -> None:
-        for consumer in self.consumers.values():
+        for consumer in self.by_destination.values():
             consumer.forget_rejections()
 
     def pause_until_stored(self) -> None:
         """Send nothing until what the outbox holds now is on disk."""
-        for consumer in self.consumers.values():
+        for consumer in self.by_destination.values():
             consumer.awaited_write = self._outbox.submitted
             consumer.interrupt()
         self._outbox.when_stored(self.wake)
 
     def wake(self) -> None:
-        for consumer in self.consumers.values():
+        for consumer in self.by_destination.values():
             consumer.wake()
+
+    @property
+    def consumers(self) -> dict[str, Consumer]:
+        return self.by_destination
 
     async def _stop(self, name: str) -> None:
         task = self._running.pop(name)
-        await self.consumers[name].finish(_LAST_ANSWER_S)
+        await self.by_destination[name].finish(_LAST_ANSWER_S)
         task.cancel()
         await asyncio.wait([task])
