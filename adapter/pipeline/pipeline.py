@@ -19,8 +19,8 @@ from adapter.pipeline.settings import PipelineSettings
 from adapter.pipeline.signal_tracker import SignalTracker
 from adapter.pipeline.ward import Ward
 from adapter.store.jobs import Job
-from adapter.store.memory import KnownDevice, save_device, save_signal_spans
 from adapter.store.outbox import Outbox
+from adapter.store.pipeline_state import KnownDevice, save_device, save_signal_spans
 from adapter.store.records import Body, Publication, Unassigned, decode_body
 
 
@@ -52,6 +52,10 @@ class Pipeline:
         self._settings = settings
         self.ward.set_rules(settings.rules, settings.catalogue)
         self.configure(settings)
+
+    def restore_devices(self, devices: Iterable[KnownDevice]) -> None:
+        """Take over the episodic measurements that an earlier run saved, so that none is charted again."""
+        self.memories = {device.name: device.memory for device in devices}
 
     def configure(self, settings: PipelineSettings) -> None:
         """What has not changed keeps its state."""

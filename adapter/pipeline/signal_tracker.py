@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from adapter.core.model import Frame
 from adapter.core.times import FOREVER, SECOND
 from adapter.pipeline.intake.values import NO_VALUE
-from adapter.store.memory import SignalSpan
+from adapter.store.pipeline_state import SignalSpan
 
 VALID = "valid"
 GAP_MS = 10 * SECOND

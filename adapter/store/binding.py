@@ -10,7 +10,7 @@ from adapter.core.entities import Patient
 from adapter.core.times import FOREVER
 from adapter.patients.model import OPERATOR, Change, Kind, Movement, Span
 from adapter.store import history
-from adapter.store.memory import last_events
+from adapter.store.pipeline_state import last_events
 from adapter.store.records import event_id, occupant
 from adapter.store.rows import dicts
 from adapter.store.schema import Misplaced, Precedence

@@ -8,7 +8,7 @@ from msgspec import DecodeError
 
 from adapter.store import history
 from adapter.store.jobs import WAITING, discard_jobs, unpack
-from adapter.store.memory import known_devices, last_events
+from adapter.store.pipeline_state import known_devices, last_events
 from adapter.store.records import Body, decode_body
 from adapter.store.rows import dicts
 from adapter.store.schema import Precedence

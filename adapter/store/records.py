@@ -41,6 +41,10 @@ class Publication(msgspec.Struct):
     destinations: Mapping[str, Unassigned]
     sequence: int = 0
 
+    @property
+    def is_urgent(self) -> bool:
+        return self.body.event is not None
+
 
 class Record(msgspec.Struct):
     external_id: str

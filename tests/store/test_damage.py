@@ -6,7 +6,7 @@ import pytest
 from adapter.core.clock import BoxClock
 from adapter.service import housekeeping
 from adapter.service.config import Config
-from adapter.store import memory, upkeep
+from adapter.store import pipeline_state, upkeep
 from adapter.store.database import FILE, Store, damaged_files
 from tests.delivery.rig import REJECTED, queue_in, vitals
 from tests.store.test_formats import old_store
@@ -36,7 +36,7 @@ async def test_damage_met_at_the_start_sets_the_store_aside(tmp_path, kind):
     sound = (tmp_path / FILE).read_bytes()
     (tmp_path / FILE).write_bytes(DAMAGE[kind](sound))
     with closing(Store(tmp_path)) as store:
-        assert await store.call(memory.recall) == ([], [], [], 0)
+        assert await store.call(pipeline_state.load) == ([], [], [], 0)
     assert len(damaged_files(tmp_path)) == 1
 
 

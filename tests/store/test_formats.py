@@ -8,7 +8,7 @@ import pytest
 
 from adapter.pipeline.intake.episodic import EpisodicMemory
 from adapter.service import operations
-from adapter.store import memory, queries
+from adapter.store import pipeline_state, queries
 from adapter.store.database import FILE, Store, damaged_files
 from adapter.store.schema import MIGRATIONS, migrate
 from tests.delivery.rig import queue_in
@@ -41,7 +41,7 @@ async def test_format_1_keeps_its_patients_episodes_and_counts(tmp_path):
     with old_store(tmp_path):
         pass
     with closing(Store(tmp_path)) as store:
-        devices, events, stays, latest_ms = await store.call(memory.recall)
+        devices, events, stays, latest_ms = await store.call(pipeline_state.load)
         summary = await store.call(queries.summary, latest_ms)
         assert [(stay.bed, stay.patient.id) for stay in stays] == [("ICU^01", "P1")]
         assert [(event.bed, event.rule, event.phase) for event in events] == [("ICU^01", "fast", "start")]

@@ -1,0 +1,69 @@
+"""What the pipeline keeps across restarts, and the signal spans that it leaves for `explain`."""
+
+from collections.abc import Iterable
+from sqlite3 import Connection
+from typing import NamedTuple
+
+import msgspec
+
+from adapter.core.model import Event
+from adapter.patients.model import Stay
+from adapter.store import history
+
+
+class KnownDevice(NamedTuple):
+    name: str
+    entry: str
+    """The configuration's entry that it came from; empty once it is no longer expected to speak."""
+    bed: str
+    memory: bytes
+
+
+class SignalSpan(NamedTuple):
+    """A stretch in which a channel was in one state. A note about the whole device has no channel."""
+
+    bed: str
+    since_ms: int
+    device: str
+    channel: str
+    until_ms: int
+    state: str
+
+
+class SavedState(NamedTuple):
+    devices: list[KnownDevice]
+    events: list[Event]
+    """The last event of each rule at each bed."""
+    stays: list[Stay]
+    latest_ms: int
+    """The latest time on the box's clock."""
+
+
+def load(db: Connection) -> SavedState:
+    devices = known_devices(db)
+    for device in devices:  # damage must show here, where the store can be set aside
+        msgspec.json.decode(device.memory)
+    return SavedState(devices, last_events(db), history.stays(db), latest_time(db))
+
+
+def latest_time(db: Connection) -> int:
+    return int(db.execute("SELECT coalesce(max(value), 0) FROM meta WHERE key = 'wall'").fetchone()[0])
+
+
+def known_devices(db: Connection) -> list[KnownDevice]:
+    return list(map(KnownDevice._make, db.execute("SELECT name, entry, bed, memory FROM devices")))
+
+
+def last_events(db: Connection) -> list[Event]:
+    return [msgspec.json.decode(event, type=Event) for (event,) in db.execute("SELECT event FROM episodes")]
+
+
+def save_device(db: Connection, device: KnownDevice) -> None:
+    if device.entry or device.memory != b"{}":
+        db.execute("REPLACE INTO devices VALUES (?, ?, ?, ?)", device)
+    else:
+        db.execute("DELETE FROM devices WHERE name = ?", (device.name,))
+
+
+def save_signal_spans(db: Connection, spans: Iterable[SignalSpan]) -> None:
+    db.executemany("REPLACE INTO signal_spans VALUES (?, ?, ?, ?, ?, ?, uptime())", spans)
