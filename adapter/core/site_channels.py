@@ -7,7 +7,8 @@ from pathlib import Path
 
 from adapter.core.catalogue import Catalogue, Channel, Kind
 from adapter.core.errors import suggest
-from adapter.core.tables import Record, fold, quoted, read_records
+from adapter.core.records import Record, read_records
+from adapter.core.tables import fold, quoted
 from adapter.core.units import Mdc, Unit, find_unit
 
 _COLUMNS = {
@@ -68,7 +69,7 @@ def _added(record: Record, name: str, base: Catalogue) -> Channel:
 
 
 def _standard(record: Record, channel: Channel) -> Channel:
-    """The channel, once it is clear that the row leaves its meaning alone."""
+    """Return the standard channel, or refuse a row that would change its meaning."""
     same = {
         "unit": not record["unit"] or _unit(record).ucum == channel.unit.ucum,
         "kind": _kind(record) in (None, channel.kind),

@@ -6,7 +6,8 @@ from pathlib import Path
 from adapter.core.catalogue import Catalogue, Channel
 from adapter.core.entities import SiteCode
 from adapter.core.errors import suggest
-from adapter.core.tables import Record, quoted, read_records
+from adapter.core.records import Record, read_records
+from adapter.core.tables import quoted
 from adapter.core.units import Unit, find_unit
 
 _COLUMNS = {

@@ -45,7 +45,7 @@ class DateOrder(StrEnum):
 
 
 class UnitNeeded(ValueError):
-    """The times can be read in each of these units."""
+    """The unit of the times is unclear; `units` are the likely ones."""
 
     def __init__(self, cause: str, *units: str) -> None:
         super().__init__(cause)
@@ -60,7 +60,7 @@ class Notation(Protocol):
 
 
 def time_unit(spelling: str) -> float | None:
-    """In milliseconds."""
+    """The length of a unit such as `min` in milliseconds; None if it is no unit of time."""
     return _UNITS.get(fold(spelling))
 
 
@@ -69,7 +69,7 @@ def is_timestamp(cell: str) -> bool:
 
 
 class Numbers:
-    """Counted from any zero. Without a unit they are seconds, unless their size shows a finer epoch time."""
+    """Times as numbers, from any zero. Without a unit they are seconds, unless their size shows a finer epoch time."""
 
     def __init__(self, first_cells: list[str], unit: str, number: Callable[[str], float]) -> None:
         self._number = number
@@ -92,7 +92,7 @@ class Numbers:
         return int(time) if time.is_integer() else time
 
 
-class ClockTimes:
+class TimesOfDay:
     """Times of day, which may pass midnight, or elapsed hours, minutes and seconds."""
 
     def __init__(self, unit: str) -> None:
@@ -143,11 +143,8 @@ class Timestamps:
         if _YEARLESS_DATE.match(cell):
             raise ValueError(f"{quoted(cell)} has no year, so day and month cannot be told apart")
         with suppress(ValueError, OverflowError):
-            if is_timestamp(cell) and len(cell) < 100 and not ClockTimes.suits(cell):
+            if is_timestamp(cell) and len(cell) < 100 and not TimesOfDay.suits(cell):
                 text = _NUMERIC_DATE.sub(self._iso_date, cell.upper(), count=1)
-                if not text[:9].isdigit():  # fromisoformat would take the ninth digit for a separator
-                    with suppress(ValueError):
-                        return datetime.fromisoformat(text)
                 # Left to itself, dateutil reads GMT+2 as two hours west, and knows the zone names of this machine.
                 text = re.sub(r"(?:GMT|UTC)(?=[+-])", "", text)
                 return parser.parse(text, default=datetime(2000, 1, 1), tzinfos=lambda _, offset: offset)

@@ -10,18 +10,19 @@ from typing import NamedTuple
 
 from adapter.core.catalogue import Catalogue
 from adapter.core.errors import UsageError
-from adapter.core.tables import MEGABYTE, AmbiguousNumber, Table, fold, quoted
+from adapter.core.numbers import AmbiguousNumber
+from adapter.core.tables import MEGABYTE, Table, fold, quoted
 from adapter.core.units import Unit
 from adapter.replay import notation
 from adapter.replay.columns import DATE, TIME, Column, Columns, unit_for
-from adapter.replay.notation import ClockTimes, DateOrder, Notation, Numbers, Time, Timestamps, UnitNeeded
+from adapter.replay.notation import DateOrder, Notation, Numbers, Time, TimesOfDay, Timestamps, UnitNeeded
 
 MAX_BYTES = 500 * MEGABYTE
 MAX_ROWS_AT_ONE_TIME = 10
 
 _NO_VALUE = re.compile(r"[-+]?(?:nan|inf|infinity)|#?n/?[av]|n\.a\.|null|none|nil|missing|[-\u2013\u2014?.*]+", re.I)
 _NUMBER_AND_UNIT = re.compile(r"(.*\d)\s*([^\d\s.,].*)")
-_WHOSE = re.compile(r"(?:bed|patient|subject|case|stay)(?:id|no|number|name)?|mrn")
+_PATIENT_COLUMN = re.compile(r"(?:bed|patient|subject|case|stay)(?:id|no|number|name)?|mrn")
 
 
 class Row(NamedTuple):
@@ -34,7 +35,7 @@ class Row(NamedTuple):
 
 
 class Recording:
-    """Each iteration streams the file anew. Whatever cannot be read beyond doubt raises UsageError."""
+    """The rows of a recording, read again by each iteration. Anything unreadable or ambiguous raises UsageError."""
 
     def __init__(
         self,
@@ -50,7 +51,7 @@ class Recording:
         self._catalogue = catalogue
         found = meanings.of(self.table)
         unread = [index for index in range(len(self.table.header)) if index not in {c.index for c in found.values()}]
-        self._whose = [index for index in unread if _WHOSE.fullmatch(fold(self.table.header[index]))]
+        self._patient_columns = [index for index in unread if _PATIENT_COLUMN.fullmatch(fold(self.table.header[index]))]
         self.unmapped = self._names_of(unread)
         """The columns that are not read."""
         self._heading_rows = self.table.header_row
@@ -71,20 +72,20 @@ class Recording:
             yield Row(offset_ms, time, values)
 
     def times_at(self, offsets_ms: Collection[int]) -> dict[int, Time]:
-        """In the recording's own notation: to the letter where a row has that time."""
+        """The times in the recording's notation, spelled exactly as in the file where a row has that time."""
         times = {offset_ms: self._notation.write(self._first_ms + offset_ms) for offset_ms in offsets_ms}
         if times and not isinstance(self._notation, Numbers):
             times |= {offset_ms: time for _, offset_ms, time, _ in self._timed_rows() if offset_ms in times}
         return times
 
     def _names_of(self, indices: list[int]) -> list[str]:
-        """An empty column without a name is a spreadsheet's padding."""
+        """The names of these columns, leaving out any with neither a name nor values."""
         header, sample = self.table.header, [cells for _, cells in islice(self.table, 100)]
         used = (index for index in indices if header[index] or any(cells[index] for cells in sample))
         return [header[index] or f"column {index + 1}" for index in used]
 
     def _with_units_row(self, found: dict[str, Column]) -> dict[str, Column]:
-        """Some exports put the units in a row of their own, below the names."""
+        """Add the units from a row of their own below the names, which some exports have."""
         row, cells = next(iter(self.table), (0, []))
         units = {role: cells[column.index].strip("'[]()") for role, column in found.items() if cells}
         of_values = [unit for role, unit in units.items() if role in self._catalogue]
@@ -121,8 +122,8 @@ class Recording:
         (row, cell, _), unit = first[0], self._times[-1].unit
         found: Notation
         try:
-            if ClockTimes.suits(cell):
-                found = ClockTimes(unit)
+            if TimesOfDay.suits(cell):
+                found = TimesOfDay(unit)
             elif notation.is_timestamp(cell):
                 found = Timestamps(order or notation.date_order(time for _, time, _ in self._rows()), zone)
             else:
@@ -132,7 +133,7 @@ class Recording:
             raise self._error(row, self._times[-1], error) from None
 
     def _rows(self) -> Iterator[tuple[int, str, list[str]]]:
-        """Those with a time or a value. Any other is a remark, such as a logger's last words."""
+        """The rows with a time or a value. Any other is a remark, such as a logger's closing line."""
         for row, cells in self.table:
             time = " ".join(cells[column.index] for column in self._times).strip("'[] ")
             is_remark = not any(cells[column.index] for column, _ in self._columns) and not time[:1].isdigit()
@@ -157,7 +158,7 @@ class Recording:
                     raise ValueError(f"over {repeats} rows have the time {quoted(cell)}; save times with all digits")
             except ValueError as error:
                 raise self._error(row, self._times[-1], error) from None
-            for index in self._whose:
+            for index in self._patient_columns:
                 if cells[index] and owners.setdefault(index, cells[index]) != cells[index]:
                     raise self.table.error(row, f"{quoted(self.table.header[index])} changes; use one file a patient")
             previous_ms = time_ms

@@ -3,7 +3,8 @@ import codecs
 import pytest
 
 from adapter.core.errors import UsageError
-from adapter.core.tables import MAX_RECORDS, MEGABYTE, read_records
+from adapter.core.records import read_records
+from adapter.core.tables import MAX_RECORDS, MEGABYTE
 
 COLUMNS = {"name": ("channel",), "text": (), "limit": ()}
 CLEAN = 'name,text,limit\nhr,"Fréquence, à l\'ECG",36.5\nspo2,,90\n'
