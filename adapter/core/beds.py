@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 
 def normal_bed(text: str) -> str:
-    """One spelling for each bed: the first three components, without padding or empty ones at the end."""
+    """The bed's name in normal form: its first three components, without padding or empty ones at the end."""
     return "^".join(part.strip() for part in text.split("^")[:3]).rstrip("^")
 
 

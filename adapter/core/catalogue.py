@@ -15,7 +15,7 @@ Kind = Literal["continuous", "episodic", "waveform"]
 
 @dataclass(frozen=True)
 class Panel:
-    """The systolic, diastolic and mean of one site. Its channels are named `<name>_sys`, `_dia` and `_mean`."""
+    """A pressure's systolic, diastolic and mean, as the channels `<name>_sys`, `_dia` and `_mean`."""
 
     name: str
     label: str
@@ -63,7 +63,7 @@ class Catalogue(dict[str, Channel]):
         self.panels_and_episodic = lru_cache(1024)(self._panels_and_episodic)
 
     def find(self, spelling: str) -> Channel | None:
-        """By name, alias or `mdc:<code>`, whatever the letter case and the separators between words."""
+        """Find a channel by name, alias or `mdc:<code>`, ignoring letter case and the separators between words."""
         return self.get(spelling) or self._by_spelling.get(_fold(spelling))
 
     def _panels_and_episodic(self, names: tuple[str, ...]) -> tuple[set[Panel], tuple[str, ...]]:
@@ -90,7 +90,7 @@ def _channel(row: Mapping[str, str], panels: Mapping[str, Panel]) -> Channel:
     return Channel(
         name=row["name"],
         label=row["label"],
-        # MDC tells beats from breaths per minute, so the channel has the last word on the unit's code.
+        # MDC tells beats from breaths per minute, so a channel may override its unit's code.
         unit=replace(unit, mdc=Mdc.of(row["mdc_unit"], row["mdc_unit_refid"]) or unit.mdc),
         precision=int(row["precision"]),
         low=float(row["min"] or "-inf"),

@@ -10,7 +10,7 @@ SMALLEST_STEP_MS = 2 * SECOND
 PAUSE_MS = 5 * MINUTE
 """How long delivery waits for a clock that starts behind the store's latest time to be set."""
 SUSPICION_MS = DAY
-"""After this long behind, it is taken to have been ahead before."""
+"""After this long, a clock that started behind is trusted, and the stored time is taken to have been wrong."""
 _MONOTONIC = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # waking from suspension is no step
 
 
@@ -23,12 +23,14 @@ def monotonic_ms() -> int:
 
 
 class BoxClock:
+    """Gives input its arrival time, and notices when the wall clock is stepped or starts behind."""
+
     def __init__(self, wall: Callable[[], int] = wall_ms, monotonic: Callable[[], int] = monotonic_ms) -> None:
         self.wall_ms = wall
         self.monotonic_ms = monotonic
         self.on_step: Callable[[int], None] = lambda step_ms: None
         self.last_step: tuple[int, int] | None = None
-        """Its size, and when it was seen on the monotonic clock."""
+        """The latest step's size, and when it was seen on the monotonic clock."""
         self._offset_ms = wall() - monotonic()
         self._jump_ms = 0
         self._passed_ms = 0  # a time that this box has seen already
@@ -42,7 +44,7 @@ class BoxClock:
 
     @property
     def in_doubt(self) -> bool:
-        """It started behind, and has not been set since."""
+        """Whether the clock started behind, and has not been set since."""
         return self._started_behind and self._is_behind(self.wall_ms(), self.monotonic_ms())
 
     @property

@@ -1,4 +1,4 @@
-"""What emitters fill in and encoders render: everything that one message says."""
+"""Entities: the content of one message, which an emitter fills in and an encoder renders."""
 
 from dataclasses import dataclass
 
@@ -83,7 +83,7 @@ class Vitals(Entity):
 
 @dataclass(frozen=True, slots=True)
 class Alert(Entity):
-    """One phase of an episode; `observations` are the values at that moment."""
+    """An event as it is sent: one phase of an episode; `observations` are the values at that moment."""
 
     event: Event
     code: Mdc | None

@@ -9,7 +9,7 @@ class UsageError(ValueError):
 
 
 class Failure(Exception):
-    """A right command that could not be carried out. The exit status is 1."""
+    """A valid command that could not be carried out. The exit status is 1."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

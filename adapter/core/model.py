@@ -1,4 +1,4 @@
-"""What flows from intake to the gate and the rules, and from them into the store."""
+"""The records that pass from intake to the gate and the rules, and from them into the store."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -17,14 +17,14 @@ class Arrival(Struct, frozen=True, gc=False):
     wall_ms: int
     monotonic_ms: int
     waited: bool = False
-    """It waited at the broker, or is a redelivery."""
+    """The input waited at the broker, or is a redelivery."""
     retained: bool = False
     jump_ms: int = 0
     """The sum of all steps of the box's clock."""
     in_doubt: bool = False
-    """The box's clock is not to be held against a device's."""
+    """The box's clock is too doubtful to judge a device's clock by."""
     behind: bool = False
-    """The box's clock shows a time that has been before."""
+    """The box's clock shows a time earlier than one it has already shown."""
 
 
 class Stamp(Struct, frozen=True, gc=False):
@@ -62,7 +62,7 @@ class Frame(Struct, frozen=True, gc=False):
 
 
 class Block(Struct, frozen=True, gc=False):
-    """A stretch of a waveform in the catalogue's unit, stamped at its last sample."""
+    """Consecutive samples of a waveform in the catalogue's unit, stamped at its last sample."""
 
     device: str
     bed: str
@@ -108,7 +108,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def alert_id(self) -> str:
-        """Ties the phases of one episode together."""
+        """The id that all phases of one episode share."""
         return digest(self.bed, self.rule, self.started_ms)
 
     @property

@@ -49,7 +49,7 @@ _CAUSES = {
     **dict.fromkeys(("model_type", "dict_type"), "must be a table"),
     **dict.fromkeys(("tuple_type", "frozen_set_type"), "must be a list, in [square brackets]"),
 }
-"""In TOML's terms, where pydantic would use Python's."""
+"""Error messages in TOML's terms, for the mistakes that pydantic describes in Python's."""
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def parse_section(model: type[SectionT], table: object, file: Path) -> SectionT:
 
 
 def is_host(name: str) -> bool:
-    """Whether the resolver takes it. For other names it raises UnicodeError, which no link expects."""
+    """Whether the name is a valid host name. For others the resolver raises UnicodeError, which no link expects."""
     try:
         return bool(name.encode("idna")) and name.isprintable() and " " not in name
     except UnicodeError:
@@ -106,13 +106,13 @@ def _address(text: object) -> tuple[str, int]:
 
 @dataclass(frozen=True)
 class Secret:
-    """A file, or `credential:NAME` for a systemd credential. It is read on use, so `status` needs no access to it."""
+    """A secret in a file or a systemd credential. It is read on use, so `status` needs no access to it."""
 
     location: Path | str
 
     @property
     def needs_systemd(self) -> bool:
-        """A credential, and this process has been given none."""
+        """Whether this is a systemd credential, in a process that has been given none."""
         return isinstance(self.location, str) and not os.environ.get("CREDENTIALS_DIRECTORY")
 
     @property
@@ -141,7 +141,7 @@ def _secret(text: object, info: ValidationInfo) -> Secret:
 
 
 Duration = Annotated[int, BeforeValidator(parse_duration)]
-"""Written as "15s", held as milliseconds."""
+"""A duration, written as "15s" and held in milliseconds."""
 Timeout = Annotated[Duration, Field(gt=0)]
 SitePath = Annotated[Path, AfterValidator(_beside_file)]
 SecretFile = Annotated[Secret, PlainValidator(_secret)]
@@ -150,7 +150,7 @@ Address = Annotated[tuple[str, int], PlainValidator(_address)]
 
 
 class Tls(Section):
-    """Certificates. A client always verifies its server; a server demands client certificates if it has `ca_file`."""
+    """TLS settings. A client always verifies its server; a server with `ca_file` demands client certificates."""
 
     ca_file: SitePath | None = None
     cert_file: SecretFile | None = None

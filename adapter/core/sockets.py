@@ -1,4 +1,4 @@
-"""Settings that every long-lived TCP connection needs."""
+"""Helpers for TCP connections and their addresses."""
 
 import socket
 from ipaddress import ip_address

@@ -1,4 +1,4 @@
-"""Text on its way to a terminal or a log."""
+"""Formats text for a terminal or a log."""
 
 
 def printable(text: str) -> str:
@@ -7,5 +7,5 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """`1 message`, `2 messages`. Give `plural` where more changes than a last s."""
+    """A count with its noun, as in `2 messages`. Give `plural` if it is not the noun and an s."""
     return f"{count} {noun if count == 1 else plural or noun + 's'}"

@@ -1,4 +1,4 @@
-"""Blocking calls from the event loop."""
+"""Runs blocking calls from the event loop."""
 
 import asyncio
 import threading

@@ -1,4 +1,4 @@
-"""Spellings of instants and durations. Inside the daemon both are whole milliseconds, instants since the epoch."""
+"""Reads and writes times and durations. In the daemon both are whole milliseconds, times since the epoch."""
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -43,6 +43,6 @@ def to_iso(time_ms: int, zone: tzinfo = UTC) -> str:
 
 
 def instants_of(local: datetime, zone: tzinfo) -> list[int]:
-    """What a time without an offset can mean: one instant, two in the repeated hour, none in the skipped hour."""
+    """The instants that a local time can mean: usually one, but two or none when the clocks change."""
     first, second = (to_ms(local.replace(tzinfo=zone, fold=fold)) for fold in (0, 1))
     return [] if first > second else sorted({first, second})

@@ -34,12 +34,12 @@ class Column:
         return quoted(self.header) if self.header else f"column {self.index + 1}"
 
     def option(self, target: str) -> str:
-        """By number, which suits a header that is empty, repeated or hard to type."""
+        """The `--column` option for this column. It uses the number, since a header may be empty or repeated."""
         return f'--column "{self.index + 1}={target}"'
 
 
 class Columns:
-    """`chosen` maps a header, or a column's number from 1, to a channel, `time`, `date` or `ignore`."""
+    """Finds each column's role. `chosen` maps a header or a number from 1 to a channel, `time`, `date` or `ignore`."""
 
     def __init__(self, catalogue: Catalogue, chosen: Mapping[str, str]) -> None:
         self._catalogue = catalogue
@@ -49,7 +49,7 @@ class Columns:
         return bool(self._meaning(header)) or (not header.isdigit() and fold(header) in map(fold, self._chosen))
 
     def of(self, table: Table) -> dict[str, Column]:
-        """By role. A chosen column wins over one that only has the role's name."""
+        """The table's columns by role. A chosen column wins over one that only has the role's name."""
         chosen = {_index_of(header, table): target for header, target in self._chosen.items()}
         taken = {role for role, _ in chosen.values()}
         columns: dict[str, Column] = {}
@@ -108,7 +108,7 @@ class Columns:
 
 
 def unit_for(channel: Channel, spelling: str) -> Unit | None:
-    """None unless the unit converts to the channel's. No spelling means the channel's own."""
+    """The unit so spelled, if it converts to the channel's. No spelling means the channel's own."""
     unit = channel.unit if spelling.casefold() in ("", channel.unit.ucum.casefold()) else find_unit(spelling)
     return unit if unit and unit.converts_to(channel.unit) else None
 

@@ -1,4 +1,4 @@
-"""Rows through the daemon's own intake and rules, as if one device had sent them live."""
+"""Runs rows through the daemon's own intake and rules, as if one device had sent them live."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Episode:
 
 
 class Replay:
-    """All its times are milliseconds from the first row."""
+    """One run of the rules over a recording. All its times are milliseconds from the first row."""
 
     def __init__(self, rules: Sequence[Rule], bed: str, catalogue: Catalogue) -> None:
         self.rules = [rule for rule in rules if rule.plan_for(bed)]

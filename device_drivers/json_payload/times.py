@@ -1,4 +1,4 @@
-"""The time of a payload. One that cannot be read costs the payload: it might be hours old."""
+"""Reads a payload's time. A payload whose time is unreadable is skipped, since it might be hours old."""
 
 import re
 from collections.abc import Sequence
