@@ -1,6 +1,7 @@
 """The condition language. Python's parser reads the text, and only the forms named here become functions of ours.
 
-Nothing is ever executed. A condition is true, false or None (unknown), and so is a number or None.
+The text is never executed. A condition is true, false or None (unknown); a number is a float or None. One walk of the
+tree gives each part two functions: one of the present values, and one of the ranges in which the values may move.
 """
 
 import ast
@@ -9,13 +10,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from adapter.core.catalogue import Catalogue
 from adapter.core.errors import suggest
 from adapter.core.times import DAY, SECOND, parse_duration
-from adapter.rules.operators import ARITHMETIC, COMPARISONS
-from adapter.rules.reach import Reach
+from adapter.rules.operators import ARITHMETIC, COMPARISONS, Range, may_compare, result_range
 from adapter.rules.signals import Signals, WindowKey
 from adapter.rules.windows import WAVEFORM_WINDOWS, WINDOWS
 
@@ -26,6 +26,8 @@ MAX_NUMBER = 1e9
 T = TypeVar("T")
 Test = Callable[[Signals, int], bool | None]
 Number = Callable[[Signals, int], float | None]
+Ranges = Callable[[str], Range]
+"""Gives the range of a channel."""
 Band = tuple[float, float]
 NO_BAND: Band = (math.inf, -math.inf)
 
@@ -37,10 +39,10 @@ _BARE_DURATION = re.compile(r", ?([\d.]+ ?[a-z]+) ?\)")
 
 @dataclass(slots=True)
 class Reads:
-    """What a condition needs and what it asks, as far as that shows without running it."""
+    """The channels, windows and thresholds that a condition uses."""
 
     channels: dict[str, Band] = field(default_factory=dict)
-    """Each with its calm band: the open interval in which no new value of it can make the condition true."""
+    """Each with its band: the open interval in which no new value of it can make the condition true."""
     windows: list[tuple[str, WindowKey]] = field(default_factory=list)
     thresholds: list[tuple[str, float]] = field(default_factory=list)
     asks_missing: bool = False
@@ -65,16 +67,23 @@ class Reads:
 class Condition:
     test: Test
     reads: Reads
-    reach: Reach | None = None
+    may_hold: Callable[[Ranges], bool] = lambda ranges: True
+    """Whether it could be true while each channel stays in its range. It errs only towards yes."""
+
+
+class _Term(NamedTuple):
+    """A numeric part of a condition. `range` gives None where no bounds are known, as for a window."""
+
+    value: Number
+    range: Callable[[Ranges], Range | None] = lambda ranges: None
 
 
 def compile_condition(text: str, catalogue: Catalogue, limits: Mapping[str, float]) -> Condition:
-    """Raises ValueError with the cause."""
-    compiler, tree = _Compiler(catalogue, limits), _parse(text)
-    test = compiler.test(tree)
-    if not compiler.reads.channels:
+    """Compile the text of a `when` or `unless`. Raises ValueError with the cause."""
+    condition = _Compiler(catalogue, limits).condition(_parse(text))
+    if not condition.reads.channels:
         raise ValueError("it reads no channel")
-    return Condition(test, compiler.reads, Reach(tree, compiler.channels, limits))
+    return condition
 
 
 def channel_named(spelling: str, catalogue: Catalogue, other_names: Iterable[str] = ()) -> str:
@@ -138,32 +147,41 @@ class _Compiler:
         self._catalogue = catalogue
         self._limits = limits
         self.reads = Reads()
-        self.channels: dict[str, str] = {}
 
-    def test(self, node: ast.expr, negated: bool = False) -> Test:
+    def condition(self, node: ast.expr, negated: bool = False) -> Condition:
+        """Compile one part. Under an odd number of `not`s it is `negated`, and `may_hold` asks if it may be false."""
         match node:
             case ast.BoolOp(op, parts):
-                return _decided_by(isinstance(op, ast.Or), [self.test(part, negated) for part in parts])
+                return self._join(isinstance(op, ast.Or), [self.condition(part, negated) for part in parts], negated)
             case ast.UnaryOp(ast.Not(), part):
-                return negation(self.test(part, not negated))
+                inner = self.condition(part, not negated)
+                return Condition(negation(inner.test), self.reads, inner.may_hold)
             case ast.Compare(first, ops, others) if all(type(op) in COMPARISONS for op in ops):
                 pairs = zip(ops, pairwise([first, *others]), strict=True)
-                return _decided_by(False, [self._comparison(left, op, right, negated) for op, (left, right) in pairs])
+                return self._join(False, [self._comparison(a, op, b, negated) for op, (a, b) in pairs], negated)
             case ast.Call(ast.Name("missing"), [ast.Name(name)], []):
                 channel = self._channel(name)
                 self.reads.narrow(channel, NO_BAND)
                 self.reads.asks_missing = True
-                return lambda signals, now: signals[channel].missing(now)
+                return Condition(lambda signals, now: signals[channel].missing(now), self.reads)
         self._number(node)  # a mistake inside it is the better message
         raise ValueError(f"{ast.unparse(node)!r} is a number; compare it with something")
 
-    def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, negated: bool) -> Test:
+    def _join(self, is_or: bool, parts: Sequence[Condition], negated: bool) -> Condition:
+        test, combine = _decided_by(is_or, [part.test for part in parts]), any if is_or != negated else all
+        return Condition(test, self.reads, lambda ranges: combine(part.may_hold(ranges) for part in parts))
+
+    def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, negated: bool) -> Condition:
         band_of_left = band_of_right = NO_BAND
         if not isinstance(op, ast.Eq | ast.NotEq):
             true_if_left_is_low = isinstance(op, ast.Lt | ast.LtE) != negated
             band_of_left = self._threshold(left, right, true_if_left_is_low)
             band_of_right = self._threshold(right, left, not true_if_left_is_low)
-        return _if_known(COMPARISONS[type(op)], self._number(left, band_of_left), self._number(right, band_of_right))
+        a, b = self._number(left, band_of_left), self._number(right, band_of_right)
+        test = _if_known(COMPARISONS[type(op)], a.value, b.value)
+        return Condition(
+            test, self.reads, lambda ranges: may_compare(op, a.range(ranges), b.range(ranges), not negated)
+        )
 
     def _threshold(self, node: ast.expr, other: ast.expr, true_if_low: bool) -> Band:
         """Where `node` is a bare channel and `other` a constant: the values that leave their comparison untrue."""
@@ -185,30 +203,32 @@ class _Compiler:
                 return -positive
         return None
 
-    def _number(self, node: ast.expr, calm: Band = NO_BAND) -> Number:
+    def _number(self, node: ast.expr, band: Band = NO_BAND) -> _Term:
         if (constant := self._constant(node)) is not None:
-            return lambda signals, now: constant
+            return _Term(lambda signals, now: constant, lambda ranges: (constant, constant))
         match node:
             case ast.Name(name):
-                return self._value(self._channel(name), calm)
+                return self._value(self._channel(name), band)
             case ast.BinOp(left, op, right) if type(op) in ARITHMETIC:
-                return _if_known(ARITHMETIC[type(op)], self._number(left), self._number(right))
+                a, b = self._number(left), self._number(right)
+                result = _if_known(ARITHMETIC[type(op)], a.value, b.value)
+                return _Term(result, lambda ranges: result_range(op, a.range(ranges), b.range(ranges)))
             case ast.UnaryOp(ast.USub(), operand):
                 return self._number(ast.BinOp(ast.Constant(0), ast.Sub(), operand))
             case ast.Call(ast.Name("abs"), [operand], []):
-                number = self._number(operand)
-                return lambda signals, now: None if (value := number(signals, now)) is None else abs(value)
+                number = self._number(operand).value
+                return _Term(lambda signals, now: None if (value := number(signals, now)) is None else abs(value))
             case ast.Call(ast.Name(function), [ast.Name(name), ast.Constant(span)], []) if function in WINDOWS:
-                return self._window(function, self._channel(name), parse_duration(span))
+                return _Term(self._window(function, self._channel(name), parse_duration(span)))
             case ast.Call(ast.Name(function)):
                 raise ValueError(_misuse_of(function))
         raise ValueError(f"{ast.unparse(node)!r} is not allowed here; use channels, numbers, + - * / and functions")
 
-    def _value(self, channel: str, calm: Band) -> Number:
+    def _value(self, channel: str, band: Band) -> _Term:
         if self._catalogue[channel].kind == "waveform":
             raise ValueError(f"{channel} is a waveform; read it through a window, such as max({channel}, 15s)")
-        self.reads.narrow(channel, calm)
-        return lambda signals, now: signals[channel].read(now)
+        self.reads.narrow(channel, band)
+        return _Term(lambda signals, now: signals[channel].read(now), lambda ranges: ranges(channel))
 
     def _window(self, function: str, channel: str, span_ms: int) -> Number:
         if self._catalogue[channel].kind == "waveform" and function not in WAVEFORM_WINDOWS:
@@ -221,7 +241,7 @@ class _Compiler:
         return lambda signals, now: signals[channel].read_window(key, now)
 
     def _channel(self, name: str) -> str:
-        return self.channels.setdefault(name, channel_named(name, self._catalogue, self._limits))
+        return channel_named(name, self._catalogue, self._limits)
 
 
 def _misuse_of(function: str) -> str:

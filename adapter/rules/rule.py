@@ -1,4 +1,4 @@
-"""A rule, compiled. All of this is shared by the beds that it watches; what changes is in `run`."""
+"""Compiles a rule. The result is shared by all beds that it watches; each bed's state is in `run.py`."""
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,13 +25,13 @@ class Hold:
 
 
 @dataclass(frozen=True, slots=True)
-class Alert:
+class Announcement:
     priority: Priority
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
+class StepPlan:
     """A step: holds to be met in any order, or else a plug-in's function."""
 
     holds: tuple[Hold, ...]
@@ -39,7 +39,7 @@ class Stage:
     reads: Reads
     unless: tuple[Condition, ...]
     within_ms: int | None
-    alert: Alert | None
+    alert: Announcement | None
     ends: Hold | None
     """What ends an episode that has got as far as this step."""
 
@@ -50,15 +50,15 @@ class Plan:
 
     name: str
     spec: RuleSpec
-    stages: tuple[Stage, ...]
-    timeout_alert: Alert | None
+    steps: tuple[StepPlan, ...]
+    timeout_alert: Announcement | None
     trigger: Test | None
     """A pass cannot begin unless this is true. None if only a plug-in knows."""
     reads: Reads
 
 
 class Rule:
-    """Raises ValueError with the step and the cause."""
+    """A checked rule, with a plan for each set of limits. Raises ValueError with the step and the cause."""
 
     def __init__(self, name: str, spec: RuleSpec, catalogue: Catalogue) -> None:
         for limit in spec.limits:
@@ -71,7 +71,7 @@ class Rule:
         self.channels = tuple(self._plan_with(spec.limits).reads.channels)
 
     def plan_for(self, bed: str) -> Plan | None:
-        """None if the rule does not watch that bed."""
+        """The rule with that bed's limits; None if it does not watch the bed."""
         if not bed_matches(bed, self.spec.beds):
             return None
         limits = dict(self.spec.limits)
@@ -83,7 +83,7 @@ class Rule:
     def limits_drawn(self, bed: str) -> list[tuple[str, float]]:
         """The numbers that the steps compare a bare channel with."""
         plan = self.plan_for(bed)
-        return list(dict.fromkeys(Reads.of_all(stage.reads for stage in plan.stages).thresholds)) if plan else []
+        return list(dict.fromkeys(Reads.of_all(step.reads for step in plan.steps).thresholds)) if plan else []
 
     def _plan_with(self, limits: Mapping[str, float]) -> Plan:
         key = tuple(limits.values())
@@ -103,40 +103,40 @@ def _at(place: str) -> Iterator[None]:
 class _Planner:
     def __init__(self, name: str, spec: RuleSpec, catalogue: Catalogue, limits: Mapping[str, float]) -> None:
         self._name, self.spec, self._catalogue, self._limits = name, spec, catalogue, limits
-        self._alert = Alert(spec.priority, spec.text or name)
+        self._alert = Announcement(spec.priority, spec.text or name)
         self._unless = self._unless_of(spec.unless)
         with _at("ends"):
             self._ends = self._hold(spec.ends) if spec.ends else None
 
     def plan(self) -> Plan:
-        stages = []
+        steps = []
         for number, step in enumerate(self.spec.steps, 1):
             with _at(f"step {number}"):
-                stages.append(self._stage(step, last=number == len(self.spec.steps)))
-        reads = [stage.reads for stage in stages] + [each.reads for stage in stages for each in stage.unless]
+                steps.append(self._step(step, last=number == len(self.spec.steps)))
+        reads = [step.reads for step in steps] + [each.reads for step in steps for each in step.unless]
         reads += [self._ends.condition.reads] if self._ends else []
         return Plan(
             name=self._name,
             spec=self.spec,
-            stages=tuple(stages),
+            steps=tuple(steps),
             timeout_alert=self._alert if self.spec.alert_on == "timeout" else None,
-            trigger=_any_true(stages[0].holds) if stages[0].holds else None,
+            trigger=_any_true(steps[0].holds) if steps[0].holds else None,
             reads=Reads.of_all(reads),
         )
 
-    def _stage(self, step: StepSpec, last: bool) -> Stage:
+    def _step(self, step: StepSpec, last: bool) -> StepPlan:
         holds = tuple(map(self._hold, step.holds))
         reads = Reads.of_all(hold.condition.reads for hold in holds)
         for spelling in step.channels:
             reads.narrow(self._numeric_channel(spelling), NO_BAND)
-        function = _plugged_in(step) if step.function else None
+        function = _plugin_factory(step) if step.function else None
         alert = self._alert if last and self.spec.alert_on == "completion" else None
         if step.priority:
-            alert = Alert(step.priority, step.text or self._alert.text)
+            alert = Announcement(step.priority, step.text or self._alert.text)
         ends = self._ends or (Hold(Condition(negation(_any_true(holds)), reads)) if holds else None)
         if not ends and (alert or self.spec.alert_on == "timeout"):
             raise ValueError("a function has no condition that could turn false, so the rule needs ends")
-        return Stage(holds, function, reads, self._unless + self._unless_of(step.unless), step.within, alert, ends)
+        return StepPlan(holds, function, reads, self._unless + self._unless_of(step.unless), step.within, alert, ends)
 
     def _hold(self, hold: HoldSpec) -> Hold:
         with _at("when"):
@@ -157,7 +157,7 @@ def _any_true(holds: Sequence[Hold]) -> Test:
     return any_of([hold.condition.test for hold in holds])
 
 
-def _plugged_in(step: StepSpec) -> Factory:
+def _plugin_factory(step: StepSpec) -> Factory:
     factory = plugins.load(plugins.FUNCTIONS, step.function)
     try:
         inspect.signature(factory).bind(**step.options)

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from adapter.core.model import Event, Step
 from adapter.core.times import FOREVER, MINUTE, SECOND
 from adapter.rules.chain import ChainedEvaluationFunction, ChainTimeout, EvaluationContext
-from adapter.rules.reach import around
-from adapter.rules.rule import Alert, Plan, Stage
+from adapter.rules.operators import around
+from adapter.rules.rule import Announcement, Plan, StepPlan
 from adapter.rules.signals import Signals
-from adapter.rules.states import Abandoned, Holding, Mark, StepState, View
-from adapter.rules.timeline import Sample
+from adapter.rules.states import Abandoned, HoldTracker, RuleInputs, StepResult, StepState
+from adapter.rules.timeline import SampleTime
 
 TIMED_OUT = "time-out"
 FAULT_SHOWN_MS = MINUTE
@@ -20,21 +20,21 @@ FAULT_SHOWN_MS = MINUTE
 
 
 def ended(episode: Event, time_ms: int, reason: str = "") -> Event:
-    """The end of an episode, which no step of a clock can put before its last event."""
+    """The event that ends an episode. It is never timed before the last one, even if a clock jumped back."""
     return replace(episode, phase="end", time_ms=max(time_ms, episode.time_ms), values={}, reason=reason)
 
 
 class RuleRun:
-    """Holds a chain only while a pass is under way."""
+    """One rule at one bed. It has a chain only during a pass, which is one attempt to get through the steps."""
 
     def __init__(self, plan: Plan, bed: str, signals: Signals, remembered: Event | None) -> None:
         self.plan, self._bed = plan, bed
-        self.view = View(signals)
+        self.inputs = RuleInputs(signals)
         self._chain: ChainedEvaluationFunction | None = None
         self._state: StepState | None = None
         self._episode: Event | None = None
         """The latest event of the open episode."""
-        self._ending: Holding | None = None
+        self._ending: HoldTracker | None = None
         self._fault = ("", -FOREVER)
         self._stored_until_ms = remembered.time_ms if remembered else -FOREVER
         self._ended_ms = -FOREVER
@@ -48,60 +48,60 @@ class RuleRun:
     @property
     def fault(self) -> str:
         cause, time_ms = self._fault
-        return cause if self.view.elapsed_ms - time_ms <= FAULT_SHOWN_MS else ""
+        return cause if self.inputs.elapsed_ms - time_ms <= FAULT_SHOWN_MS else ""
 
     @property
     def deadline_ms(self) -> int | None:
-        """On the timeline."""
+        """When the current step times out, on the bed's timeline."""
         deadline_ms = self._chain.deadline_ms if self._chain else None
-        return None if deadline_ms is None else deadline_ms + self.view.skew_ms
+        return None if deadline_ms is None else deadline_ms + self.inputs.timeline_offset_ms
 
     @property
     def awaited_channels(self) -> list[str]:
-        """Those that can still finish or abandon the step that the chain is at."""
-        stage = self.plan.stages[len(self._chain.events) if self._chain else 0]
-        return [*stage.reads.channels, *(channel for condition in stage.unless for channel in condition.reads.channels)]
+        """The channels that can still finish or abandon the step that the chain is at."""
+        step = self.plan.steps[len(self._chain.events) if self._chain else 0]
+        return [*step.reads.channels, *(channel for condition in step.unless for channel in condition.reads.channels)]
 
     @property
     def may_begin_nearby(self) -> bool:
         """Whether a pass could begin while each value stays `around` its present one."""
-        signals, reaches = self.view.signals, [hold.condition.reach for hold in self.plan.stages[0].holds]
-        return not reaches or any(not r or r.may_hold(lambda name: around(signals[name].value)) for r in reaches)
+        signals, holds = self.inputs.signals, self.plan.steps[0].holds
+        return not holds or any(hold.condition.may_hold(lambda name: around(signals[name].value)) for hold in holds)
 
-    def may_begin(self, sample: Sample) -> bool:
-        """The quick look of an idle rule: whether a pass could begin."""
-        trigger, now_ms = self.plan.trigger, self.view.advance(sample)
-        return trigger is None or trigger(self.view.signals, now_ms) is True
+    def may_begin(self, sample: SampleTime) -> bool:
+        """Whether this sample could begin a pass. Cheaper than building a chain to find out."""
+        trigger, now_ms = self.plan.trigger, self.inputs.advance(sample)
+        return trigger is None or trigger(self.inputs.signals, now_ms) is True
 
-    def needs(self, sample: Sample) -> bool:
-        return self._episode is not None or self.view.is_news(self.awaited_channels, sample)
+    def needs(self, sample: SampleTime) -> bool:
+        return self._episode is not None or self.inputs.updated_by(self.awaited_channels, sample)
 
-    def evaluate(self, sample: Sample) -> list[Event]:
+    def evaluate(self, sample: SampleTime) -> list[Event]:
         if sample.stamp.waited and sample.stamp.time_ms <= self._stored_until_ms:
             return []  # it had its effect before the restart
         if self.idle and not self.may_begin(sample):
             return []
-        view = self.view
-        view.advance(sample)
+        inputs = self.inputs
+        inputs.advance(sample)
         if self._episode and self._ending and self._ending.met():
             end = ended(self._episode, sample.stamp.time_ms)
             self._episode = self._ending = self._chain = None
             self._ended_ms = end.time_ms
-            return [replace(end, device=sample.clock.device, values=view.values(self.plan.reads))]
-        if self._has_peaked():
+            return [replace(end, device=sample.clock.device, values=inputs.values(self.plan.reads))]
+        if self._cannot_escalate():
             return []
         chain = self._chain = self._chain or self._new_chain()
-        context = EvaluationContext(view.elapsed_ms, {})  # the states read the view
+        context = EvaluationContext(inputs.elapsed_ms, {})  # the states read `self.inputs` instead
         passed = len(chain.events)
         chain.evaluate(context)
         if len(chain.events) > passed:
-            self._reach(chain.events, context)
+            self._step_done(chain.events, context)
         if not chain.events and (self._state is None or self._state.goal.idle):
             self._chain = self._state = None
         return context.collected
 
     def expire(self) -> list[Event]:
-        """The deadline has passed."""
+        """End the pass because its deadline has passed."""
         chain, self._chain = self._chain, None
         if not chain or chain.deadline_ms is None:
             return []
@@ -109,12 +109,8 @@ class RuleRun:
         chain.expire(context)
         return context.collected
 
-    def close(self, time_ms: int, reason: str) -> list[Event]:
-        episode, self._episode, self._ending, self._chain = self._episode, None, None, None
-        return [ended(episode, time_ms, reason)] if episode else []
-
     def _new_chain(self) -> ChainedEvaluationFunction:
-        first, *later = self.plan.stages
+        first, *later = self.plan.steps
         return ChainedEvaluationFunction(
             states=[(partial(self._enter, first), None), *((partial(self._enter, s), s.within_ms) for s in later)],
             overall_timeout_ms=self.plan.spec.timeout,
@@ -122,34 +118,39 @@ class RuleRun:
             on_error=self._on_error,
         )
 
-    def _enter(self, stage: Stage) -> StepState:
-        self._state = StepState(stage, self.view)
+    def _enter(self, step: StepPlan) -> StepState:
+        self._state = StepState(step, self.inputs)
         return self._state
 
-    def _on_complete(self, marks: list[Mark], context: EvaluationContext) -> None:
+    def _on_complete(self, results: list[StepResult], context: EvaluationContext) -> None:
         self._state = None
-        self._reach(marks, context)
+        self._step_done(results, context)
 
-    def _on_error(self, marks: list[Mark], error: Exception, context: EvaluationContext) -> None:
+    def _on_error(self, results: list[StepResult], error: Exception, context: EvaluationContext) -> None:
         self._state = None
         if isinstance(error, ChainTimeout):
-            if self.plan.timeout_alert and marks:
-                time_ms = self.view.sample.charted(error.deadline_ms + self.view.skew_ms)
-                context.collect(self._announce(self.plan.timeout_alert, marks, time_ms, {}, TIMED_OUT))
+            if self.plan.timeout_alert and results:
+                time_ms = self.inputs.sample.charted(error.deadline_ms + self.inputs.timeline_offset_ms)
+                context.collect(self._announce(self.plan.timeout_alert, results, time_ms, {}, TIMED_OUT))
         elif not isinstance(error, Abandoned):
             self._fault = type(error).__name__, context.time_ms  # its message could hold a patient's values
 
-    def _reach(self, marks: Sequence[Mark], context: EvaluationContext) -> None:
-        """A step is done. A later pass that gets no further than the open episode has nothing new to say."""
-        alert = self.plan.stages[len(marks) - 1].alert
-        if alert and (self._episode is None or len(marks) > len(self._episode.steps)):
-            values = self.view.values(self.plan.reads)
-            context.collect(self._announce(alert, marks, self.view.sample.stamp.time_ms, values))
+    def _step_done(self, results: Sequence[StepResult], context: EvaluationContext) -> None:
+        """Announce the finished step, unless the open episode has got that far already."""
+        alert = self.plan.steps[len(results) - 1].alert
+        if alert and (self._episode is None or len(results) > len(self._episode.steps)):
+            values = self.inputs.values(self.plan.reads)
+            context.collect(self._announce(alert, results, self.inputs.sample.stamp.time_ms, values))
 
     def _announce(
-        self, alert: Alert, marks: Sequence[Mark], time_ms: int, values: dict[str, float], reason: str = ""
+        self,
+        alert: Announcement,
+        results: Sequence[StepResult],
+        time_ms: int,
+        values: dict[str, float],
+        reason: str = "",
     ) -> Event:
-        sample, before = self.view.sample, self._episode
+        sample, before = self.inputs.sample, self._episode
         if before:
             time_ms = max(time_ms, before.time_ms)
         elif 0 <= self._ended_ms - time_ms < SECOND:
@@ -160,29 +161,29 @@ class RuleRun:
             phase="escalate" if before else "start",
             time_ms=time_ms,
             started_ms=before.started_ms if before else time_ms,
-            onset_ms=before.onset_ms if before else min(time_ms, sample.charted(marks[0].onset.time_ms)),
+            onset_ms=before.onset_ms if before else min(time_ms, sample.charted(results[0].onset.time_ms)),
             device=sample.clock.device,
             priority=alert.priority,
             text=alert.text,
             code=self.plan.spec.code,
-            channel=before.channel if before else next(iter(self.plan.stages[len(marks) - 1].reads.channels)),
+            channel=before.channel if before else next(iter(self.plan.steps[len(results) - 1].reads.channels)),
             values=values,
-            steps=tuple(Step(sample.charted(mark.sample.time_ms), mark.values) for mark in marks),
+            steps=tuple(Step(sample.charted(result.sample.time_ms), result.values) for result in results),
             reason=reason,
         )
         self._open(event)
         return event
 
     def _open(self, event: Event) -> None:
-        stages = self.plan.stages
+        steps = self.plan.steps
         # A remembered episode may come from a rule that has been edited since.
-        reached = stages[: len(event.steps)] or stages
-        hold = next(stage.ends for stage in (reached[-1], *reversed(stages)) if stage.ends)
+        reached = steps[: len(event.steps)] or steps
+        hold = next(step.ends for step in (reached[-1], *reversed(steps)) if step.ends)
         if not (self._ending and self.plan.spec.ends):
-            self._ending = Holding(hold, self.view)
+            self._ending = HoldTracker(hold, self.inputs)
         self._episode = event
 
-    def _has_peaked(self) -> bool:
+    def _cannot_escalate(self) -> bool:
         """Whether an episode is open that no pass could escalate."""
         episode = self._episode
-        return episode is not None and (episode.reason == TIMED_OUT or len(episode.steps) >= len(self.plan.stages))
+        return episode is not None and (episode.reason == TIMED_OUT or len(episode.steps) >= len(self.plan.steps))

@@ -5,7 +5,7 @@ from typing import cast
 
 from adapter.core.catalogue import Kind
 from adapter.core.times import SECOND
-from adapter.rules.timeline import JITTER_MS, NEVER, Sample
+from adapter.rules.timeline import JITTER_MS, NEVER, SampleTime
 from adapter.rules.windows import WINDOWS, Window
 
 WindowKey = tuple[str, int]
@@ -13,7 +13,7 @@ WindowKey = tuple[str, int]
 
 
 class Signal:
-    """Follows one device until that marks the channel invalid or its value grows too old, and then another."""
+    """One channel at one bed. It follows one device until its value is invalid or too old, and then another."""
 
     __slots__ = ("kind", "max_age_ms", "sample", "value", "windows")
 
@@ -29,12 +29,12 @@ class Signal:
         return self.sample.time_ms + self.max_age_ms
 
     def read(self, now_ms: int) -> float | None:
-        """The value, if it counts at that time. One from a live device says nothing about another's old backlog."""
+        """The value, unless it was measured more than `max_age_ms` before or after that time."""
         sample = self.sample
         return self.value if abs(now_ms - sample.steady_ms - sample.clock.offset_ms) <= self.max_age_ms else None
 
     def numeric(self, now_ms: int) -> float | None:
-        """The value to report: one point of a waveform is none."""
+        """The value to report in an event; None for a waveform."""
         return None if self.kind == "waveform" else self.read(now_ms)
 
     def read_window(self, key: WindowKey, now_ms: int) -> float | None:
@@ -43,36 +43,36 @@ class Signal:
     def missing(self, now_ms: int) -> bool | None:
         return None if self.sample.time_ms - now_ms > self.max_age_ms else self.read(now_ms) is None
 
-    def keep_window(self, key: WindowKey) -> None:
-        """Start that window afresh."""
+    def start_window(self, key: WindowKey) -> None:
+        """Start that window, empty."""
         function, span_ms = key
         self.windows[key] = WINDOWS[function](span_ms)
 
-    def take(self, sample: Sample, value: float | None) -> bool:
-        """Whether the value was news: not a redelivery, not out of order, and not from a device in reserve."""
+    def take(self, sample: SampleTime, value: float | None) -> bool:
+        """Take a value and return True, unless it is a redelivery, out of order, or from a device not followed."""
         last = self.sample
         if sample.clock is not last.clock:
-            if not self._hands_over(sample, value):
+            if not self._switches_device(sample, value):
                 return False
         elif sample.steady_ms <= last.steady_ms and self._supersedes(sample, value):
             return False
         self.sample, self.value = sample, value
         if self.windows:
             if sample.clock is not last.clock or sample.steady_ms - last.steady_ms > self.max_age_ms:
-                self._break_windows()
+                self._restart_windows()
             for key in self.windows:
                 self._add(key, sample.steady_ms, (value,))
         return True
 
-    def take_wave(self, sample: Sample, values: Sequence[float | None], rate_hz: float) -> bool:
+    def take_wave(self, sample: SampleTime, values: Sequence[float | None], rate_hz: float) -> bool:
         last, period_ms = self.sample, SECOND / rate_hz
         same_device = sample.clock is last.clock
-        if sample.steady_ms < last.steady_ms if same_device else not self._hands_over(sample, values[-1]):
+        if sample.steady_ms < last.steady_ms if same_device else not self._switches_device(sample, values[-1]):
             return False
         self.sample, self.value = sample, values[-1]
         # A breath fits into a gap far shorter than the age that a value may have.
         if not same_device or sample.steady_ms - len(values) * period_ms - last.steady_ms > JITTER_MS:
-            self._break_windows()
+            self._restart_windows()
         for key, window in self.windows.items():
             size = max(1, int(window.bucket_ms / period_ms))
             for start in range(0, len(values), size):
@@ -80,26 +80,26 @@ class Signal:
                 self._add(key, sample.steady_ms - round(later * period_ms), values[start : start + size])
         return True
 
-    def _supersedes(self, sample: Sample, value: float | None) -> bool:
-        """Whether what is known outranks a value that is no later. A cuff's result may predate its own blank."""
+    def _supersedes(self, sample: SampleTime, value: float | None) -> bool:
+        """Whether to keep the known value over one that is no later. A cuff's result may predate its no-value mark."""
         if self.kind == "episodic" and self.value is None:
             return value is None
         return sample.steady_ms < self.sample.steady_ms or value == self.value
 
-    def _hands_over(self, sample: Sample, value: float | None) -> bool:
+    def _switches_device(self, sample: SampleTime, value: float | None) -> bool:
         if value is None or self.value is None:
             return value is not None
         return sample.time_ms > (self.sample.time_ms if self.kind == "episodic" else self.expires_ms)
 
     def _add(self, key: WindowKey, time_ms: int, values: Sequence[float | None]) -> None:
         if None in values:
-            self.keep_window(key)
+            self.start_window(key)
         else:
             self.windows[key].add(time_ms, cast(Sequence[float], values))
 
-    def _break_windows(self) -> None:
+    def _restart_windows(self) -> None:
         for key in self.windows:
-            self.keep_window(key)
+            self.start_window(key)
 
 
 Signals = Mapping[str, Signal]

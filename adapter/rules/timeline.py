@@ -20,7 +20,7 @@ CONFIRM_MS = 2 * JITTER_MS
 
 
 @dataclass(slots=True, eq=False)
-class Clock:
+class SteadyClock:
     """What is known of one device's steady time."""
 
     device: str
@@ -38,10 +38,10 @@ class Clock:
         return now_ms + self.lead_ms + self.offset_ms - JITTER_MS
 
 
-class Sample(Struct, frozen=True, gc=False):
+class SampleTime(Struct, frozen=True, gc=False):
     """The time of one frame or block."""
 
-    clock: Clock
+    clock: SteadyClock
     steady_ms: int
     stamp: Stamp
 
@@ -55,19 +55,19 @@ class Sample(Struct, frozen=True, gc=False):
         return self.stamp.time_ms + time_ms - self.time_ms
 
 
-NEVER = Sample(Clock(""), -2 * FOREVER, Stamp(0, 0))
-"""Stands for the latest sample where there has been none."""
+NEVER = SampleTime(SteadyClock(""), -2 * FOREVER, Stamp(0, 0))
+"""The time of the latest sample, where there has been none."""
 
 
 class Timeline:
     __slots__ = ("clocks",)
 
     def __init__(self) -> None:
-        self.clocks: dict[str, Clock] = {}
+        self.clocks: dict[str, SteadyClock] = {}
 
-    def place(self, device: str, stamp: Stamp, *, episodic: bool = False) -> Sample:
-        """An episodic measurement may be reported long after its time, so it never shows that a clock is slow."""
-        clock = self.clocks.get(device) or self.clocks.setdefault(device, Clock(device))
+    def place(self, device: str, stamp: Stamp, *, episodic: bool = False) -> SampleTime:
+        """Put a time on the timeline. An episodic measurement may be reported late, so it sets no offset."""
+        clock = self.clocks.get(device) or self.clocks.setdefault(device, SteadyClock(device))
         steady_ms = stamp.time_ms - stamp.jump_ms
         lead_ms = steady_ms - stamp.arrived_ms
         if not episodic or lead_ms > clock.lead_ms:
@@ -76,11 +76,11 @@ class Timeline:
                 clock.live_lead_ms = lead_ms
                 if not episodic and len(self.clocks) > 1:
                     self._align(clock, steady_ms)
-        return Sample(clock, steady_ms, stamp)
+        return SampleTime(clock, steady_ms, stamp)
 
-    def _align(self, clock: Clock, steady_ms: int) -> None:
-        front_ms = max(other.live_lead_ms + other.offset_ms for other in self.clocks.values())
-        behind_ms = front_ms - clock.live_lead_ms - clock.offset_ms
+    def _align(self, clock: SteadyClock, steady_ms: int) -> None:
+        greatest_lead_ms = max(other.live_lead_ms + other.offset_ms for other in self.clocks.values())
+        behind_ms = greatest_lead_ms - clock.live_lead_ms - clock.offset_ms
         if min(behind_ms, clock.behind_ms) <= JITTER_MS or abs(behind_ms - clock.behind_ms) > JITTER_MS:
             clock.behind_ms, clock.behind_since_ms = behind_ms, steady_ms
         elif steady_ms - clock.behind_since_ms >= CONFIRM_MS:

@@ -1,8 +1,9 @@
 """The rules of one bed and one patient. No I/O and no clock: the daemon and `replay` run this same code.
 
-On a healthy bed nearly every rule sleeps. A channel knows the band of values in which none of its rules can begin a
-pass, so a sample inside it costs one comparison, however many rules there are. A rule that begins with arithmetic has
-no fixed band. It sleeps while its channels stay near values from which its condition is out of reach.
+For speed, a rule sleeps (is not evaluated) until a value could make its first step true. Each channel has a band of
+values in which none of its rules can begin, so a sample inside it costs one comparison, however many rules there are.
+A rule that begins with arithmetic has no fixed band. It sleeps while its channels stay in ranges near their recent
+values, if its condition cannot hold anywhere in those ranges.
 """
 
 import math
@@ -12,11 +13,11 @@ from dataclasses import dataclass
 from adapter.core.catalogue import Catalogue, Kind
 from adapter.core.model import Block, Event, Frame
 from adapter.core.times import FOREVER, SECOND
-from adapter.rules.reach import Range, around
+from adapter.rules.operators import Range, around
 from adapter.rules.rule import Plan, Rule
 from adapter.rules.run import RuleRun, ended
 from adapter.rules.signals import Signal
-from adapter.rules.timeline import JITTER_MS, NEVER, Clock, Sample, Timeline
+from adapter.rules.timeline import JITTER_MS, NEVER, SampleTime, SteadyClock, Timeline
 
 MAX_AGE_MS = 10 * SECOND
 
@@ -36,7 +37,7 @@ class _Input:
 
 
 class BedWatch:
-    """`remembered` is the last stored event of each rule at this bed."""
+    """Runs all rules of one bed. `remembered` is the last stored event of each rule there."""
 
     def __init__(self, rules: Iterable[Rule], bed: str, catalogue: Catalogue, remembered: Iterable[Event] = ()) -> None:
         self._timeline = Timeline()
@@ -50,7 +51,7 @@ class BedWatch:
             if plan := rule.plan_for(bed):
                 self._runs.append(RuleRun(plan, bed, self._connect(plan, catalogue), last.pop(rule.name, None)))
         self._awake = self._never_asleep | {index for index, run in enumerate(self._runs) if not run.idle}
-        self._orphans = [event for event in last.values() if event.phase != "end"]
+        self._episodes_to_end = [event for event in last.values() if event.phase != "end"]
         """Open episodes of rules that no longer watch this bed."""
 
     @property
@@ -71,8 +72,8 @@ class BedWatch:
                         awake.update(each.woken_near if is_near else each.without_band)
                         moved = moved or not is_near
         if moved:
-            self._recentre()
-        return self._evaluate(sample) if awake or self._orphans else ()
+            self._update_near_ranges()
+        return self._evaluate(sample) if awake or self._episodes_to_end else ()
 
     def observe_block(self, block: Block) -> Sequence[Event]:
         if block.channel not in self._inputs or not block.samples:
@@ -98,19 +99,16 @@ class BedWatch:
                     self._sleep_if_idle(index)
         return events
 
-    def close(self, time_ms: int, reason: str) -> Sequence[Event]:
-        """End every open episode."""
-        return self._end_orphans(time_ms, reason) + [end for run in self._runs for end in run.close(time_ms, reason)]
-
-    def _recentre(self) -> None:
+    def _update_near_ranges(self) -> None:
         inputs = [each for inputs in self._inputs.values() for each in inputs if each.without_band]
         indexes = {index for each in inputs for index in each.without_band}
         in_reach = {index for index in indexes if self._runs[index].may_begin_nearby}
         for each in inputs:
             each.near, each.woken_near = around(each.signal.value), tuple(in_reach.intersection(each.without_band))
 
-    def _evaluate(self, sample: Sample) -> list[Event]:
-        events = self._end_orphans(sample.stamp.time_ms, "rule removed") if self._orphans else []
+    def _evaluate(self, sample: SampleTime) -> list[Event]:
+        events = [ended(episode, sample.stamp.time_ms, "rule removed") for episode in self._episodes_to_end]
+        self._episodes_to_end.clear()
         for index in sorted(self._awake):
             run = self._runs[index]
             if index in self._never_asleep or not run.idle or run.may_begin(sample):
@@ -122,9 +120,9 @@ class BedWatch:
         if self._runs[index].idle and index not in self._never_asleep:
             self._awake.discard(index)
 
-    def _offer(self, run: RuleRun, sample: Sample) -> list[Event]:
+    def _offer(self, run: RuleRun, sample: SampleTime) -> list[Event]:
         reads, events = run.plan.reads, []
-        concerned = run.view.is_news(reads.channels, sample)
+        concerned = run.inputs.updated_by(reads.channels, sample)
         if reads.asks_missing and not concerned:
             concerned = not self._backlog_due(self._clocks_of(run, reads.channels), sample, sample.time_ms - JITTER_MS)
         if (deadline_ms := run.deadline_ms) is not None:
@@ -136,26 +134,22 @@ class BedWatch:
                 events = run.expire()
         return events + run.evaluate(sample) if concerned else events
 
-    def _backlog_due(self, clocks: Iterable[Clock], sample: Sample, until_ms: int) -> bool:
+    def _backlog_due(self, clocks: Iterable[SteadyClock], sample: SampleTime, until_ms: int) -> bool:
         """Whether another device may still bring samples from before that time."""
         others = (clock for clock in clocks if clock is not sample.clock and clock.device in self._waiting)
         return any(clock.latest_ms + clock.offset_ms < until_ms for clock in others)
 
-    def _clocks_of(self, run: RuleRun, channels: Iterable[str]) -> set[Clock]:
-        """Those of the devices that give the channels. One that has not come yet may come from any."""
-        clocks = {run.view.signals[channel].sample.clock for channel in channels}
+    def _clocks_of(self, run: RuleRun, channels: Iterable[str]) -> set[SteadyClock]:
+        """The clocks of the devices that give the channels; all clocks, if a channel has had no value yet."""
+        clocks = {run.inputs.signals[channel].sample.clock for channel in channels}
         return set(self._timeline.clocks.values()) if NEVER.clock in clocks else clocks
 
-    def _end_orphans(self, time_ms: int, reason: str) -> list[Event]:
-        orphans, self._orphans = self._orphans, []
-        return [ended(episode, time_ms, reason) for episode in orphans]
-
     def _connect(self, plan: Plan, catalogue: Catalogue) -> dict[str, Signal]:
-        """The signals for the next run, which is put on the lists of those that can wake it."""
-        index, first = len(self._runs), plan.stages[0].reads
+        """Give the next rule its signals, and register it with those that can wake it."""
+        index, first = len(self._runs), plan.steps[0].reads
         inputs = {name: self._input(name, plan, catalogue[name].kind) for name in plan.reads.channels}
         for channel, key in plan.reads.windows:
-            inputs[channel].signal.keep_window(key)
+            inputs[channel].signal.start_window(key)
         has_bands = all(low < high for low, high in first.channels.values())
         for channel, (low, high) in first.channels.items():
             each = inputs[channel]
@@ -169,7 +163,7 @@ class BedWatch:
         return {channel: each.signal for channel, each in inputs.items()}
 
     def _input(self, channel: str, plan: Plan, kind: Kind) -> _Input:
-        """Rules share a signal if they agree on its age, which decides when a device has failed."""
+        """Find or make the channel's input. Rules share one if they have the same `max_age`."""
         max_age_ms = plan.spec.max_age or (FOREVER if kind == "episodic" else MAX_AGE_MS)
         inputs = self._inputs.setdefault(channel, [])
         for each in inputs:

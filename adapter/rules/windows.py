@@ -13,12 +13,12 @@ from adapter.core.times import MINUTE
 
 BUCKETS = 300
 DECIMALS = 9
-"""What a computed value keeps, so that 37.3 - 36.3 is 1 and not a hair less."""
+"""The decimals that a computed value keeps, so that 37.3 - 36.3 is 1 and not a hair less."""
 _SCALE: int = 10**DECIMALS
 
 
 class Window(ABC):
-    """Has a value once samples have covered the whole span without a gap. After a gap, make a new one."""
+    """A function of the last `span_ms`. It has a value once samples cover the span; after a gap, make a new one."""
 
     def __init__(self, span_ms: int) -> None:
         self.span_ms = span_ms
@@ -112,7 +112,7 @@ class Mean(_Sums):
 
 
 class Slope(_Sums):
-    """Of the least-squares line, per minute."""
+    """The slope of the least-squares line, per minute."""
 
     def _update(self, time_ms: int, values: Sequence[float]) -> float | None:
         value = _scaled(values[-1])

@@ -7,6 +7,7 @@ import pytest
 from adapter.core import plugins
 from adapter.core.errors import UsageError
 from adapter.core.model import Step
+from adapter.rules.run import ended
 from tests.rules.bedside import BED, T0, Bedside, rules_from, seconds
 
 DESATURATION = """
@@ -206,11 +207,10 @@ def test_the_episode_of_a_removed_rule_is_ended(bed):
 
 
 @pytest.mark.parametrize(("left_at", "ended_at"), [(60, 60), (5, 15)])
-def test_closing_ends_an_episode_never_before_its_start(bed, left_at, ended_at):
-    watch = bed(DESATURATION).stream(0, 20, spo2=85).watch
-    (end,) = watch.close(T0 + left_at * 1000, "patient left")
+def test_an_episode_never_ends_before_its_start(bed, left_at, ended_at):
+    (start,) = bed(DESATURATION).stream(0, 20, spo2=85).events
+    end = ended(start, T0 + left_at * 1000, "patient left")
     assert (end.phase, seconds(end.time_ms), end.reason, end.values) == ("end", ended_at, "patient left", {})
-    assert not watch.close(T0, "patient left")
 
 
 PLUGIN = """

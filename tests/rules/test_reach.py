@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adapter.rules.condition import compile_condition
-from adapter.rules.reach import around
+from adapter.rules.operators import around
 from adapter.rules.signals import Signal
 from adapter.rules.timeline import Timeline
 from tests.rules.bedside import CATALOGUE, Bedside, rules_from, stamp
@@ -42,13 +42,13 @@ def test_a_condition_that_holds_somewhere_in_the_ranges_is_in_reach(text, drawn)
             value, below, above = point
             signals[channel].take(sample, value)
             ranges[channel] = value - below, value + above
-    assert condition.reach.may_hold(ranges.get) or not condition.test(signals, sample.time_ms)
+    assert condition.may_hold(ranges.get) or not condition.test(signals, sample.time_ms)
 
 
 @pytest.mark.parametrize(("hr", "abp_sys", "expected"), [(72, 120, False), (95, 120, True), (150, None, False)])
 def test_a_shock_index_is_out_of_reach_of_a_stable_patient(hr, abp_sys, expected):
-    reach = compile_condition("HR / abp_sys > 0.9", CATALOGUE, {}).reach
-    assert reach.may_hold({"hr": around(hr), "abp_sys": around(abp_sys)}.get) is expected
+    condition = compile_condition("HR / abp_sys > 0.9", CATALOGUE, {})
+    assert condition.may_hold({"hr": around(hr), "abp_sys": around(abp_sys)}.get) is expected
 
 
 @pytest.mark.parametrize("step", [0.1, 1, 7, 40])
