@@ -54,3 +54,14 @@ def test_a_time_is_as_long_as_its_last_digit():
 def test_a_time_that_would_need_a_guess_is_refused_with_the_cause(text, cause):
     with pytest.raises(UsageError, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize("text", ["01:00-01:20", "0100-0120", "1pm-02", "today 01:00-05:00", "2026-03-14 01:00-01:20"])
+def test_a_period_is_not_taken_for_a_time_with_an_offset(text):
+    with pytest.raises(UsageError, match="--since 01:00 --until 01:20"):
+        read(text)
+
+
+@pytest.mark.parametrize("text", ["2026-03-14T01:00-05:00", "2026-03-14 01:00:00 -0500"])
+def test_a_full_timestamp_may_be_west_of_utc(text):
+    assert read(text).ms == ms("2026-03-14 07:00")
