@@ -10,7 +10,8 @@ from adapter.core.errors import UsageError
 from adapter.core.times import MINUTE, SECOND, instants_of, parse_duration, to_datetime, to_ms
 
 _TYPED = re.compile(
-    r"(?:(?:(?P<day>today|yesterday)|(?P<date>\d{4}[-./]\d\d?[-./]\d\d?|\d{8}|(?P<year_last>\d\d?[-./]\d\d?[-./]\d{4})))"
+    r"(?:(?:(?P<day>today|yesterday)"
+    r"|(?P<date>[1-9]\d{3}(?:[-./]\d\d?[-./]\d\d?|\d{4})|(?P<year_last>\d\d?[-./]\d\d?[-./][1-9]\d{3})))"
     r"(?:(?P<iso>t)|,? )?(?:at )?)?"
     r"(?P<hour>\d\d?)(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<offset>z|utc|[+-]\d\d(?::?\d\d)?)?"

@@ -48,6 +48,7 @@ def test_a_time_is_as_long_as_its_last_digit():
         ("2025-10-26 02:14", "comes twice"),
         ("2025-03-30 02:14", "does not exist"),
         *((text, "is not a time") for text in ("", "2", "25:00", "13pm", "soon", "x ago", "1/2/26 2:14")),
+        *((text, "is not a time") for text in ("0026-03-14 02:14", "14.03.0026 02:14", "2026-13-03 02:14")),
         *((text, "is not a time") for text in ("2026-03-14", "20260314", "2026-02-30 02:14", "14.03.2026")),
     ],
 )
