@@ -19,13 +19,10 @@ class Unreadable(Exception):
 
 
 def read_time(raw: object, formats: Sequence[str] = (), utc: bool = False) -> DeviceTime:
-    if isinstance(raw, float) and not formats:
-        return _epoch_ms(raw)
-    moment = _moment(str(raw).strip(), formats)
-    if moment is None:
-        if formats or (number := number_in(raw)) is None:
-            raise Unreadable("unreadable time")
+    """Read a time in one of the site's `formats`; without any, as an epoch number or in ISO 8601."""
+    if not formats and (number := raw if isinstance(raw, float) else number_in(raw)) is not None:
         return _epoch_ms(number)
+    moment = _moment(str(raw).strip(), formats)
     if moment.year not in _YEARS:
         raise Unreadable("implausible time")
     return moment.replace(tzinfo=UTC) if utc and not moment.tzinfo else moment
@@ -39,11 +36,11 @@ def _epoch_ms(number: float) -> int:
     raise Unreadable("implausible time")
 
 
-def _moment(text: str, formats: Sequence[str]) -> datetime | None:
+def _moment(text: str, formats: Sequence[str]) -> datetime:
     for form in formats:
         with suppress(ValueError):
             return datetime.strptime(text, form)
     if not formats and _HAS_TIME_OF_DAY.search(text := text.upper()):
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-    return None
+    raise Unreadable("unreadable time")
