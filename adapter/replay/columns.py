@@ -97,7 +97,7 @@ class Columns:
         return role == TIME and (time_unit(unit) is not None or fold(unit) == "utc")
 
     def _stated_unit(self, header: str, role: str) -> str:
-        """A chosen column keeps the unit in its header."""
+        """The unit in the header of a column whose role `--column` gave; empty if there is none."""
         if self._role(header := normalize("NFKC", header)):
             return ""
         if match := _WITH_UNIT.fullmatch(header):

@@ -1,4 +1,4 @@
-"""The ways in which a recording writes its times: as numbers, as times of day, or with a date."""
+"""Reads and writes a recording's times in its own notation: numbers, times of day, or dates with a time."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -145,6 +145,7 @@ class Timestamps:
         with suppress(ValueError, OverflowError):
             if is_timestamp(cell) and len(cell) < 100 and not TimesOfDay.suits(cell):
                 text = _NUMERIC_DATE.sub(self._iso_date, cell.upper(), count=1)
+                text = re.sub(r"^(\d{4}-?\d\d-?\d\d)[_,:]", r"\1 ", text)  # as in 2026-03-01_02:14
                 # Left to itself, dateutil reads GMT+2 as two hours west, and knows the zone names of this machine.
                 text = re.sub(r"(?:GMT|UTC)(?=[+-])", "", text)
                 return parser.parse(text, default=datetime(2000, 1, 1), tzinfos=lambda _, offset: offset)

@@ -27,7 +27,7 @@ class Plot:
             raise UsageError(f"--plot {file}: the name must end in .{', .'.join(_FORMATS)}")
         self._file, self._title, self._replay = file, title, replay
         self._points: dict[str, array[float]] = defaultdict(lambda: array("d"))
-        """Times and values by turns."""
+        """The points to draw, as time, value, time, value and so on."""
 
     def add(self, time_ms: int, values: Mapping[str, float | None]) -> None:
         for channel, value in values.items():
@@ -82,7 +82,7 @@ class Plot:
 
     def _draw_rules(self, strip: Axes, channel: str, episodes: Iterable[Episode]) -> None:
         rules = {rule.name: rule for rule in self._replay.rules if channel in rule.channels}
-        drawn = {limit for rule in rules.values() for limit in rule.limits_drawn(self._replay.bed)}
+        drawn = {limit for rule in rules.values() for limit in rule.thresholds(self._replay.bed)}
         for limit in sorted(limit for name, limit in drawn if name == channel):
             strip.axhline(limit, color="grey", linestyle="--", linewidth=0.8)
             strip.text(1.005, limit, f"{limit:g}", transform=strip.get_yaxis_transform(), va="center", color="grey")

@@ -27,11 +27,11 @@ _PATIENT_COLUMN = re.compile(r"(?:bed|patient|subject|case|stay)(?:id|no|number|
 
 class Row(NamedTuple):
     offset_ms: int
-    """From the first row."""
+    """The time since the first row."""
     time: Time
-    """In the recording's own notation."""
+    """The time in the recording's own notation."""
     values: dict[str, float | None]
-    """By channel name, in catalogue units. An empty cell is left out, and None is a no-value mark such as NaN."""
+    """The values by channel, in catalogue units. An empty cell is left out; a no-value mark such as NaN is None."""
 
 
 class Recording:
@@ -146,7 +146,7 @@ class Recording:
             yield row, time, cells
 
     def _timed_rows(self) -> Iterator[tuple[int, int, Time, list[str]]]:
-        previous_ms, repeats, owners = None, 0, dict[int, str]()
+        previous_ms, repeats, patients = None, 0, dict[int, str]()
         for row, cell, cells in self._rows():
             try:
                 time_ms = self._notation.read(cell, previous_ms)
@@ -159,7 +159,7 @@ class Recording:
             except ValueError as error:
                 raise self._error(row, self._times[-1], error) from None
             for index in self._patient_columns:
-                if cells[index] and owners.setdefault(index, cells[index]) != cells[index]:
+                if cells[index] and patients.setdefault(index, cells[index]) != cells[index]:
                     raise self.table.error(row, f"{quoted(self.table.header[index])} changes; use one file a patient")
             previous_ms = time_ms
             time = self._notation.write(time_ms) if isinstance(self._notation, Numbers) else cell

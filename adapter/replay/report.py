@@ -1,4 +1,4 @@
-"""What a replay found, as lines for programs, tables for people, and notes on what the rules could not see."""
+"""What a replay found, as lines for programs, tables for people, and notes on values that the rules lacked."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ def episode_rows(replay: Replay, recording: Recording) -> Iterator[tuple[object,
 
 
 def rate_rows(replay: Replay) -> Iterator[tuple[object, ...]]:
-    """A rule that could not see gets no rate, since 0.0 would read as a quiet rule."""
+    """Each rule's alarms per hour. One that lacked values gets no rate, since 0.0 would read as a quiet rule."""
     alarms = Counter(episode.start.rule for episode in replay.episodes)
     for rule in replay.rules:
         count, lacking = alarms[rule.name], replay.lacking(rule)

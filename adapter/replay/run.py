@@ -29,7 +29,7 @@ class Episode:
 
     @property
     def end(self) -> Event | None:
-        """None if the recording ends first."""
+        """The event that ended the episode; None if the recording ends first."""
         return self.events[-1] if self.events[-1].phase == "end" else None
 
 

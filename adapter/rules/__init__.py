@@ -1,1 +1,1 @@
-"""Clinical rules: the chain, the rule language, and the watch over each bed."""
+"""Clinical rules: their language, and the code that runs them at each bed."""

@@ -101,7 +101,7 @@ def negation(test: Test) -> Test:
 
 
 def _decided_by(decisive: bool, tests: Sequence[Test]) -> Test:
-    """`or` is decided by a true part and `and` by a false one, even if other parts are unknown."""
+    """Join tests. One true part decides an `or`, and one false part an `and`, even if others are unknown."""
 
     def test(signals: Signals, now: int) -> bool | None:
         result: bool | None = not decisive

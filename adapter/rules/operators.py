@@ -28,6 +28,7 @@ COMPARISONS: dict[type[ast.AST], Callable[[float, float], bool]] = {
 
 
 def around(value: float | None) -> Range:
+    """The range within a tenth of the value."""
     return () if value is None else (value - _MARGIN * abs(value), value + _MARGIN * abs(value))
 
 

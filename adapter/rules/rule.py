@@ -26,6 +26,8 @@ class Hold:
 
 @dataclass(frozen=True, slots=True)
 class Announcement:
+    """The priority and text of the event that a step or a time-out raises."""
+
     priority: Priority
     text: str
 
@@ -53,7 +55,7 @@ class Plan:
     steps: tuple[StepPlan, ...]
     timeout_alert: Announcement | None
     trigger: Test | None
-    """A pass cannot begin unless this is true. None if only a plug-in knows."""
+    """The test that must be true for a pass to begin; None if the first step is a plug-in's."""
     reads: Reads
 
 
@@ -80,7 +82,7 @@ class Rule:
                 limits |= own
         return self._plan_with(limits)
 
-    def limits_drawn(self, bed: str) -> list[tuple[str, float]]:
+    def thresholds(self, bed: str) -> list[tuple[str, float]]:
         """The numbers that the steps compare a bare channel with."""
         plan = self.plan_for(bed)
         return list(dict.fromkeys(Reads.of_all(step.reads for step in plan.steps).thresholds)) if plan else []

@@ -14,7 +14,7 @@ from adapter.core.model import Stamp
 from adapter.core.times import FOREVER, SECOND
 
 JITTER_MS = 2 * SECOND
-"""What links and sampling periods add to a time of arrival. A smaller offset is left alone."""
+"""The delay that links and sampling periods may add to an arrival. A smaller offset is left alone."""
 CONFIRM_MS = 2 * JITTER_MS
 """How long a device must stay equally far behind. A backlog gains more than the jitter meanwhile."""
 
@@ -29,7 +29,7 @@ class SteadyClock:
     lead_ms: int = -FOREVER
     """Steady time less monotonic time at the latest sample."""
     live_lead_ms: int = -FOREVER
-    """The same at the latest sample that did not wait."""
+    """`lead_ms` at the latest sample that was live, not a backlog."""
     behind_ms: int = 0
     behind_since_ms: int = 0
 
@@ -47,7 +47,7 @@ class SampleTime(Struct, frozen=True, gc=False):
 
     @property
     def time_ms(self) -> int:
-        """Its place on the timeline."""
+        """The sample's time on the bed's timeline."""
         return self.steady_ms + self.clock.offset_ms
 
     def charted(self, time_ms: int) -> int:
@@ -60,6 +60,8 @@ NEVER = SampleTime(SteadyClock(""), -2 * FOREVER, Stamp(0, 0))
 
 
 class Timeline:
+    """Keeps the clock of each device at a bed, and gives a slow one its offset."""
+
     __slots__ = ("clocks",)
 
     def __init__(self) -> None:

@@ -28,7 +28,7 @@ class Window(ABC):
         self._last_ms = 0
 
     def add(self, time_ms: int, values: Sequence[float]) -> None:
-        """Take one value, or a stretch of a waveform that ends at `time_ms` and is no longer than a bucket."""
+        """Take one value, or waveform samples that end at `time_ms` and last no longer than a bucket."""
         if self._first_ms is None:
             self._first_ms = self._last_ms = time_ms
         self._last_ms = max(time_ms, self._last_ms)

@@ -65,7 +65,7 @@ def test_a_later_file_replaces_changes_and_switches_off(tmp_path):
     rules = {rule.name: rule for rule in rules_from(tmp_path, site, ["adult"])}
     assert "apnoea" not in rules
     assert rules["bradycardia"].channels == ("pulse",)
-    assert rules["hypoxic-bradycardia"].limits_drawn(BED) == [("spo2", 90), ("hr", 40)]
+    assert rules["hypoxic-bradycardia"].thresholds(BED) == [("spo2", 90), ("hr", 40)]
 
 
 def test_beds_and_their_own_limits(tmp_path):
@@ -85,7 +85,7 @@ def test_beds_and_their_own_limits(tmp_path):
         for bed in ["ICU^07", "WARD^1", "WARD^2", "OR^1"]
     }
     assert highest_that_alerts == {"ICU^07": 89, "WARD^1": 87, "WARD^2": 84, "OR^1": None}
-    assert rules[0].limits_drawn("OR^1") == []
+    assert rules[0].thresholds("OR^1") == []
 
 
 @pytest.mark.parametrize("pack", packs())

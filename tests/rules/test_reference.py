@@ -30,8 +30,8 @@ def test_the_first_example(tmp_path):
 
 def test_changing_a_pack(tmp_path):
     rules = {rule.name: rule for rule in rules_from(tmp_path, example("bed_limits"), ["adult"])}
-    assert rules["desaturation"].limits_drawn("WARD^12") == [("spo2", 85)]
-    assert rules["tachycardia"].limits_drawn("WARD^12") == [("hr", 130)]
+    assert rules["desaturation"].thresholds("WARD^12") == [("spo2", 85)]
+    assert rules["tachycardia"].thresholds("WARD^12") == [("hr", 130)]
 
 
 def test_escalation(tmp_path):
