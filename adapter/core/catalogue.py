@@ -11,6 +11,19 @@ from adapter.core.shipped import shipped_table
 from adapter.core.units import Mdc, Unit, find_unit
 
 Kind = Literal["continuous", "episodic", "waveform"]
+ValueType = Literal["number", "text", "coded"]
+MAX_TEXT_LENGTH = 80
+"""The most characters that a text value may have. A longer one is refused, since a part may mean something else."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """One of the values that a coded channel can have. Without a `snomed` code it goes out under a local one."""
+
+    value: str
+    label: str
+    aliases: tuple[str, ...] = ()
+    snomed: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,6 +63,16 @@ class Channel:
     """The code that a FHIR vital-signs profile demands beside a more specific `loinc`."""
     needs_review: bool = False
     """The MDC and LOINC codes were paired by meaning, and a clinical reviewer should sign that off."""
+    value_type: ValueType = "number"
+    answers: tuple[Answer, ...] = ()
+    """The values of a coded channel."""
+    is_setting: bool = False
+    """It is what someone has set the device to, and not a measurement."""
+
+    def find_answer(self, spelling: str) -> Answer | None:
+        """The answer with this value, label or alias, in any letter case."""
+        folded = _fold(spelling)
+        return next((it for it in self.answers if folded in map(_fold, (it.value, it.label, *it.aliases))), None)
 
 
 class Catalogue(dict[str, Channel]):
@@ -82,10 +105,14 @@ def standard_catalogue() -> Catalogue:
         row["name"]: Panel(row["name"], row["label"], row["loinc"], Mdc.of(row["mdc"], row["mdc_refid"]))
         for row in shipped_table("panels.csv")
     }
-    return Catalogue(_channel(row, panels) for row in shipped_table("channels.csv"))
+    answers: dict[str, list[Answer]] = {}
+    for row in shipped_table("answers.csv"):
+        answer = Answer(row["value"], row["label"], tuple(row["aliases"].split()), row["snomed"])
+        answers.setdefault(row["channel"], []).append(answer)
+    return Catalogue(_channel(row, panels, answers.get(row["name"], ())) for row in shipped_table("channels.csv"))
 
 
-def _channel(row: Mapping[str, str], panels: Mapping[str, Panel]) -> Channel:
+def _channel(row: Mapping[str, str], panels: Mapping[str, Panel], answers: Iterable[Answer]) -> Channel:
     unit = cast(Unit, find_unit(row["unit"]))
     return Channel(
         name=row["name"],
@@ -103,6 +130,9 @@ def _channel(row: Mapping[str, str], panels: Mapping[str, Panel]) -> Channel:
         loinc=row["loinc"],
         vital_sign_loinc=row["vital_sign_loinc"],
         needs_review=bool(row["review"]),
+        value_type=cast(ValueType, row.get("type") or "number"),
+        answers=tuple(answers),
+        is_setting=bool(row.get("setting")),
     )
 
 

@@ -1,11 +1,11 @@
 """Entities: the content of one message, which an emitter fills in and an encoder renders."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from adapter.core.catalogue import Channel
-from adapter.core.model import Event
+from adapter.core.catalogue import Answer, Channel
+from adapter.core.model import DeviceKind, Event, Value
 from adapter.core.units import Mdc, Unit
 
 
@@ -34,6 +34,8 @@ class Device:
     name: str
     serial: str = ""
     model: str = ""
+    kind: DeviceKind = "monitor"
+    eui64: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,18 +51,25 @@ class SiteCode:
 
 @dataclass(slots=True)  # a frozen one takes five times as long to make
 class Observation:
-    """A value as it is to be sent: already in `unit`, and rounded."""
+    """A value as it is to be sent: a number is already in `unit` and rounded, and text has no use for `unit`."""
 
     channel: Channel
-    value: float
+    value: Value
     unit: Unit
     site_code: SiteCode | None = None
     decimals: int | None = None
     """Set where the site asks for exactly so many."""
+    device: Device | None = None
+    """The device that gave it, in a message that holds the values of several."""
+
+    @property
+    def answer(self) -> Answer | None:
+        """The value's label and code, if its channel is coded."""
+        return self.channel.find_answer(self.value) if isinstance(self.value, str) else None
 
     @property
     def number(self) -> str:
-        """The value as a plain decimal, with no exponent and no negative zero."""
+        """A numeric value as a plain decimal, with no exponent and no negative zero."""
         if self.decimals is not None:
             return f"{self.value:z.{self.decimals}f}"
         return f"{self.value:z.6f}".rstrip("0").removesuffix(".")
@@ -74,6 +83,8 @@ class Entity:
     patient: Patient | None
     time_ms: int
     observations: tuple[Observation, ...]
+    operator: str = field(default="", kw_only=True)
+    """The id of the person who took the measurement, if the device gave it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,11 @@ from adapter.core.ids import digest
 
 Priority = Literal["low", "medium", "high"]
 Phase = Literal["start", "escalate", "end"]
+Value = float | str
+"""What a channel holds: a number, or the text or code of a channel that is not numeric."""
+DeviceKind = Literal[
+    "monitor", "oximeter", "ventilator", "anaesthesia", "thermometer", "cuff", "capnograph", "eeg", "other"
+]
 
 
 class Arrival(Struct, frozen=True, gc=False):
@@ -52,12 +57,12 @@ class Frame(Struct, frozen=True, gc=False):
     device: str
     bed: str
     stamp: Stamp
-    values: dict[str, float | None]
+    values: dict[str, Value | None]
     once: frozenset[str] = frozenset()
     """The channels whose value is one new episodic measurement. Repeats of one never get this far."""
 
     @property
-    def valid(self) -> dict[str, float]:
+    def valid(self) -> dict[str, Value]:
         return {channel: value for channel, value in self.values.items() if value is not None}
 
 
@@ -76,7 +81,7 @@ class Step(Struct, frozen=True):
     """A completed step of a rule, with the values of the channels that it read."""
 
     time_ms: int
-    values: dict[str, float]
+    values: dict[str, Value]
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -100,7 +105,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A reference id from `mappings/events.csv`; None for a local code."""
     channel: str | None = None
     """The measurement that it is mainly about."""
-    values: dict[str, float] = {}
+    values: dict[str, Value] = {}
     """The rule's channels at `time_ms`."""
     steps: tuple[Step, ...] = ()
     reason: str = ""

@@ -1,6 +1,6 @@
 """The public API for drivers, and the only part of `adapter` that they import."""
 
-from adapter.core.model import Priority
+from adapter.core.model import DeviceKind, Priority, Value
 from adapter.core.settings import Duration, Section, Zone
 from adapter.core.shipped import shipped_table
 from adapter.driver.base import Driver, Line, Simulator, Source
@@ -12,6 +12,7 @@ from adapter.driver.outputs import (
     Fault,
     Identity,
     Output,
+    PatientId,
     Readings,
     Send,
     Waveform,
@@ -20,6 +21,7 @@ from adapter.driver.outputs import (
 __all__ = [
     "Alarm",
     "Alarms",
+    "DeviceKind",
     "DeviceTime",
     "Driver",
     "Duration",
@@ -27,6 +29,7 @@ __all__ = [
     "Identity",
     "Line",
     "Output",
+    "PatientId",
     "Priority",
     "Readings",
     "Section",
@@ -34,6 +37,7 @@ __all__ = [
     "Simulator",
     "Source",
     "Splitter",
+    "Value",
     "Waveform",
     "Zone",
     "shipped_table",

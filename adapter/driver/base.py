@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from adapter.core.model import DeviceKind
 from adapter.core.settings import Section
 from adapter.driver.outputs import Output
 
@@ -53,6 +54,7 @@ class Driver(Generic[OptionsT]):
 
     Options: ClassVar[type[Section]] = Section
     """The model of the device's `options` table."""
+    kind: ClassVar[DeviceKind] = "monitor"
     line: ClassVar[Line] = Line()
     default_clock: ClassVar[Literal["device", "gateway"]] = "gateway"
     silent_after_ms: ClassVar[int] = 30_000

@@ -1,20 +1,39 @@
-"""What a driver can report. Texts here reach logs and `status`, so they never hold patient data or raw input."""
+"""What a driver can report.
+
+Notes, causes and alarm texts reach logs and `status`, so they never hold patient data or raw input.
+
+Where one link serves many devices, an output's `device` is its sender's own name, and fills `{device}` in the
+configuration. An output's `patient` is whom the device says it is about; the site's `patient_from` and
+`patient_check` decide what follows from that.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
-from adapter.core.model import Priority
+from adapter.core.model import DeviceKind, Priority, Value
 
 DeviceTime = int | datetime
 """Epoch milliseconds, or a datetime. One without an offset is read in the device's configured time zone."""
 
 
-class Readings(Struct, frozen=True):
-    """The numbers of one whole frame."""
+class PatientId(Struct, frozen=True):
+    """One of a patient's ids, as in a repeat of PID-3."""
 
-    values: Mapping[str, float | None]
+    id: str
+    authority: str = ""
+    id_type: str = ""
+
+
+NamedPatient = str | Sequence[PatientId]
+"""A bare id, or all the ids that the device gave, among which the site's `[patients]` settings choose."""
+
+
+class Readings(Struct, frozen=True):
+    """The values of one whole frame."""
+
+    values: Mapping[str, Value | None]
     """By channel name or alias. None: the device has the channel but no valid value now."""
     units: Mapping[str, str] | None = None
     """The unit of each channel that is not in the catalogue's unit. Intake converts or refuses it."""
@@ -29,7 +48,10 @@ class Readings(Struct, frozen=True):
     note: str = ""
     """Why values are missing or doubtful, such as `sensor off patient`."""
     device: str | None = None
-    """The sender's own name, if one topic serves many devices. It fills `{device}` in the configuration."""
+    patient: NamedPatient | None = None
+    """Give it with every frame that names one. A frame without it never inherits the last."""
+    operator: str | None = None
+    """The id of the person who took the measurement."""
 
 
 class Waveform(Struct, frozen=True):
@@ -43,6 +65,7 @@ class Waveform(Struct, frozen=True):
     """The time of the last sample."""
     demo: bool = False
     device: str | None = None
+    patient: NamedPatient | None = None
 
 
 class Alarm(Struct, frozen=True):
@@ -63,6 +86,8 @@ class Alarms(Struct, frozen=True):
 
     active: Sequence[Alarm]
     time: DeviceTime | None = None
+    device: str | None = None
+    patient: NamedPatient | None = None
 
 
 class Identity(Struct, frozen=True):
@@ -70,6 +95,9 @@ class Identity(Struct, frozen=True):
 
     serial: str | None = None
     model: str | None = None
+    kind: DeviceKind | None = None
+    """Give it if the protocol serves several kinds of device, and this one is not the driver's usual `kind`."""
+    device: str | None = None
 
 
 class Send(Struct, frozen=True):
@@ -84,6 +112,7 @@ class Fault(Struct, frozen=True):
     """Input that was skipped. It is counted under `cause`, a fixed phrase such as `bad checksum`."""
 
     cause: str
+    device: str | None = None
 
 
 Output = Readings | Waveform | Alarms | Identity | Send | Fault
