@@ -1,6 +1,7 @@
 """No code in the catalogue is a guess."""
 
 import csv
+import re
 
 import pytest
 
@@ -8,13 +9,22 @@ from adapter.core.catalogue import event_codes, standard_catalogue
 from tests.support.needs import shared
 
 CATALOGUE = standard_catalogue()
+# The channels whose codes are not in the table of codes, or are corrected elsewhere, by the text that gives them.
+SHEETS = {
+    "standards/ehr-profiles.md": ("perf", "vt_exp", "vt_insp", "weight"),
+}
+FROM_SHEETS = {name: sheet for sheet, names in SHEETS.items() for name in names}
+
+
+def text(name):
+    return shared(name).read_text(encoding="utf-8")
 
 
 def rows(name):
-    return list(csv.DictReader(shared(f"standards/{name}").read_text(encoding="utf-8").splitlines()))
+    return list(csv.DictReader(text(f"standards/{name}").splitlines()))
 
 
-@pytest.mark.parametrize("name", [name for name, channel in CATALOGUE.items() if channel.mdc])
+@pytest.mark.parametrize("name", sorted(name for name in CATALOGUE.keys() - FROM_SHEETS if CATALOGUE[name].mdc))
 def test_a_channels_codes_unit_and_review_mark_are_those_of_one_source_row(name):
     channel = CATALOGUE[name]
     mdc = channel.mdc.code, channel.mdc.refid
@@ -26,8 +36,26 @@ def test_a_channels_codes_unit_and_review_mark_are_those_of_one_source_row(name)
     assert channel.needs_review or "by-name" not in found[0]["source"]
 
 
-def test_every_loinc_code_is_in_the_source():
-    assert {channel.loinc for channel in CATALOGUE.values()} <= {row["loinc"] for row in rows("codes.csv")}
+@pytest.mark.parametrize(("name", "sheet"), FROM_SHEETS.items())
+def test_a_code_from_a_sheet_stands_there_beside_its_reference_id(name, sheet):
+    mdc = CATALOGUE[name].mdc
+    assert re.search(rf"{mdc.code}[\s*`|]+(MDC_)?{mdc.refid.removeprefix('MDC_')}`", text(sheet))
+
+
+def test_every_loinc_code_is_in_a_source():
+    known = {row["loinc"] for row in rows("codes.csv")}
+    for name, channel in CATALOGUE.items():
+        assert channel.loinc in known or f"LOINC {channel.loinc}" in text(FROM_SHEETS[name])
+
+
+def test_relative_perfusion_has_no_unit_and_the_perfusion_index_is_in_percent():
+    assert [CATALOGUE.find(f"mdc:{code}").unit.ucum for code in (150448, 150488)] == ["1", "%"]
+
+
+def test_mean_airway_pressure_is_not_the_mean_of_inspiration_alone():
+    names = {row["mdc_code"]: row["name"] for row in rows("codes.csv")}
+    assert names[CATALOGUE["paw_mean"].mdc.code].startswith(CATALOGUE["paw_mean"].label)
+    assert CATALOGUE.find("mdc:151819").name == "paw_insp_mean"
 
 
 def test_event_codes_are_those_of_the_source():
