@@ -12,7 +12,17 @@ CATALOGUE = standard_catalogue()
 # The channels whose codes are not in the table of codes, or are corrected elsewhere, by the text that gives them.
 SHEETS = {
     "standards/ehr-profiles.md": ("perf", "vt_exp", "vt_insp", "weight"),
+    "protocols/ventilators.md": ("ie_ratio",),
+    "protocols/capnography.md": ("tcpco2",),
+    "protocols/brain-and-haemodynamics.md": (
+        "bis_suppression_ratio",
+        "bis_spectral_edge",
+        "bis_total_power",
+        "bis_emg",
+    ),
 }
+# The sheet has these numbers alone. Their reference ids are those of IEEE 11073-10408, the thermometer standard.
+THERMOMETER_SITES = ("temp_oral", "temp_ear", "temp_finger", "temp_toe")
 FROM_SHEETS = {name: sheet for sheet, names in SHEETS.items() for name in names}
 
 
@@ -24,7 +34,9 @@ def rows(name):
     return list(csv.DictReader(text(f"standards/{name}").splitlines()))
 
 
-@pytest.mark.parametrize("name", sorted(name for name in CATALOGUE.keys() - FROM_SHEETS if CATALOGUE[name].mdc))
+@pytest.mark.parametrize(
+    "name", sorted(name for name in CATALOGUE.keys() - {*FROM_SHEETS, *THERMOMETER_SITES} if CATALOGUE[name].mdc)
+)
 def test_a_channels_codes_unit_and_review_mark_are_those_of_one_source_row(name):
     channel = CATALOGUE[name]
     mdc = channel.mdc.code, channel.mdc.refid
@@ -40,6 +52,19 @@ def test_a_channels_codes_unit_and_review_mark_are_those_of_one_source_row(name)
 def test_a_code_from_a_sheet_stands_there_beside_its_reference_id(name, sheet):
     mdc = CATALOGUE[name].mdc
     assert re.search(rf"{mdc.code}[\s*`|]+(MDC_)?{mdc.refid.removeprefix('MDC_')}`", text(sheet))
+
+
+def test_the_codes_of_thermometer_sites_are_the_sheets():
+    codes = "; ".join(f"{CATALOGUE[name].mdc.code}*" for name in THERMOMETER_SITES)
+    assert f"| Mouth; ear; finger; toe | {codes} |" in text("protocols/bluetooth-health.md")
+
+
+def test_a_setting_shares_no_code_with_a_measurement():
+    settings = {name: channel for name, channel in CATALOGUE.items() if name.endswith("_setting")}
+    measured = {code for name in CATALOGUE.keys() - settings for code in (CATALOGUE[name].mdc, CATALOGUE[name].loinc)}
+    for channel in settings.values():
+        assert not {channel.mdc, channel.loinc} & (measured - {None, ""})
+        assert not channel.vital_sign_loinc
 
 
 def test_every_loinc_code_is_in_a_source():
