@@ -148,7 +148,7 @@ def test_probe_watches_a_configured_device_and_writes_a_capture_that_decode_read
     with playing(tmp_path, "draeger-medibus", {"rr": 17}) as player:
         result = run(probe, "vent", "-c", config, "--seconds", 2.5, "--capture", file)
     assert (result.status, player.complaints) == (0, [])
-    for text in ("Simulated ventilator", "< 01", "rr 17 /min", "not charted: fio2_setting", "Working: "):
+    for text in ("Simulated ventilator", "< 01", "rr 17 /min", "fio2_setting 35 %", "Working: "):
         assert text in result.out
     assert {row["value"] for row in of("rr", decoded("draeger-medibus", file))} == {17}
     with pytest.raises(UsageError, match="File exists"):
