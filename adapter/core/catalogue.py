@@ -71,8 +71,8 @@ class Channel:
 
     def find_answer(self, spelling: str) -> Answer | None:
         """The answer with this value, label or alias, in any letter case."""
-        folded = _fold(spelling)
-        return next((it for it in self.answers if folded in map(_fold, (it.value, it.label, *it.aliases))), None)
+        folded = fold_name(spelling)
+        return next((it for it in self.answers if folded in map(fold_name, (it.value, it.label, *it.aliases))), None)
 
 
 class Catalogue(dict[str, Channel]):
@@ -80,14 +80,14 @@ class Catalogue(dict[str, Channel]):
 
     def __init__(self, channels: Iterable[Channel]) -> None:
         super().__init__((channel.name, channel) for channel in channels)
-        self._by_spelling = {_fold(alias): channel for channel in self.values() for alias in channel.aliases}
+        self._by_spelling = {fold_name(alias): channel for channel in self.values() for alias in channel.aliases}
         self._by_spelling |= {f"mdc:{channel.mdc.code}": channel for channel in self.values() if channel.mdc}
-        self._by_spelling |= {_fold(name): channel for name, channel in self.items()}
+        self._by_spelling |= {fold_name(name): channel for name, channel in self.items()}
         self.panels_and_episodic = lru_cache(1024)(self._panels_and_episodic)
 
     def find(self, spelling: str) -> Channel | None:
         """Find a channel by name, alias or `mdc:<code>`, ignoring letter case and the separators between words."""
-        return self.get(spelling) or self._by_spelling.get(_fold(spelling))
+        return self.get(spelling) or self._by_spelling.get(fold_name(spelling))
 
     def _panels_and_episodic(self, names: tuple[str, ...]) -> tuple[set[Panel], tuple[str, ...]]:
         """The panels that these channels belong to, and those of them that are episodic."""
@@ -95,7 +95,7 @@ class Catalogue(dict[str, Channel]):
         return panels, tuple(name for name in names if self[name].kind == "episodic")
 
 
-def _fold(spelling: str) -> str:
+def fold_name(spelling: str) -> str:
     return re.sub(r"[\s_-]", "", spelling).casefold()
 
 
@@ -113,12 +113,10 @@ def standard_catalogue() -> Catalogue:
 
 
 def _channel(row: Mapping[str, str], panels: Mapping[str, Panel], answers: Iterable[Answer]) -> Channel:
-    unit = cast(Unit, find_unit(row["unit"]))
     return Channel(
         name=row["name"],
         label=row["label"],
-        # MDC tells beats from breaths per minute, so a channel may override its unit's code.
-        unit=replace(unit, mdc=Mdc.of(row["mdc_unit"], row["mdc_unit_refid"]) or unit.mdc),
+        unit=_unit(row),
         precision=int(row["precision"]),
         low=float(row["min"] or "-inf"),
         high=float(row["max"] or "inf"),
@@ -130,10 +128,27 @@ def _channel(row: Mapping[str, str], panels: Mapping[str, Panel], answers: Itera
         loinc=row["loinc"],
         vital_sign_loinc=row["vital_sign_loinc"],
         needs_review=bool(row["review"]),
-        value_type=cast(ValueType, row.get("type") or "number"),
+        value_type=cast(ValueType, row["type"] or "number"),
         answers=tuple(answers),
-        is_setting=bool(row.get("setting")),
+        is_setting=bool(row["setting"]),
     )
+
+
+def _unit(row: Mapping[str, str]) -> Unit:
+    unit = cast(Unit, find_unit(row["unit"]))
+    # `perf` was first labelled %. A configuration or payload that still says so means the same number.
+    first_unit = cast(Unit, find_unit(first_channels().get(row["name"], row)["unit"]))
+    # MDC has one code for beats and another for breaths per minute, so the channel's row chooses the unit's code.
+    return replace(unit, dimension=first_unit.dimension, mdc=Mdc.of(row["mdc_unit"], row["mdc_unit_refid"]) or unit.mdc)
+
+
+@cache
+def first_channels() -> dict[str, Mapping[str, str]]:
+    """The `name`, `aliases`, `unit` and `mdc` that each channel of the first release had, by name.
+
+    The table never changes. Sites have been free to use any other name or code for channels of their own.
+    """
+    return {row["name"]: row for row in shipped_table("first-channels.csv")}
 
 
 @cache

@@ -72,7 +72,8 @@ def _unit(record: Record, channel: Channel) -> Unit:
         )
     if not own.converts_to(unit):
         raise record.error(f"{channel.name} is in {own.label}, which does not convert to {unit.label}")
-    if (named := find_unit(record["unit_text"])) and named.ucum != unit.ucum:
+    named = find_unit(record["unit_text"])
+    if named and named.ucum != unit.ucum and not (unit.converts_to(named) and unit.convert(1, named) == 1):
         raise record.error(f"unit_text says {named.label}, but the value would be in {unit.label}; set unit as well")
     # The channel's own unit has the more exact MDC code: beats or breaths per minute.
     return own if unit.ucum == own.ucum else unit

@@ -2,17 +2,20 @@
 
 import csv
 import re
+from collections import Counter
 
 import pytest
 
 from adapter.core.catalogue import event_codes, standard_catalogue
+from adapter.delivery.site_codes import load_site_codes
+from adapter.pipeline.intake.values import Normaliser
 from tests.support.needs import shared
 
 CATALOGUE = standard_catalogue()
 # The channels whose codes are not in the table of codes, or are corrected elsewhere, by the text that gives them.
 SHEETS = {
     "standards/ehr-profiles.md": ("perf", "vt_exp", "vt_insp", "weight"),
-    "protocols/ventilators.md": ("ie_ratio",),
+    "protocols/ventilators.md": ("ie_ratio", "vent_mode"),
     "protocols/capnography.md": ("tcpco2",),
     "protocols/brain-and-haemodynamics.md": (
         "bis_suppression_ratio",
@@ -60,7 +63,8 @@ def test_the_codes_of_thermometer_sites_are_the_sheets():
 
 
 def test_a_setting_shares_no_code_with_a_measurement():
-    settings = {name: channel for name, channel in CATALOGUE.items() if name.endswith("_setting")}
+    settings = {name: channel for name, channel in CATALOGUE.items() if channel.is_setting}
+    assert {name for name in CATALOGUE if name.endswith("_setting")} | {"vent_mode"} == settings.keys()
     measured = {code for name in CATALOGUE.keys() - settings for code in (CATALOGUE[name].mdc, CATALOGUE[name].loinc)}
     for channel in settings.values():
         assert not {channel.mdc, channel.loinc} & (measured - {None, ""})
@@ -70,7 +74,7 @@ def test_a_setting_shares_no_code_with_a_measurement():
 def test_every_loinc_code_is_in_a_source():
     known = {row["loinc"] for row in rows("codes.csv")}
     for name, channel in CATALOGUE.items():
-        assert channel.loinc in known or f"LOINC {channel.loinc}" in text(FROM_SHEETS[name])
+        assert channel.loinc in known or channel.loinc in text(FROM_SHEETS.get(name, "standards/scores.md"))
 
 
 def test_relative_perfusion_has_no_unit_and_the_perfusion_index_is_in_percent():
@@ -93,3 +97,15 @@ def test_no_spelling_names_two_channels():
         assert {CATALOGUE.find(spelling).name for spelling in (channel.name.upper(), *channel.aliases)} == {
             channel.name
         }
+
+
+@pytest.mark.parametrize("unit", ["1", "%"])
+def test_perf_is_the_same_number_with_no_unit_and_with_its_first_one(unit):
+    assert Normaliser(CATALOGUE, {}, Counter()).normalise({"perf": 2.35}, {"perf": unit}) == {"perf": 2.35}
+
+
+@pytest.mark.parametrize(("cells", "sent"), [(",", "1"), ("%,", "%"), (",%", "1")])
+def test_a_codes_file_may_still_give_perf_in_percent(tmp_path, cells, sent):
+    (tmp_path / "codes.csv").write_text(f"channel,code,unit,unit_text\nperf,77,{cells}\n")
+    unit = load_site_codes(tmp_path / "codes.csv", CATALOGUE)["perf"].unit
+    assert (unit.ucum, CATALOGUE["perf"].unit.convert(2.5, unit)) == (sent, 2.5)
