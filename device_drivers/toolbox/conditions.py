@@ -1,4 +1,4 @@
-"""What an oximeter's status flags mean for its numbers and alarms. The flags themselves are in `mappings/devices/`."""
+"""What a device's status flags mean for its numbers and alarms. The flags themselves are in `mappings/devices/`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from adapter.driver import Alarm, Alarms, DeviceTime, Priority, Readings, shippe
 class Condition:
     text: str
     voids: str = ""
-    """The channel whose number is no measurement meanwhile, or `all`."""
+    """The channels whose numbers are no measurements meanwhile, separated by spaces, or `all`."""
     alarm: Alarm | None = None
 
 
@@ -36,7 +36,7 @@ def _alarm(row: Mapping[str, str]) -> Alarm | None:
 def readings_under(
     conditions: Sequence[Condition], values: Mapping[str, float | None], time: DeviceTime | None = None
 ) -> Readings:
-    void = {condition.voids for condition in conditions}
+    void = {name for condition in conditions for name in condition.voids.split()}
     valid = {name: None if void & {"all", name} else value for name, value in values.items()}
     # No oximeter measures a saturation or a pulse of 0: that is what some print while they search.
     valid |= {name: None for name in ("spo2", "pulse") if valid.get(name) == 0}
@@ -46,3 +46,9 @@ def readings_under(
 
 def alarms_under(conditions: Sequence[Condition], time: DeviceTime | None = None) -> Alarms:
     return Alarms(list(dict.fromkeys(each.alarm for each in conditions if each.alarm)), time)
+
+
+def conditions_in(table: Mapping[str, Condition], field: str, bits: int) -> list[Condition]:
+    """The conditions whose bits are set in a status field. The table spells a flag as the field and its bit in hex."""
+    flags = (f"{field} {1 << place:X}" for place in range(bits.bit_length()) if bits >> place & 1)
+    return [table[flag] for flag in flags if flag in table]
