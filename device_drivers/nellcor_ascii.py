@@ -74,14 +74,14 @@ class NellcorAscii(Driver[Section]):
             yield alarms_under(conditions, time)
 
     def _is_aligned(self, columns: tuple[int, ...]) -> bool:
-        """A model that has never used the usual columns is believed when two rows in a row agree on others."""
+        """Whether the columns are the usual ones or, if those were never seen, the same as in the previous row."""
         expected = self._columns
         if expected != _USUAL_COLUMNS:
             self._columns = columns
         return columns in (expected, _USUAL_COLUMNS)
 
     def _is_live(self, time: datetime, now_ms: int) -> bool:
-        """After a step back, a clock that was set goes on at live pace, whereas a printed trend pours out."""
+        """Whether a row is current. Earlier times are a printed trend, unless they advance in step with real time."""
         previous_time, previous_ms = self._previous
         self._previous = time, now_ms
         step_ms = (time - previous_time).total_seconds() * 1000

@@ -59,7 +59,7 @@ class JsonPayload(Driver[JsonOptions]):
         return outputs
 
     def on_close(self, now_ms: int) -> Iterable[Output]:
-        """A last line needs no line end if its closing bracket shows that it is whole."""
+        """Reads a last line that has no line end, if its closing bracket shows that it is whole."""
         last = [line for line in self._lines.feed(b"\n") if isinstance(line, bytes) and _is_bracketed(line)]
         return self.on_message(last[0], {}, now_ms) if last else ()
 
@@ -94,7 +94,7 @@ def _is_bracketed(line: bytes) -> bool:
 
 
 def _plain_readings(payload: bytes) -> Readings | None:
-    """The daemon's hottest path: one flat object. None leaves the payload to the general reader."""
+    """Reads one flat object quickly, which is the commonest payload. None leaves it to the general reader."""
     try:
         values = _decode_flat(payload)
     except ValueError:

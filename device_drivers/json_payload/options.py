@@ -17,7 +17,7 @@ def _listed(given: object) -> object:
 
 
 def _by_path(table: object) -> object:
-    """TOML reads an unquoted `vitals.rate = "hr"` as nested tables."""
+    """Flattens nested tables to dotted paths, since TOML reads an unquoted `vitals.rate = "hr"` as nested."""
     while isinstance(table, dict) and (nested := {key: each for key, each in table.items() if isinstance(each, dict)}):
         flat = {key: each for key, each in table.items() if key not in nested}
         table = flat | {f"{key}.{inner}": each for key in nested for inner, each in nested[key].items()}

@@ -27,7 +27,7 @@ class Numerics:
         self.values[channel], self.units[channel] = value, unit
 
     def add(self, channel: str, value: float | None, unit: str) -> None:
-        """A second sensor of a kind never overwrites the first."""
+        """Adds a value, under another name if the channel is taken: a second sensor never overwrites the first."""
         self.set(unused_name(channel, self.values), value, unit)
 
     def readings(
@@ -47,14 +47,14 @@ class Numerics:
         return Readings(values, dict(zip(names.values(), self.units.values(), strict=True)), time, measured, new, demo)
 
     def _first_working(self, sources: list[str], parts: list[str]) -> str | None:
-        """The parts of a pressure are chosen together, so that two lines are never mixed."""
+        """The first source with a value. A pressure's parts are chosen together, so two lines are never mixed."""
         present = [source for source in sources if any(source + part in self.values for part in parts)]
         working = [source for source in present if any(self.values.get(source + part) is not None for part in parts)]
         return next(iter(working or present), None)
 
 
 def name_in_unit(channel: str, unit: str) -> str:
-    """ST in millimetres and a perfusion without a unit are ordinary, but not the catalogue's quantities in mV and %."""
+    """The channel's name for this unit: ST in mm and perfusion with no unit are not the catalogue's (mV and %)."""
     return channel + _SUFFIXES.get((channel.partition("_")[0], unit), "")
 
 

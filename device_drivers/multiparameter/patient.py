@@ -13,7 +13,7 @@ CUFF_EVERY_MS = 120_000
 
 
 class Cuff:
-    """Measures at intervals and holds its last result in between, as a real one does."""
+    """A simulated blood pressure cuff. It measures at intervals and repeats its last result in between."""
 
     def __init__(self, source: Source) -> None:
         self._source = source

@@ -9,7 +9,7 @@ _ESCAPE = 0x7D
 
 
 class StuffedFrames:
-    """Both directions of one stream. `check` gives the content of an unstuffed frame, or says what is wrong."""
+    """Reads and writes byte-stuffed frames. `check` returns an unstuffed frame's content, or says what is wrong."""
 
     def __init__(self, start: int, end: int, longest: int, check: Callable[[bytes], bytes | Fault]) -> None:
         self._start, self._end = bytes([start]), bytes([end])
