@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import tzinfo
 from time import monotonic
-from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from adapter.core.entities import Patient
@@ -28,6 +28,14 @@ RETRY_S = 5.0
 HANDSHAKE_S = 10.0
 
 _BLANK = Envelope(b"MSH|^~\\&|", "ascii")
+
+
+class FeedStatus(Struct):
+    state: str
+    cause: str
+    connections: int
+    counts: dict[str, int]
+    last_message_age_s: float | None
 
 
 class AdtListener:
@@ -51,14 +59,9 @@ class AdtListener:
         self._connections: set[asyncio.Task[None]] = set()
         self._one_at_a_time = asyncio.Lock()  # Whether a patient is known may hang on the message before.
 
-    def report(self) -> dict[str, Any]:
-        return {
-            "state": self._state,
-            "cause": self._cause,
-            "connections": len(self._connections),
-            "counts": dict(self._counts),
-            "last_message_age_s": None if self._heard_s is None else round(monotonic() - self._heard_s, 1),
-        }
+    def report(self) -> FeedStatus:
+        age_s = None if self._heard_s is None else round(monotonic() - self._heard_s, 1)
+        return FeedStatus(self._state, self._cause, len(self._connections), dict(self._counts), age_s)
 
     async def run(self) -> None:
         """Listen until cancelled."""

@@ -12,7 +12,7 @@ from adapter.delivery.settings import Destination
 from adapter.destinations.formats import parse_destination
 from adapter.links.settings import DEVICE_PLACEHOLDER, PLACEHOLDER, Device
 from adapter.patients.settings import Patients
-from adapter.service.web.settings import Web
+from adapter.service.web_settings import Web
 
 
 class Storage(Section):

@@ -80,10 +80,6 @@ class Consumers:
         for consumer in self.by_destination.values():
             consumer.wake()
 
-    @property
-    def consumers(self) -> dict[str, Consumer]:
-        return self.by_destination
-
     async def _stop(self, name: str) -> None:
         task = self._running.pop(name)
         await self.by_destination[name].finish(_LAST_ANSWER_S)

@@ -21,12 +21,12 @@ _STARTING_S = 10
 
 
 class NotRunning(Exception):
-    pass
+    """No daemon listens on the control socket."""
 
 
 @asynccontextmanager
 async def serve(folder: Path, handle: Callable[[str, dict[str, Any]], Awaitable[Any]]) -> AsyncIterator[None]:
-    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def answer_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, DecodeError, asyncio.CancelledError):
             name, arguments = json.decode(await reader.read(), type=tuple[str, dict[str, Any]])
             try:
@@ -40,7 +40,7 @@ async def serve(folder: Path, handle: Callable[[str, dict[str, Any]], Awaitable[
         writer.close()
 
     with _address(folder) as address:
-        server = await asyncio.start_unix_server(converse, address)
+        server = await asyncio.start_unix_server(answer_request, address)
     (folder / SOCKET).chmod(0o600)
     try:
         yield
@@ -50,7 +50,7 @@ async def serve(folder: Path, handle: Callable[[str, dict[str, Any]], Awaitable[
 
 
 def ask_daemon(folder: Path, name: str, arguments: dict[str, Any], seconds: float | None = None) -> Any:
-    """Raises NotRunning, or TimeoutError if the daemon is there and does not answer."""
+    """Send the daemon one request. Raises NotRunning, or TimeoutError if it is there and does not answer."""
     with socket.socket(socket.AF_UNIX) as daemon:
         daemon.settimeout(seconds)
         try:
@@ -102,7 +102,7 @@ async def _run_here(folder: Path, name: str, arguments: dict[str, Any]) -> Any:
 
 @contextmanager
 def _as_owner(folder: Path) -> Iterator[None]:
-    """Under sudo, leave no file that the service's user cannot open."""
+    """Under sudo, act as the folder's owner, so as to leave no file that the service's user cannot open."""
     if os.geteuid() != 0 or not folder.exists():
         yield
         return

@@ -22,7 +22,7 @@ from adapter.service.housekeeping import Housekeeper
 from adapter.service.inputs import Inputs
 from adapter.service.secrets import require_secrets
 from adapter.service.site import Site, has_bed, load_site
-from adapter.service.status import Reporter
+from adapter.service.status.reporter import Reporter
 from adapter.store import binding, history, memory, upkeep
 from adapter.store.database import Store, StoreError
 from adapter.store.outbox import Outbox
@@ -38,11 +38,11 @@ T = TypeVar("T")
 TICK_S = 0.25
 SPANS_EVERY_MS = MINUTE
 OPEN_SPANS_EVERY_MS = 10 * MINUTE
-_LAST_WRITE_S = 1.5
+_FLUSH_TIMEOUT_S = 1.5
 
 
 class Daemon:
-    """Make one with `running`."""
+    """Holds all the parts of a running gateway, and starts, reloads and stops them. Make one with `running`."""
 
     def __init__(self, site: Site, store: Store, clock: BoxClock, tasks: asyncio.TaskGroup) -> None:
         self.site, self.store, self.clock = site, store, clock
@@ -50,15 +50,18 @@ class Daemon:
         self.pipeline = Pipeline(site, self.outbox, clock)
         self.inputs = Inputs(store.instance_id, self.pipeline, self.outbox, clock, tasks)
         self.consumers = Consumers(store, self.outbox, clock, self.pipeline.accepted, tasks)
-        self.outputs = self.consumers
         self.housekeeper = Housekeeper(site.config, store, clock)
         self.reporter = Reporter(self)
         self.adt: AdtListener | None = None
         self.web: WebServer | None = None
         self.reload_error = ""
         self._tasks = tasks
-        self._parts: dict[str, asyncio.Task[None]] = {}
+        self._named_tasks: dict[str, asyncio.Task[None]] = {}
         self._reloading = asyncio.Lock()
+
+    @property
+    def web_error(self) -> str:
+        return self.web.problem if self.web else ""
 
     async def reload(self) -> None:
         """Read the configuration again. A bad one changes nothing."""
@@ -79,26 +82,26 @@ class Daemon:
                 log.info("the configuration was reloaded")
 
     async def command(self, name: str, arguments: dict[str, Any]) -> Any:
-        """What the control socket offers."""
+        """Answer one request from the control socket."""
         if name == "status":
             return await self.reporter.status()
         if name == "explain":
             self.pipeline.save_signal_spans(with_open=True)
             await self._flush()
         function = operations.OPERATIONS[name]
-        if name in operations.READING:
+        if name in operations.QUERIES:
             self.consumers.write_results()
             return await self.store.call(function, **arguments)
-        if name in operations.QUEUEING:
+        if name in operations.QUEUE_CHANGES:
             self.consumers.forget_rejections()
         return await self._change(function, **arguments)
 
     async def move(self, movement: Movement) -> None:
         await self._change(operations.move, movement)
 
-    def start_part(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+    def start_task(self, name: str, work: Coroutine[Any, Any, None]) -> None:
         """Run something until the daemon stops. If it fails, the daemon fails, and systemd starts it again."""
-        self._parts[name] = self._tasks.create_task(work, name=name)
+        self._named_tasks[name] = self._tasks.create_task(work, name=name)
 
     async def _change(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Change patients or the queue, so that no message made before the change leaves after it."""
@@ -113,33 +116,34 @@ class Daemon:
             self.pipeline.ward.set_stays(result["stays"])
 
     async def start(self) -> None:
-        remembered = await self._recall(memory.recall)
+        remembered = await self._read_store(memory.recall)
         self.clock.resume(remembered.latest_ms)
         if self.clock.in_doubt:
             log.warning("the clock shows a time before the last run; delivery waits a few minutes for it to be set")
         self.pipeline.ward.set_stays(_by_bed(remembered.stays))
-        self.pipeline.ward.restore(remembered.events, await self._recall(binding.episode_patient_times))
+        self.pipeline.ward.restore(remembered.events, await self._read_store(binding.episode_patient_times))
         self.pipeline.memories = {device.name: device.memory for device in remembered.devices}
         loop = asyncio.get_running_loop()
         self.store.on_replaced = lambda: loop.call_soon_threadsafe(self._on_store_replaced)
         self.clock.on_step = self._on_clock_step
         self.outbox.on_stored = self._on_stored
         self.outbox.write(binding.mark_clock)
-        self.start_part("outbox", self.outbox.run())
+        self.start_task("outbox", self.outbox.run())
         await self._apply(self.site)
         self.inputs.expect_again(remembered.devices)
-        self.start_part("housekeeping", self.housekeeper.run())
-        self.start_part("ticks", self._tick())
-        self.start_part("reporter", self.reporter.run())
+        self.start_task("housekeeping", self.housekeeper.run())
+        self.start_task("ticks", self._tick())
+        self.start_task("state log", self.reporter.log_changes())
 
-    async def _recall(self, read: Callable[[Connection], T]) -> T:
+    async def _read_store(self, read: Callable[[Connection], T]) -> T:
+        """Read from the store, trying again until it works."""
         while True:
             with suppress(StoreError):  # the store has logged why
                 return await self.store.call(read)
             await asyncio.sleep(1)
 
     async def _apply(self, site: Site) -> None:
-        """Raises UsageError before anything has changed."""
+        """Switch to this configuration. If it cannot be used, UsageError is raised before anything has changed."""
         web = await in_thread(self._prepare_web, site)
         consumers = self.consumers.prepare(site)
         for device in site.config.devices.values():
@@ -153,7 +157,7 @@ class Daemon:
         await self.consumers.switch_to(consumers)
         await self.inputs.configure(config)
         if not self.adt or (config.patients, config.timezone) != (old.patients, old.timezone) or config.patients.tls:
-            await self._stop_part("adt")
+            await self._stop_task("adt")
             self.adt = AdtListener(
                 config.patients,
                 config.timezone,
@@ -162,7 +166,7 @@ class Daemon:
                 commit=self.move,
                 now_ms=self.clock.wall_ms,
             )
-            self.start_part("adt", self.adt.run())
+            self.start_task("adt", self.adt.run())
 
     def _prepare_web(self, site: Site) -> "WebServer | None":
         if not site.config.web.listen:
@@ -172,34 +176,34 @@ class Daemon:
         return WebServer(site, self.pipeline, self.clock, self.reporter.status, predecessor=self.web)
 
     async def _switch_web(self, web: "WebServer | None") -> None:
-        await self._stop_part("web")
+        await self._stop_task("web")
         if self.web:
             self.pipeline.observers.remove(self.web.trends)
         self.web = web
         if web:
             self.pipeline.observers.append(web.trends)
-            self.start_part("web", web.run())
+            self.start_task("web", web.run())
 
     async def stop(self) -> None:
-        await self._stop_part("ticks")
-        listeners = self._stop_part("adt"), self._stop_part("web")
+        await self._stop_task("ticks")
+        listeners = self._stop_task("adt"), self._stop_task("web")
         await asyncio.gather(*listeners, self.inputs.stop(), self.consumers.switch_to({}))
         self.pipeline.flush()
         self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
-        if "outbox" in self._parts and not await self._flush():  # else the store never opened
+        if "outbox" in self._named_tasks and not await self._flush():  # else the store never opened
             log.error("%d writes could not be stored before stopping", self.outbox.submitted - self.outbox.stored)
         await self.inputs.disconnect()
-        for name in list(self._parts):
-            await self._stop_part(name)
+        for name in list(self._named_tasks):
+            await self._stop_task(name)
 
-    async def _stop_part(self, name: str) -> None:
-        if task := self._parts.pop(name, None):
+    async def _stop_task(self, name: str) -> None:
+        if task := self._named_tasks.pop(name, None):
             task.cancel()
             await asyncio.wait([task])
 
     async def _flush(self) -> bool:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.outbox.flushed(), _LAST_WRITE_S)
+            await asyncio.wait_for(self.outbox.flushed(), _FLUSH_TIMEOUT_S)
         return self.outbox.stored == self.outbox.submitted
 
     async def _tick(self) -> None:
@@ -226,7 +230,7 @@ class Daemon:
         self.consumers.pause_until_stored()
 
     def _on_store_replaced(self) -> None:
-        """The new store knows no patient, so neither may the pipeline. All else that it knows is saved again."""
+        """Forget every patient, as the new, empty store knows none, and save the pipeline's other state again."""
         ward = self.pipeline.ward
         self.consumers.interrupt()
         self.outbox.write(binding.mark_clock)

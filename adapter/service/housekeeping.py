@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import shutil
 from collections import deque
 from contextlib import suppress
 
@@ -23,7 +22,7 @@ _SAMPLE_MS = 5 * SECOND
 class Housekeeper:
     def __init__(self, config: Config, store: Store, clock: BoxClock) -> None:
         self.config = config
-        self.turned_ms = clock.monotonic_ms()
+        self.store_answered_ms = clock.monotonic_ms()
         """When the store's thread last answered, even if with a failure."""
         self._store, self._clock = store, clock
         self._expired_ms: int | None = None
@@ -40,15 +39,16 @@ class Housekeeper:
                 if not is_failing:
                     log.error("the store's budget and retention cannot be kept: %s", type(error).__name__)
                 is_failing = True
-            self.turned_ms = self._clock.monotonic_ms()
+            self.store_answered_ms = self._clock.monotonic_ms()
             await asyncio.sleep(BUDGET_EVERY_S)
 
     async def tidy(self) -> None:
+        """Keep the store within its budget, and delete what has expired."""
         config, store, now_ms = self.config, self._store, self._clock.monotonic_ms()
-        if store.failure:  # pages that delivered messages leave are the only room to be had
+        if store.failure:  # the disk may be full, and only deleting delivered messages makes room
             await store.call(upkeep.free_delivered)
         while await store.call(upkeep.enforce_budget, config.store.max_size):
-            self.turned_ms = self._clock.monotonic_ms()
+            self.store_answered_ms = self._clock.monotonic_ms()
         if not self._backlog or now_ms - self._backlog[-1][0] >= _SAMPLE_MS:
             self._backlog.append((now_ms, await store.call(upkeep.backlog_bytes)))
         limits = upkeep.Limits(config.store.keep_delivered, config.patients.hold_for, config.patients.retention)
@@ -56,7 +56,7 @@ class Housekeeper:
         if store.failure or self._expired_ms is None or now_ms - self._expired_ms >= every_ms:
             await store.call(upkeep.save_clocks, self._clock.latest_known_ms)
             while await store.call(upkeep.expire, limits, self._clock.wall_ms()):
-                self.turned_ms = self._clock.monotonic_ms()
+                self.store_answered_ms = self._clock.monotonic_ms()
             if not store.failure:
                 await store.call(lambda db: store.space.keep_reserve())
             self._expired_ms = now_ms
@@ -68,10 +68,3 @@ class Housekeeper:
         last_ms, last = self._backlog[-1]
         low_ms, low = min(reversed(self._backlog), key=lambda sample: sample[1])
         return max(0, room_bytes) * (last_ms - low_ms) // (last - low) if last > low else None
-
-
-def free_bytes(config: Config) -> int | None:
-    try:
-        return shutil.disk_usage(config.state_dir).free
-    except OSError:
-        return None

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 def notify(*lines: str) -> None:
-    """Does nothing unless systemd started us."""
+    """Send these lines to systemd, if it started this process."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
             abstract = "\0" + address[1:] if address.startswith("@") else address
@@ -14,6 +14,6 @@ def notify(*lines: str) -> None:
 
 
 def watchdog_interval_s() -> float | None:
-    """How often to show that the pipeline turns."""
+    """How often to ping systemd's watchdog, or None if there is none."""
     microseconds = os.environ.get("WATCHDOG_USEC", "")
     return int(microseconds) / 4e6 if microseconds.isdecimal() and int(microseconds) else None

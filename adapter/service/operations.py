@@ -13,7 +13,7 @@ from adapter.store.explain import explain
 def assign(
     db: Connection, bed: str, patient_id: str, since_ms: int, until_ms: int | None, user: str, now_ms: int, **kind: Any
 ) -> dict[str, Any]:
-    """`kind` may give the id's `id_type` and `authority`, for a patient whom the feed has not named."""
+    """Put a patient in a bed. `kind` may give `id_type` and `authority`, for one whom ADT has not named."""
     patient = binding.with_known_details(db, Patient(patient_id, **kind), since_ms, until_ms)
     return move(db, Movement.assign(bed, patient, since_ms, user=user, recorded_ms=now_ms, until_ms=until_ms))
 
@@ -23,7 +23,7 @@ def release(db: Connection, bed: str, at_ms: int, user: str, now_ms: int) -> dic
 
 
 def move(db: Connection, movement: Movement) -> dict[str, Any]:
-    """Gives the stays of each bed that changed, and how many messages are now listed as misplaced."""
+    """Apply a movement. Return the stays of each bed that changed, and the number of misplaced messages."""
     beds = binding.apply_movement(db, movement)
     return {"stays": {bed: history.stays(db, bed) for bed in beds}, "misplaced": queries.count_misplaced(db)}
 
@@ -33,7 +33,7 @@ def census(db: Connection, now_ms: int) -> dict[str, Any]:
     return {"stays": stays, "conflicts": history.conflicts(db, now_ms), "misplaced": queries.count_misplaced(db)}
 
 
-READING: dict[str, Callable[..., Any]] = {
+QUERIES: dict[str, Callable[..., Any]] = {
     "census": census,
     "latest_time": memory.latest_time,
     "changes": history.changes,
@@ -43,10 +43,10 @@ READING: dict[str, Callable[..., Any]] = {
     "explain": explain,
     "summary": queries.summary_at_rest,
 }
-MOVING: dict[str, Callable[..., Any]] = {"assign": assign, "release": release}
-QUEUEING: dict[str, Callable[..., Any]] = {
+PATIENT_CHANGES: dict[str, Callable[..., Any]] = {"assign": assign, "release": release}
+QUEUE_CHANGES: dict[str, Callable[..., Any]] = {
     "resend": queries.resend,
     "discard": queries.discard,
     "retract": binding.retract,
 }
-OPERATIONS = READING | MOVING | QUEUEING
+OPERATIONS = QUERIES | PATIENT_CHANGES | QUEUE_CHANGES

@@ -17,19 +17,19 @@ from adapter.core.text import counted, printable
 from adapter.core.times import SECOND
 from adapter.service.daemon import Daemon, running
 from adapter.service.notify import notify, watchdog_interval_s
-from adapter.service.report import Report
 from adapter.service.site import Site
+from adapter.service.status.model import Report
 from adapter.store.database import Store, StoreInUse
 
 log = logging.getLogger(__name__)
 
 STOP_WITHIN_S = 4.5
 STORE_STUCK_MS = 60 * SECOND
-"""A store that has not answered for this long stops the watchdog's pings, as a wedged event loop does at once."""
+"""A store that has not answered for this long stops the watchdog's pings, as a blocked event loop does at once."""
 _STATUS_EVERY_S = 5.0
-_LOCK_PATIENCE_S = 3
+_LOCK_TIMEOUT_S = 3
 _WRONG_FOLDER = (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENOENT, errno.ENAMETOOLONG)
-"""Starting again would not help, as it might with a full disk."""
+"""Errors that mean a wrong `state_dir`. Starting again would not help, as it might with a full disk."""
 _SYSLOG_LEVELS = {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 
 
@@ -46,10 +46,10 @@ async def _serve(site: Site, store: Store) -> None:
     _on_stop_signal(lambda: loop.is_closed() or loop.call_soon_threadsafe(stopping.set))
     loop.add_signal_handler(signal.SIGHUP, reloading.set)
     async with running(site, store) as daemon:
-        daemon.start_part("reloads", _reload_on_request(daemon, reloading))
-        daemon.start_part("status line", _show_status(daemon))
+        daemon.start_task("reloads", _reload_on_request(daemon, reloading))
+        daemon.start_task("status line", _report_to_systemd(daemon))
         if interval_s := watchdog_interval_s():
-            daemon.start_part("watchdog", _feed_watchdog(daemon, interval_s))
+            daemon.start_task("watchdog", _ping_watchdog(daemon, interval_s))
         gc.freeze()  # what start-up made lives for good, and need not be walked at each collection
         entries = counted(len(site.config.devices), "device entry", "device entries")
         log.info("started with %s and %s", entries, counted(len(site.routes), "destination"))
@@ -59,7 +59,7 @@ async def _serve(site: Site, store: Store) -> None:
 
 
 def _on_stop_signal(stop: Callable[[], object]) -> None:
-    """A plain handler, since it also runs while a plug-in has wedged the event loop."""
+    """Call `stop` on SIGTERM or SIGINT. Unlike asyncio's handlers, this also runs while the event loop is blocked."""
 
     def give_up() -> None:
         log.error("stopping takes too long; what was stored is safe")
@@ -83,36 +83,34 @@ async def _reload_on_request(daemon: Daemon, requested: asyncio.Event) -> None:
         notify("READY=1", _status_line(await daemon.reporter.status()))
 
 
-async def _feed_watchdog(daemon: Daemon, interval_s: float) -> None:
+async def _ping_watchdog(daemon: Daemon, interval_s: float) -> None:
     while True:
-        if daemon.clock.monotonic_ms() - daemon.housekeeper.turned_ms < STORE_STUCK_MS:
+        if daemon.clock.monotonic_ms() - daemon.housekeeper.store_answered_ms < STORE_STUCK_MS:
             notify("WATCHDOG=1")
         await asyncio.sleep(interval_s)
 
 
-async def _show_status(daemon: Daemon) -> None:
-    """For `systemctl status`; and the store's warnings go to the log, as nothing else puts them there."""
+async def _report_to_systemd(daemon: Daemon) -> None:
+    """Keep the line in `systemctl status` current, and log each change of the store's state."""
     store_state = "ok"
     while True:
         status = await daemon.reporter.status()
-        if status["store"]["state"] != store_state:
-            store_state = status["store"]["state"]
-            log.log(
-                logging.INFO if store_state == "ok" else logging.WARNING, "store: %s", status["store"]["cause"] or "ok"
-            )
+        if status.store.state != store_state:
+            store_state = status.store.state
+            log.log(logging.INFO if store_state == "ok" else logging.WARNING, "store: %s", status.store.cause or "ok")
         notify(_status_line(status))
         await asyncio.sleep(_STATUS_EVERY_S)
 
 
 def _status_line(status: Report) -> str:
-    live = sum(device["state"] == "live" for device in status["devices"].values())
-    queued = sum(destination["queued"] for destination in status["destinations"].values())
-    first_problem = "".join(f"; {problem}" for problem in status["problems"][:1])
-    return printable(f"STATUS={live} of {len(status['devices'])} devices live, {queued} queued{first_problem}")
+    live = sum(device.state == "live" for device in status.devices.values())
+    queued = sum(destination.queued for destination in status.destinations.values())
+    first_problem = "".join(f"; {problem}" for problem in status.problems[:1])
+    return printable(f"STATUS={live} of {len(status.devices)} devices live, {queued} queued{first_problem}")
 
 
 def _open_store(site: Site) -> Store:
-    deadline = time.monotonic() + _LOCK_PATIENCE_S
+    deadline = time.monotonic() + _LOCK_TIMEOUT_S
     while True:
         try:
             return Store(site.config.state_dir)
@@ -126,7 +124,7 @@ def _open_store(site: Site) -> Store:
 
 
 class _Formatter(logging.Formatter):
-    """One line a record. The journal adds its own time, and reads the level from a prefix."""
+    """Formats a record as one line. The journal adds its own time, and reads the level from a prefix."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = printable(f"{record.levelname} {record.getMessage()}")

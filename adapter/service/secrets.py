@@ -28,9 +28,9 @@ def lacks_credentials(section: Section) -> bool:
 
 
 def require_secrets(site: Site, skip_credentials: bool = False) -> None:
-    """Raises UsageError with a line for each one that cannot be used."""
+    """Try every secret and certificate, and raise UsageError with a line for each that cannot be used."""
 
-    def is_due(section: Section) -> bool:
+    def can_try(section: Section) -> bool:
         return not (skip_credentials and lacks_credentials(section))
 
     secrets = secrets_in(site.config).items()
@@ -38,10 +38,10 @@ def require_secrets(site: Site, skip_credentials: bool = False) -> None:
     contexts: dict[str, Callable[[], object]] = {
         key.removesuffix(".tls"): tls.server_context if key.startswith(_LISTENERS) else tls.client_context
         for key, tls in settings(site.config)
-        if isinstance(tls, Tls) and tls != Tls() and is_due(tls)
+        if isinstance(tls, Tls) and tls != Tls() and can_try(tls)
     }
     _try_all(site, contexts)
-    logins = [(name, it) for name, it in site.config.destinations.items() if it.has_secrets and is_due(it)]
+    logins = [(name, it) for name, it in site.config.destinations.items() if it.has_secrets and can_try(it)]
     _try_all(site, {f"destinations.{name}": partial(it.make_sender, Listener()) for name, it in logins})
 
 

@@ -24,7 +24,7 @@ class Site(PipelineSettings):
 
 
 def load_config(file: Path) -> Config:
-    """The file alone, which is all that the commands on patients and the queue need."""
+    """Read the configuration file alone, which is all that the commands on patients and the queue need."""
     return parse_section(Config, read_toml(file), file)
 
 

@@ -12,6 +12,7 @@ import socket
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
@@ -27,10 +28,12 @@ from adapter.links.settings import Device
 from adapter.links.transports import NoCaller, Opener, describe
 from adapter.service.config import Config
 from adapter.service.control import NotRunning, ask_daemon
-from adapter.service.report import Report
 from adapter.service.secrets import lacks_credentials
 
 _NO_CREDENTIALS = "not tried, since its credentials are only there under systemd"
+Report = dict[str, Any]
+"""The status report, or a part of it, as JSON."""
+
 _LEFT_ALONE = "not tried, so as not to disturb the running daemon"
 _PORT_FIXES = {
     errno.ENOENT: "plug the adapter in, or take its name from `vitalgate ports`",

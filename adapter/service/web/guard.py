@@ -1,4 +1,4 @@
-"""Who gets an answer, and what a browser may do with it."""
+"""Access control for the status page, and the headers that limit what a browser may do with it."""
 
 from base64 import b64encode
 from hashlib import sha256
@@ -39,7 +39,7 @@ def password_guard(password: str) -> Middleware:
 
 @web.middleware
 async def host_guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Else any site open in a browser on this box could point its own name at 127.0.0.1 and read the page."""
+    """Refuse other host names, or a site open in a local browser could point its name here and read the page."""
     try:
         host = request.url.host or ""
     except ValueError:
@@ -49,5 +49,5 @@ async def host_guard(request: web.Request, handler: Handler) -> web.StreamRespon
     return await handler(request)
 
 
-async def confine_browser(request: web.Request, response: web.StreamResponse) -> None:
+async def add_security_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)

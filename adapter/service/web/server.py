@@ -1,11 +1,10 @@
-"""The listener and its routes."""
+"""The HTTP server of the status page, and its routes."""
 
 import asyncio
 import logging
 import os
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
-from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -16,6 +15,7 @@ from adapter.core.clock import BoxClock
 from adapter.core.text import printable
 from adapter.pipeline.pipeline import Pipeline
 from adapter.service.site import Site
+from adapter.service.status.model import Report
 from adapter.service.web import guard, metrics
 from adapter.service.web.tiles import tiles
 from adapter.service.web.trends import SLOT_MS, Trends
@@ -23,7 +23,7 @@ from adapter.service.web.trends import SLOT_MS, Trends
 log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
-_GOODBYE_S = 0.2
+_SHUTDOWN_TIMEOUT_S = 0.2
 _STATIC = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
@@ -38,14 +38,14 @@ _http_log.addFilter(lambda record: not (record.exc_info and isinstance(record.ex
 
 
 class WebServer:
-    """Making one reads its secrets, and raises UsageError if it cannot. Nothing else happens before `run`."""
+    """Serves the page once `run` is called. Making one only reads its secrets, and raises UsageError if it cannot."""
 
     def __init__(
         self,
         site: Site,
         pipeline: Pipeline,
         clock: BoxClock,
-        status: Callable[[], Awaitable[dict[str, Any]]],
+        status: Callable[[], Awaitable[Report]],
         predecessor: "WebServer | None" = None,
     ) -> None:
         config = site.config.web
@@ -59,7 +59,9 @@ class WebServer:
 
     async def run(self) -> None:
         """Serve until cancelled."""
-        runner = web.AppRunner(self._application(), logger=_http_log, access_log=None, shutdown_timeout=_GOODBYE_S)
+        runner = web.AppRunner(
+            self._application(), logger=_http_log, access_log=None, shutdown_timeout=_SHUTDOWN_TIMEOUT_S
+        )
         await runner.setup()
         try:
             await self._listen(runner)
@@ -87,7 +89,7 @@ class WebServer:
 
     def _application(self) -> web.Application:
         application = web.Application(middlewares=[self._guard])
-        application.on_response_prepare.append(guard.confine_browser)
+        application.on_response_prepare.append(guard.add_security_headers)
         routes = {"/page.json": self._page, "/metrics": self._metrics, "/healthz": self._health}
         application.add_routes(web.get(path, handler) for path, handler in routes.items())
         application.add_routes(web.get(path, _static(*file)) for path, file in _STATIC.items())
@@ -98,7 +100,7 @@ class WebServer:
         page = {
             "facility": self._site.config.facility,
             "slot_ms": SLOT_MS,
-            "beds": await tiles(report, self.trends, self._site.catalogue, self._clock),
+            "beds": await tiles(report.devices, self.trends, self._site.catalogue, self._clock),
             "now_ms": self._clock.wall_ms(),
             "status": report,
         }
@@ -109,8 +111,8 @@ class WebServer:
 
     async def _health(self, request: web.Request) -> web.Response:
         report = await self._status()
-        text = "".join(f"{printable(line)}\n" for line in (report["headline"], *report["problems"]))
-        return web.Response(text=text, status=200 if report["ok"] and report["flowing"] else 503)
+        text = "".join(f"{printable(line)}\n" for line in (report.headline, *report.problems))
+        return web.Response(text=text, status=200 if report.ok and report.flowing else 503)
 
 
 def _static(name: str, content_type: str) -> Handler:

@@ -2,15 +2,17 @@
 
 import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from adapter.core.catalogue import Catalogue, Channel
 from adapter.core.clock import BoxClock
 from adapter.core.model import Frame
+from adapter.core.text import format_value
 from adapter.core.times import MINUTE, SECOND
 from adapter.delivery.builtin_emitters import DEVICE_DECIMALS
 from adapter.pipeline.signal_tracker import GAP_MS
+from adapter.service.status.model import DeviceStatus
 from adapter.service.web.trends import SLOT_MS, History, Trends
 
 TRENDS_PER_TILE = 4
@@ -37,7 +39,7 @@ _RANK = {name: rank for rank, name in enumerate(_FIRST)}
 
 class Reading(NamedTuple):
     name: str
-    """Of the channel, or of the pressure that it is part of."""
+    """The name of the channel, or of the pressure that it is part of."""
     channel: Channel
     history: History
     text: str
@@ -45,10 +47,12 @@ class Reading(NamedTuple):
     is_stale: bool
 
 
-async def tiles(report: dict[str, Any], trends: Trends, catalogue: Catalogue, clock: BoxClock) -> list[dict[str, Any]]:
+async def tiles(
+    devices: Mapping[str, DeviceStatus], trends: Trends, catalogue: Catalogue, clock: BoxClock
+) -> list[dict[str, Any]]:
     beds: dict[str, dict[str, str]] = {}
-    for name, device in report["devices"].items():
-        beds.setdefault(device["bed"], {})[name] = device["state"]
+    for name, device in devices.items():
+        beds.setdefault(device.bed, {})[name] = device.state
     made = []
     for bed, states in beds.items():
         readings = [
@@ -62,7 +66,7 @@ async def tiles(report: dict[str, Any], trends: Trends, catalogue: Catalogue, cl
     return made
 
 
-def _readings(history: History, is_heard: bool, catalogue: Catalogue, clock: BoxClock) -> Iterator[Reading]:
+def _readings(history: History, gives_readings: bool, catalogue: Catalogue, clock: BoxClock) -> Iterator[Reading]:
     history.write_slot()
     wall_ms, monotonic_ms = clock.wall_ms(), clock.monotonic_ms()
     for name, frame in history.latest.items():
@@ -72,16 +76,16 @@ def _readings(history: History, is_heard: bool, catalogue: Catalogue, clock: Box
             age_ms = max(arrived_ago_ms, wall_ms - stamp.time_ms)
             late_ms = max(arrived_ago_ms, age_ms - (0 if stamp.waited else _SLOW_CLOCK_MS))
             is_old = late_ms > GAP_MS and late_ms > GAP_MS + min(history.measured[name].pace_ms(), _SLOWEST_PACE_MS)
-            is_stale = not is_heard or (is_old and channel.kind != "episodic")
+            is_stale = not gives_readings or (is_old and channel.kind != "episodic")
             shown_as = channel.panel.name if channel.panel else name
             yield Reading(shown_as, channel, history, _text(channel, frame), age_ms, is_stale)
 
 
 def _text(channel: Channel, frame: Frame) -> str:
-    """Empty if there is no valid value. The parts of a pressure are those of one frame."""
+    """The value as it is shown, or empty if it is not valid. The parts of a pressure come from one frame."""
     decimals = max(channel.precision, DEVICE_DECIMALS)  # as the chart gets it
     names = channel.panel.channels if channel.panel else (channel.name,)
-    parts = [None if (value := frame.values.get(name)) is None else f"{round(value, decimals):.10g}" for name in names]
+    parts = [None if (value := frame.values.get(name)) is None else format_value(value, decimals) for name in names]
     if not channel.panel or not any(parts):
         return parts[0] or ""
     systolic, diastolic, mean = parts
@@ -89,7 +93,7 @@ def _text(channel: Channel, frame: Frame) -> str:
 
 
 def _shown(readings: list[Reading], slot: int) -> list[dict[str, Any]]:
-    """One reading of each name. Of two devices' the first is shown, and the other's when that fails."""
+    """Choose one reading of each name. If two devices give it, the second is shown only when the first fails."""
     best: dict[str, Reading] = {}
     for reading in sorted(readings, key=_preference):
         # Some devices report every option that is not fitted, without a value.
@@ -121,7 +125,7 @@ def _described(reading: Reading) -> dict[str, Any]:
 
 
 def _trend(reading: Reading, slot: int) -> dict[str, Any]:
-    """Both end with the present slot. A gap is NaN, which becomes null."""
+    """The measured and the charted values up to the present slot. A gap is NaN, which becomes null."""
     history, name = reading.history, reading.channel.name
     charted = enumerate(history.charted[name].up_to(slot))
     return {

@@ -5,7 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Mapping
 
-from adapter.core.model import Frame
+from adapter.core.model import Frame, Value
 from adapter.core.times import SECOND
 from adapter.pipeline.bed import lookup_ms
 from adapter.pipeline.device import DeviceState
@@ -18,7 +18,7 @@ _BLANK = array("d", [math.nan]) * SLOTS
 
 
 class Series:
-    """One value a slot, in a fixed size. NaN is a gap."""
+    """One channel's values, one for each of the last `SLOTS` periods of `SLOT_MS`. NaN is a gap."""
 
     __slots__ = ("_last_slot", "_points")
 
@@ -45,7 +45,7 @@ class Series:
 
 
 class History:
-    """One device's, for the bed's present occupant."""
+    """One device's recent values, since the bed's present patient came."""
 
     def __init__(self, first: Frame) -> None:
         self.latest: dict[str, Frame] = {}
@@ -66,19 +66,24 @@ class History:
         self.latest.update(dict.fromkeys(frame.values, frame))
 
     def _add_late(self, frame: Frame) -> None:
-        """It must not hide a newer value, unless that has stopped coming, as after a clock's step back."""
+        """Add a late frame. It hides a newer value only if that has stopped coming, as after a clock's step back."""
         stamp = frame.stamp
         self.since_ms = min(self.since_ms, stamp.time_ms)
         for channel, value in frame.values.items():
             shown = self.latest.get(channel, frame).stamp
             if shown.time_ms <= stamp.time_ms or stamp.arrived_ms - shown.arrived_ms > GAP_MS:
                 self.latest[channel] = frame
-                self.measured[channel].put(stamp.time_ms // SLOT_MS, value)
+                self.measured[channel].put(stamp.time_ms // SLOT_MS, _number(value))
 
     def write_slot(self) -> None:
         for channel, frame in self.latest.items():
             if frame.stamp.time_ms // SLOT_MS == self._slot:
-                self.measured[channel].put(self._slot, frame.values[channel])
+                self.measured[channel].put(self._slot, _number(frame.values[channel]))
+
+
+def _number(value: Value | None) -> float | None:
+    """Text has no trend."""
+    return None if isinstance(value, str) else value
 
 
 class Trends(Observer):
@@ -99,10 +104,10 @@ class Trends(Observer):
             self._histories[device] = History(frame)
         self._histories[device].add(frame)
 
-    def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, float]) -> None:
+    def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, Value]) -> None:
         if (history := self.of(device)) and time_ms >= history.since_ms:
             for channel, value in values.items():
-                history.charted[channel].put(time_ms // SLOT_MS, value)
+                history.charted[channel].put(time_ms // SLOT_MS, _number(value))
 
     def new_occupant(self, bed: str) -> None:
         self._histories = {device: history for device, history in self._histories.items() if device.bed.name != bed}

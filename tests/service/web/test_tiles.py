@@ -6,6 +6,7 @@ import pytest
 
 from adapter.core.catalogue import standard_catalogue
 from adapter.core.model import Frame, Stamp
+from adapter.service.status.model import DeviceStatus
 from adapter.service.web.tiles import tiles
 from adapter.service.web.trends import SLOTS, History
 
@@ -22,9 +23,9 @@ async def shown(second, *devices, states=("live", "live")):
     for history, frames in zip(histories.values(), devices, strict=True):
         for each in frames:
             history.add(each)
-    report = {"devices": {name: {"bed": "A", "state": states[int(name)]} for name in histories}}
+    statuses = {name: DeviceStatus("A", "json", states[int(name)]) for name in histories}
     clock = SimpleNamespace(wall_ms=lambda: START_MS + second * 1000, monotonic_ms=lambda: second * 1000)
-    (tile,) = await tiles(report, SimpleNamespace(of=histories.get), standard_catalogue(), clock)
+    (tile,) = await tiles(statuses, SimpleNamespace(of=histories.get), standard_catalogue(), clock)
     return {reading["name"]: reading for reading in tile["readings"]}
 
 

@@ -1,30 +1,22 @@
-"""The state of one device or destination, in a word and a cause. Neither holds patient data."""
+"""Judges the condition of one device or destination. A condition holds no patient data."""
 
 import errno
 import os
-from typing import Any, NamedTuple
 
 from adapter.core.times import MINUTE, format_duration
 from adapter.delivery.consumer import Health
 from adapter.pipeline.device import DeviceState
 from adapter.pipeline.signal_tracker import GAP_MS
+from adapter.service.status.model import Condition
+from adapter.store.summary import OldestJob
 
 BACKLOG_MS = MINUTE
 """A message that has waited this long makes a backlog."""
 STALLED_MS = 2 * MINUTE
 
 
-class Condition(NamedTuple):
-    state: str
-    cause: str = ""
-    needs_person: bool = False
-
-
-LIVE = Condition("live")
-
-
 def device_condition(device: DeviceState, now_ms: int) -> Condition:
-    """Judged by the age of the last good reading, never by a connection flag alone."""
+    """Judge a device by the age of its last valid reading, never by a connection flag alone."""
     if device.link.problem:
         hint = (
             " (unplugged?)"
@@ -32,23 +24,23 @@ def device_condition(device: DeviceState, now_ms: int) -> Condition:
             else ""
         )
         return Condition("down", device.link.problem + hint, True)
-    patience_ms = device.silent_after_ms
-    if device.heard_ms is None or 0 < patience_ms < now_ms - device.heard_ms:
-        return _unheard(device, now_ms)
+    limit_ms = device.silent_after_ms
+    if device.heard_ms is None or 0 < limit_ms < now_ms - device.heard_ms:
+        return _without_frames(device, now_ms)
     if device.wrong_device:
         return Condition("refused", device.wrong_device, True)
-    if device.good_ms is None or device.heard_ms - device.good_ms > min(GAP_MS, patience_ms):
+    if device.good_ms is None or device.heard_ms - device.good_ms > min(GAP_MS, limit_ms):
         invalid = next(iter(device.intake.normaliser.causes.values()), "")
         unmapped = "no name that it sends is a known channel" if device.intake.normaliser.unmapped else ""
         cause = device.note or invalid or (device.good_ms is None and unmapped) or "the device gives no valid value"
-        overdue = now_ms - (device.good_ms or device.added_ms) > patience_ms
+        overdue = now_ms - (device.good_ms or device.added_ms) > limit_ms
         return Condition("no signal", cause, overdue)
     if device.intake.clock.fault:
         return Condition("clock fault", f"{device.intake.clock.fault}, so the time of arrival is charted", True)
-    return LIVE
+    return Condition("live")
 
 
-def _unheard(device: DeviceState, now_ms: int) -> Condition:
+def _without_frames(device: DeviceState, now_ms: int) -> Condition:
     overdue = 0 < device.silent_after_ms < now_ms - device.expected_ms
     since_ms = max(device.heard_ms or 0, now_ms - (device.silent_after_ms or GAP_MS))
     if device.fault_ms > since_ms:
@@ -60,16 +52,14 @@ def _unheard(device: DeviceState, now_ms: int) -> Condition:
     return Condition("waiting", "nothing has come yet")
 
 
-def destination_condition(
-    health: Health, counts: dict[str, int], oldest: dict[str, Any] | None, now_ms: int
-) -> Condition:
+def destination_condition(health: Health, counts: dict[str, int], oldest: OldestJob | None, now_ms: int) -> Condition:
     if health.outage:
         return Condition("down", health.outage, True)
     if not health.reached:
         return Condition("connecting")
     if health.is_rejecting and (counts.get("queued") or counts.get("parked")):
         return Condition("rejecting", health.last_error, True)
-    if oldest and oldest["waited_ms"] > BACKLOG_MS:
+    if oldest and oldest.waited_ms > BACKLOG_MS:
         if now_ms - health.progress_ms > STALLED_MS:
             return Condition("stalled", f"messages wait, and none has left for {format_duration(STALLED_MS)}", True)
         return Condition("catching up", "a backlog is being sent")

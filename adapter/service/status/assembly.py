@@ -1,0 +1,142 @@
+"""Makes the status report from the store's summary and, if the daemon runs, from the daemon's own figures."""
+
+import shutil
+from collections.abc import Callable, Iterable
+
+from adapter.core.model import Event
+from adapter.core.text import counted
+from adapter.core.times import HOUR, format_duration, to_iso
+from adapter.service.config import Config
+from adapter.service.status.model import (
+    NEEDS_ATTENTION,
+    Condition,
+    DestinationStatus,
+    DeviceStatus,
+    Discarded,
+    Level,
+    OpenEvent,
+    Report,
+    StoreStatus,
+    seconds,
+)
+from adapter.service.status.problems import Problem, in_figures, no_daemon
+from adapter.store.database import damaged_files
+from adapter.store.summary import Summary
+
+BUDGET_WARNING = 0.8
+TIME_LEFT_WARNING_MS = 12 * HOUR
+LOW_DISK_BYTES = 100_000_000
+
+
+def assemble(
+    config: Config,
+    summary: Summary,
+    store: StoreStatus,
+    devices: dict[str, DeviceStatus],
+    destinations: dict[str, DestinationStatus],
+    events: Iterable[Event],
+    known_problems: Iterable[Problem],
+) -> Report:
+    """Put the figures together, add the problems that follow from them, and choose the headline."""
+    for name, counts in summary.counts.items():
+        if name not in destinations and counts.keys() - {"delivered", "discarded"}:
+            gone = Condition("not configured", "it has messages but is not in the configuration", True)
+            destinations[name] = destination_status(name, summary, gone)
+    devices = dict(sorted(devices.items()))
+    problems = [*known_problems, *in_figures(summary, store, destinations, devices, config.timezone)]
+    live = sum(device.state == "live" for device in devices.values())
+    unreached = [name for name, destination in destinations.items() if not destination.is_up]
+    level, headline = _headline(bool(problems), len(devices), live, len(destinations), unreached)
+    return Report(
+        ok=not problems,
+        flowing=bool(live and destinations and not unreached),
+        level=level,
+        headline=headline,
+        problems=[problem.text for problem in problems],
+        devices=devices,
+        destinations=destinations,
+        store=store,
+        events=[
+            OpenEvent(e.bed, e.device, e.text, e.priority, e.technical, e.alert_id, e.name, to_iso(e.started_ms))
+            for e in sorted(events, key=lambda event: (event.bed, event.started_ms))
+        ],
+        conflicts=summary.conflicts,
+        misplaced=summary.misplaced,
+    )
+
+
+def report_without_daemon(config: Config, summary: Summary | None, why: str) -> Report:
+    """The report when the daemon does not answer. `summary` is None if the store could not be read either."""
+    stored, unknown = summary or Summary(), Condition("unknown", why)
+    store = store_status(config, stored)
+    devices = {name: DeviceStatus(device.bed, device.driver, *unknown) for name, device in config.devices.items()}
+    for device in stored.devices:  # an entry with a placeholder gives way to the devices that it made
+        if device.entry in config.devices:
+            devices.pop(device.entry, None)
+            devices[device.name] = DeviceStatus(device.bed, config.devices[device.entry].driver, *unknown)
+    destinations = {name: destination_status(name, stored, unknown) for name in config.destinations}
+    report = assemble(config, stored, store, devices, destinations, stored.events, [no_daemon(why)])
+    if summary is None and store.state == "ok":
+        report.store.state = "unknown"
+    return report
+
+
+def destination_status(name: str, summary: Summary, condition: Condition) -> DestinationStatus:
+    """A destination's status as far as the store knows it."""
+    counts, oldest = summary.counts.get(name, {}), summary.oldest.get(name)
+    discards = [it for it in summary.discards if it.destination == name]
+    return DestinationStatus(
+        *condition,
+        queued=counts.get("queued", 0),
+        parked=counts.get("parked", 0),
+        held=counts.get("held", 0),
+        delivered=counts.get("delivered", 0),
+        oldest=to_iso(oldest.time_ms) if oldest else None,
+        oldest_age_s=seconds(oldest.waited_ms) if oldest else None,
+        discarded=sum(it.count for it in discards),
+        discards=[Discarded(it.cause, it.count, to_iso(it.first_ms), to_iso(it.last_ms)) for it in discards],
+    )
+
+
+def store_status(
+    config: Config, summary: Summary, failure: str = "", time_left: Callable[[int], int | None] = lambda room: None
+) -> StoreStatus:
+    """Judge the store. `time_left` says for how many milliseconds a number of free bytes will last."""
+    budget, backlog, free = int(config.store.max_size), summary.backlog_bytes, _free_bytes(config)
+    room = budget - backlog if free is None else min(budget - backlog, free + summary.used_bytes - backlog)
+    time_left_ms = time_left(room)
+    state, cause = "ok", ""
+    if failure:
+        state, cause = "failing", f"{failure}; new readings wait at the broker or in memory"
+    elif damaged := damaged_files(config.state_dir):
+        state = "damaged"
+        cause = f"a damaged store is kept as {damaged[-1]}; its queue and patients are gone. Move it away once noted"
+    elif free is not None and free < LOW_DISK_BYTES:
+        state, cause = "nearly full", f"the disk is nearly full, with {free // 1_000_000} MB free"
+    elif backlog > BUDGET_WARNING * budget:
+        state = "nearly full"
+        cause = f"the disk budget is nearly full ({backlog / budget:.0%}); at 100% the oldest vitals are given up"
+    elif time_left_ms is not None and time_left_ms < TIME_LEFT_WARNING_MS and backlog > budget / 10:
+        state, cause = "filling", f"the backlog will fill the disk budget in {format_duration(time_left_ms)}"
+    return StoreStatus(state, cause, summary.used_bytes, backlog, budget, free, seconds(time_left_ms))
+
+
+def _headline(has_problem: bool, devices: int, live: int, destinations: int, unreached: list[str]) -> tuple[Level, str]:
+    """Choose the level and the headline. Finding no problem is not enough for "ok": readings must be seen to flow."""
+    if has_problem:
+        return "attention", NEEDS_ATTENTION
+    if not devices or not destinations:
+        return "partial", f"Nothing is charted: no {'destination' if devices else 'device'} is configured"
+    if live < devices:
+        waiting = counted(devices - live, "device is", "devices are")
+        return "partial", f"No fault found, but {waiting} not giving readings"
+    if unreached:
+        return "partial", f"No fault found, but still connecting to {', '.join(unreached)}"
+    return "ok", "OK: every device is live, and no data is at risk"
+
+
+def _free_bytes(config: Config) -> int | None:
+    try:
+        return shutil.disk_usage(config.state_dir).free
+    except OSError:
+        return None

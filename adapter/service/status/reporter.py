@@ -1,0 +1,152 @@
+"""Collects a running daemon's figures for the status report, and logs when a device or a broker changes state."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from adapter.core.times import HOUR, SECOND, format_duration
+from adapter.delivery.consumer import Health
+from adapter.pipeline.device import DeviceState
+from adapter.pipeline.router import Router, Subscription
+from adapter.service.status import problems
+from adapter.service.status.assembly import assemble, destination_status, store_status
+from adapter.service.status.conditions import destination_condition, device_condition
+from adapter.service.status.model import BrokerStatus, Condition, DestinationStatus, DeviceStatus, Report, seconds
+from adapter.service.status.parts import DaemonParts
+from adapter.store.database import StoreError
+from adapter.store.summary import Summary, summary
+
+log = logging.getLogger(__name__)
+
+_STORE_TIMEOUT_S = 2
+
+
+class Reporter:
+    def __init__(self, daemon: DaemonParts) -> None:
+        self._daemon = daemon
+        self._started_ms = daemon.clock.monotonic_ms()
+        self._summary = Summary()
+        self._logged: dict[str, str] = {}
+
+    async def status(self) -> Report:
+        """Make the report. If the store does not answer, its last summary is used."""
+        daemon, store_answers = self._daemon, False
+        daemon.consumers.write_results()
+        with suppress(StoreError, TimeoutError):
+            reading = daemon.store.call(summary, daemon.clock.wall_ms())
+            self._summary, store_answers = await asyncio.wait_for(reading, _STORE_TIMEOUT_S), True
+        now_ms = daemon.clock.monotonic_ms()
+        states = daemon.pipeline.devices.values()
+        devices = {device.name: _device(device, now_ms) for device in states}
+        in_use = {device.entry for device in states}
+        for subscription in self._subscriptions():
+            if subscription.entry not in in_use:
+                devices[subscription.entry] = self._unused_entry(subscription, now_ms)
+        config, step = daemon.site.config, daemon.clock.last_step
+        report = assemble(
+            config,
+            self._summary,
+            store_status(config, self._summary, daemon.store.failure, daemon.housekeeper.time_left_ms),
+            devices,
+            {name: self._destination(name, it.health, now_ms) for name, it in daemon.consumers.by_destination.items()},
+            [event for bed in daemon.pipeline.ward.beds.values() for event in bed.open_episodes],
+            problems.in_daemon(daemon, store_answers, now_ms),
+        )
+        return replace(
+            report,
+            running=True,
+            notes=list(self._notes(now_ms)),
+            brokers={n: BrokerStatus(r.link.state, r.link.problem, dict(r.faults)) for n, r in self._routers().items()},
+            uptime_s=seconds(now_ms - self._started_ms),
+            adt=daemon.adt.report() if daemon.adt else None,
+            clock_step_s=seconds(step[0]) if step else None,
+        )
+
+    async def log_changes(self) -> None:
+        """Log each change of a broker's or a device's state, once."""
+        while True:
+            await asyncio.sleep(1)
+            now_ms, states = self._daemon.clock.monotonic_ms(), {}
+            for broker, router in self._routers().items():
+                problem = router.link.problem.removeprefix(f"broker {router.link.broker}: ")
+                states[f"broker {broker}"] = Condition("down", problem, True) if problem else Condition("connected")
+            for device in self._daemon.pipeline.devices.values():
+                if not device.link.is_waiting:  # else the broker's log line covers it
+                    states[f"device {device.name}"] = device_condition(device, now_ms)
+            # A device whose broker is down is forgotten too, so that its return is logged.
+            self._logged = {subject: state for subject, state in self._logged.items() if subject in states}
+            for subject, (state, cause, needs_person) in states.items():
+                if (needs_person or not cause) and self._logged.get(subject) != state:
+                    self._logged[subject] = state
+                    level = logging.WARNING if needs_person else logging.INFO
+                    log.log(level, "%s: %s%s", subject, state, f": {cause}" if cause else "")
+
+    def _routers(self) -> dict[str, Router]:
+        """The routers by the broker's address, with the login before it where one broker has several."""
+        routers = self._daemon.inputs.routers
+        logins = Counter(map(str, routers))
+        return {
+            (f"{broker.client_id or broker.username or ''}@" if logins[str(broker)] > 1 else "") + str(broker): router
+            for broker, router in routers.items()
+        }
+
+    def _subscriptions(self) -> list[Subscription]:
+        return [s for router in self._daemon.inputs.routers.values() for s in router.subscriptions.values()]
+
+    def _unused_entry(self, subscription: Subscription, now_ms: int) -> DeviceStatus:
+        """The status of a device entry on whose topic nothing has been published."""
+        config = subscription.config
+        condition = Condition("waiting", f"no device has published on {config.topic}")
+        if subscription.problem:
+            condition = Condition("down", subscription.problem, True)
+        elif 0 < config.silent_after_ms < now_ms - self._started_ms:
+            condition = Condition("silent", condition.cause, True)
+        return DeviceStatus(config.bed, config.driver, *condition)
+
+    def _destination(self, name: str, health: Health, now_ms: int) -> DestinationStatus:
+        stored = self._summary
+        condition = destination_condition(health, stored.counts.get(name, {}), stored.oldest.get(name), now_ms)
+        return replace(
+            destination_status(name, stored, condition),
+            last_ack_age_s=_age(health.last_ack_ms, now_ms),
+            last_error=health.last_error or None,
+            last_error_age_s=_age(health.last_error_ms, now_ms),
+            acknowledged=health.acknowledged,
+            rejections=health.rejections,
+            stray_acks=health.stray_answers,
+        )
+
+    def _notes(self, now_ms: int) -> Iterator[str]:
+        """Describe what went wrong lately and needs nobody now."""
+        daemon = self._daemon
+        if step := daemon.clock.last_step:
+            size, ago = format_duration(step[0]), format_duration(now_ms - step[1])
+            yield f"clock: it was stepped by {size}, {ago} ago; readings not yet sent were corrected"
+        if daemon.store.last_failure and not daemon.store.failure:
+            cause, at_s = daemon.store.last_failure
+            if (ago_ms := (time.monotonic() - at_s) * SECOND) < 24 * HOUR:
+                yield f"store: {format_duration(ago_ms)} ago it could not be written ({cause}); it works again"
+
+
+def _device(device: DeviceState, now_ms: int) -> DeviceStatus:
+    clock = device.intake.clock
+    return DeviceStatus(
+        device.bed.name,
+        device.config.driver,
+        *device_condition(device, now_ms),
+        last_reading_age_s=_age(device.good_ms, now_ms),
+        samples=device.samples,
+        errors=dict(device.intake.faults),
+        unmapped=dict(device.intake.normaliser.unmapped),
+        clock_skew_s=seconds(clock.skew_ms),
+        charted_clock="device" if clock.is_trusted and clock.skew_ms is not None else "gateway",
+    )
+
+
+def _age(then_ms: int | None, now_ms: int) -> float | None:
+    return None if then_ms is None else seconds(now_ms - then_ms)
