@@ -39,7 +39,8 @@ def fill(state_dir: Path, count: int) -> None:
         for number in numbers:
             values = vitals(bed := number % BEDS, first_s + number // BEDS * 60)
             at_ms = int(values.pop("time")) * 1000
-            publish(db, Publication(str(bed), f"ICU^{bed}", at_ms, at_ms, False, Body(values), {"engine": "send"}), "")
+            body = Body(dict(values))
+            publish(db, Publication(str(bed), f"ICU^{bed}", at_ms, at_ms, False, body, {"engine": "send"}), "")
 
     async def add_all() -> None:
         with closing(Store(state_dir)) as store:

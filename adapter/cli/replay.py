@@ -57,7 +57,7 @@ def replay(
     picture = _picture(plot, file.name, run) if plot else None
     for time_ms, values in run.play(_with_progress(recording)):
         if picture:
-            picture.add(time_ms, values)
+            picture.add(time_ms, {name: it for name, it in values.items() if not isinstance(it, str)})
 
     if as_json:
         for line in report.event_lines(run, recording):

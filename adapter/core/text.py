@@ -9,3 +9,8 @@ def printable(text: str) -> str:
 def counted(count: int, noun: str, plural: str = "") -> str:
     """A count with its noun, as in `2 messages`. Give `plural` if it is not the noun and an s."""
     return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def format_value(value: float | str, decimals: int = 6) -> str:
+    """A channel's value for people: text as it is, and a number without needless zeros."""
+    return value if isinstance(value, str) else f"{round(value, decimals):.10g}"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from adapter.core.catalogue import event_codes
 from adapter.core.entities import Alert, Device, Observation, Vitals
+from adapter.core.model import Value
 from adapter.delivery.emitter import Emitter, EmitterContext
 from adapter.store.records import Record
 
@@ -42,7 +43,7 @@ class AlertEmitter(Emitter):
                 )
 
 
-def observations(values: Mapping[str, float], context: EmitterContext) -> tuple[Observation, ...]:
+def observations(values: Mapping[str, Value], context: EmitterContext) -> tuple[Observation, ...]:
     """Values in catalogue units, as the destination wants them."""
     return tuple(
         (_for_site if channel in context.codes else _standard)(channel, value, context)
@@ -50,13 +51,17 @@ def observations(values: Mapping[str, float], context: EmitterContext) -> tuple[
     )
 
 
-def _standard(name: str, value: float, context: EmitterContext) -> Observation:
+def _standard(name: str, value: Value, context: EmitterContext) -> Observation:
     channel = context.catalogue[name]
+    if isinstance(value, str):
+        return Observation(channel, value, channel.unit)
     return Observation(channel, round(value, max(channel.precision, DEVICE_DECIMALS)), channel.unit)
 
 
-def _for_site(name: str, value: float, context: EmitterContext) -> Observation:
+def _for_site(name: str, value: Value, context: EmitterContext) -> Observation:
     channel, site = context.catalogue[name], context.codes[name]
+    if isinstance(value, str):
+        return Observation(channel, value, channel.unit, site.code)
     converted = site.unit.ucum != channel.unit.ucum
     value = channel.unit.convert(value, site.unit) if converted else value
     decimals = max(channel.precision, DEVICE_DECIMALS) if site.decimals is None else site.decimals

@@ -72,6 +72,11 @@ class Destination(Section):
         on_change = self.on_change if own.on_change is None else own.on_change
         return Filters(on_change, self.min_interval if own.min_interval is None else own.min_interval, own.deadband)
 
+    def filters_for_text(self, channel: str) -> Filters:
+        """Text and codes go out when they change, and on `refresh`, unless the channel's own gate says otherwise."""
+        own = self.gate.get(channel) or ChannelGate()
+        return self.filters_for(channel) if own.on_change is False else Filters(True, own.min_interval or 0)
+
     @property
     def has_secrets(self) -> bool:
         return bool(self.model_fields_set & {"tls", "auth"})

@@ -10,6 +10,7 @@ from random import Random
 from types import FunctionType, ModuleType
 from typing import Any, ClassVar
 
+from adapter.core.model import Value
 from adapter.driver.base import Driver, Simulator
 from adapter.driver.outputs import Fault, Output, Readings, Send, Waveform
 
@@ -19,7 +20,7 @@ _TICK_MS = 50
 _LONG_PAUSE_MS = 60_000
 _MOST_TURNS = 1000
 _NOISE_BLOCK = 4096
-_Value = tuple[str, float, str | None]
+_Value = tuple[str, Value, str | None]
 
 
 class Conversation:

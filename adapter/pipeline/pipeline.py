@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable
 
 from adapter.core.clock import BoxClock
-from adapter.core.model import Arrival, Event, Frame
+from adapter.core.model import Arrival, Event, Frame, Value
 from adapter.core.times import FOREVER
 from adapter.driver import Alarms, Fault, Identity, Output, Readings, Waveform
 from adapter.links.settings import Device
@@ -31,7 +31,7 @@ class Observer:
 
     def event(self, event: Event) -> None: ...
 
-    def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, float]) -> None: ...
+    def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, Value]) -> None: ...
 
     def new_occupant(self, bed: str) -> None: ...
 
@@ -214,7 +214,7 @@ class Pipeline:
 
     def _gate(self, device: DeviceState, frame: Frame) -> None:
         self._sequence += 1
-        shares: dict[tuple[tuple[str, float], ...], dict[str, Unassigned]] = {}
+        shares: dict[tuple[tuple[str, Value], ...], dict[str, Unassigned]] = {}
         for name, throttle in self._throttles.items():
             if due := throttle.take(frame, self._sequence):
                 shares.setdefault(tuple(due.items()), {})[name] = throttle.config.unassigned
@@ -251,7 +251,7 @@ class Pipeline:
             observer.event(event)
 
     def _body(
-        self, device: DeviceState | None, values: dict[str, float] | None = None, event: Event | None = None
+        self, device: DeviceState | None, values: dict[str, Value] | None = None, event: Event | None = None
     ) -> Body:
         identity = device.identity if device else Identity()
         return Body(values or {}, event, identity.serial or "", identity.model or "")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from adapter.core.model import Frame
+from adapter.core.model import Frame, Value
 from adapter.core.times import FOREVER, SECOND
 from adapter.pipeline.intake.values import NO_VALUE
 from adapter.store.pipeline_state import SignalSpan
@@ -93,7 +93,7 @@ class SignalTracker:
             self._closed.append(self._as_signal_span(channel, span))
         self._spans[channel] = _Span(state, time_ms, time_ms)
 
-    def _newly_lost(self, values: Mapping[str, float | None], steady_ms: int) -> list[str]:
+    def _newly_lost(self, values: Mapping[str, Value | None], steady_ms: int) -> list[str]:
         lost = []
         for channel, valid_ms in list(self._valid_at.items()):
             if channel in values:

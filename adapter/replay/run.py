@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from adapter.core.catalogue import Catalogue
-from adapter.core.model import Arrival, Event, Frame
+from adapter.core.model import Arrival, Event, Frame, Value
 from adapter.core.times import FOREVER, to_ms
 from adapter.driver import Readings
 from adapter.pipeline.intake.device import DeviceIntake
@@ -47,7 +47,7 @@ class Replay:
         self._last_seen_ms: dict[str, int] = {}
         self._shortest_gaps_ms: dict[str, int] = {}
 
-    def play(self, rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, float | None]]]:
+    def play(self, rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, Value | None]]]:
         """Gathers `events`, and yields each time with the values that the rules saw then."""
         for now_ms, _, values in rows:
             self.length_ms = now_ms
@@ -76,7 +76,7 @@ class Replay:
         continuous = (channel for channel in rule.channels if self.catalogue[channel].kind == "continuous")
         return [channel for channel in continuous if self._shortest_gaps_ms.get(channel, 0) > max_age_ms]
 
-    def _observe(self, frame: Frame) -> tuple[int, dict[str, float | None]]:
+    def _observe(self, frame: Frame) -> tuple[int, dict[str, Value | None]]:
         self._gather(self.watch.observe(frame))
         now_ms = frame.stamp.time_ms - _FIRST_ROW_MS
         for channel in frame.valid:

@@ -167,8 +167,8 @@ class RuleRun:
             text=alert.text,
             code=self.plan.spec.code,
             channel=before.channel if before else next(iter(self.plan.steps[len(results) - 1].reads.channels)),
-            values=values,
-            steps=tuple(Step(sample.charted(result.sample.time_ms), result.values) for result in results),
+            values=dict(values),
+            steps=tuple(Step(sample.charted(result.sample.time_ms), dict(result.values)) for result in results),
             reason=reason,
         )
         self._open(event)

@@ -63,6 +63,8 @@ class BedWatch:
         sample = self._timeline.place(frame.device, frame.stamp, episodic=bool(frame.once))
         inputs, awake, moved = self._inputs, self._awake, False
         for channel, value in frame.values.items():
+            if isinstance(value, str):
+                continue
             for each in inputs.get(channel, ()):
                 if each.signal.take(sample, value) and value is not None:
                     if not each.low < value < each.high:

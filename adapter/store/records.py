@@ -9,7 +9,7 @@ import msgspec
 from adapter.core.catalogue import standard_catalogue
 from adapter.core.entities import Patient
 from adapter.core.ids import digest
-from adapter.core.model import Event
+from adapter.core.model import Event, Value
 from adapter.store import history
 from adapter.store.jobs import discard_jobs
 from adapter.store.schema import Precedence, State
@@ -21,7 +21,7 @@ NO_PATIENT = "no patient"
 class Body(msgspec.Struct, omit_defaults=True):
     """A record's content. It is stored as JSON, so a new field needs a default."""
 
-    values: dict[str, float] = {}
+    values: dict[str, Value] = {}
     event: Event | None = None
     serial: str = ""
     model: str = ""
@@ -115,7 +115,7 @@ def occupant(db: Connection, bed: str, time_ms: int) -> tuple[str | None, bytes 
     return (stay.patient.id, msgspec.json.encode(stay.patient)) if stay else (None, None)
 
 
-def _not_among(known: set[tuple[str, float]], values: Mapping[str, float]) -> dict[str, float]:
+def _not_among(known: set[tuple[str, Value]], values: Mapping[str, Value]) -> dict[str, Value]:
     """A pressure that is new takes the rest of its panel along."""
     catalogue = standard_catalogue()
     new = {channel for channel, value in values.items() if (channel, value) not in known}
@@ -124,8 +124,8 @@ def _not_among(known: set[tuple[str, float]], values: Mapping[str, float]) -> di
     return {channel: value for channel, value in values.items() if channel in new}
 
 
-def _values_digest(values: Mapping[str, float]) -> str:
-    return digest(sorted((channel, float(value)) for channel, value in values.items()))[:10]
+def _values_digest(values: Mapping[str, Value]) -> str:
+    return digest(sorted((name, it if isinstance(it, str) else float(it)) for name, it in values.items()))[:10]
 
 
 def _add(db: Connection, p: Publication, external_id: str, facility: str) -> None:

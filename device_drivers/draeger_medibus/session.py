@@ -74,7 +74,7 @@ class Session:
     def _numerics(self, code: int, payload: bytes) -> Iterator[Readings]:
         page = decoding.numerics(code, payload, self._variant, self._standby)
         # The device leaves out what it can no longer measure.
-        values: dict[str, float | None] = dict.fromkeys(self._channels.get(code, ())) | dict(page.values)
+        values: dict[str, float | str | None] = dict.fromkeys(self._channels.get(code, ())) | dict(page.values)
         self._channels[code] = list(page.values)
         if code != Code.MEASURED_1 and not self._listen_only:
             self._held = [*self._held[-1:], Readings(values, page.units)]

@@ -106,4 +106,4 @@ def _plain_readings(payload: bytes) -> Readings | None:
         if any(map(is_ambiguous, values.values())):
             return None
         values = {key: number_in(raw) for key, raw in values.items()}
-    return Readings(values, None, None if time is None else read_time(time))  # type: ignore[arg-type]
+    return Readings(values, None, None if time is None else read_time(time))

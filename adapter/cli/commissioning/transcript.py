@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from adapter.core.catalogue import Catalogue, Channel
-from adapter.core.model import Stamp
+from adapter.core.model import Stamp, Value
 from adapter.core.times import to_iso
 from adapter.core.units import find_unit
 from adapter.driver import Alarms, DeviceTime, Fault, Identity, Output, Readings, Waveform
@@ -70,7 +70,7 @@ class Transcript:
     def _repeats(self, readings: Readings) -> set[str]:
         """The names whose value is a single measurement that has been shown before."""
         measured = None if readings.measured is None else str(readings.measured)
-        groups: dict[str, dict[str, float]] = {}
+        groups: dict[str, dict[str, Value]] = {}
         for name, value in readings.values.items():
             channel = self._channel(name)
             if value is not None and (measured or (channel and channel.kind == "episodic")):

@@ -132,6 +132,6 @@ def _device_row(node: Node) -> str:
 
 
 def number(observation: Observation) -> str:
-    if not isfinite(observation.value):
+    if isinstance(observation.value, str) or not isfinite(observation.value):
         raise ValueError(f"{observation.channel.name} is not a number")
     return observation.number

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from adapter.core.catalogue import Catalogue
-from adapter.core.model import Event, Frame
+from adapter.core.model import Event, Frame, Value
 from adapter.core.times import FOREVER
 from adapter.delivery.settings import Destination
 from adapter.pipeline.gate.emission import EmissionGate
@@ -45,7 +45,7 @@ class Throttle:
     def wants(self, event: Event) -> bool:
         return self.config.takes("technical" if event.technical else "events", event.bed)
 
-    def take(self, frame: Frame, sequence: int) -> dict[str, float] | None:
+    def take(self, frame: Frame, sequence: int) -> dict[str, Value] | None:
         """The values of a frame that are due. Their interval starts now, so the caller must publish them."""
         device = self._devices.get(frame.device) or self._add(frame, sequence)
         now_ms = frame.stamp.time_ms
@@ -71,7 +71,7 @@ class Throttle:
         device.quiet_until = min((slot.attempt_ms + slot.interval_ms for slot in slots.values()), default=0)
         return due
 
-    def accepted(self, device_name: str, values: Mapping[str, float], sequence: int) -> None:
+    def accepted(self, device_name: str, values: Mapping[str, Value], sequence: int) -> None:
         """The receiver has accepted a publication. One from an earlier run or patient says nothing about now."""
         device = self._devices.get(device_name)
         if device and device.acked_sequence < sequence <= device.last_sequence:
@@ -87,7 +87,7 @@ class Throttle:
             for slot in device.slots.values():
                 self._gate.forget(slot.key)
 
-    def _passes(self, slot: _Slot, value: float, now_ms: int) -> bool:
+    def _passes(self, slot: _Slot, value: Value, now_ms: int) -> bool:
         needs_refresh = abs(now_ms - slot.attempt_ms) >= self.config.refresh
         return self._gate.allows(slot.key, None if slot.change_sequence or needs_refresh else value, now_ms)
 
@@ -99,7 +99,8 @@ class Throttle:
         if channel not in device.slots:
             key = EmissionGate.key_for(device_name, channel)
             filters = self.config.filters_for(channel)
-            if channel in self.config.gate:
-                self._gate.configure(key, *filters)
+            if self._catalogue[channel].value_type != "number":
+                filters = self.config.filters_for_text(channel)
+            self._gate.configure(key, *filters)
             device.slots[channel] = _Slot(key, filters.min_interval_ms)
         return device.slots[channel]

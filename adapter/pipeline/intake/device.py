@@ -11,7 +11,7 @@ from datetime import tzinfo
 from msgspec.structs import replace
 
 from adapter.core.catalogue import Catalogue, Panel
-from adapter.core.model import Arrival, Block, Frame, Stamp
+from adapter.core.model import Arrival, Block, Frame, Stamp, Value
 from adapter.core.times import FOREVER, SECOND
 from adapter.core.units import find_unit
 from adapter.driver import DeviceTime, Readings, Waveform
@@ -186,14 +186,14 @@ class DeviceIntake:
         return [frame]
 
     def _without_repeats(self, readings: Readings, frame: Frame, episodic: tuple[str, ...]) -> Frame:
-        groups: dict[str, dict[str, float]] = {}
+        groups: dict[str, dict[str, Value]] = {}
         for channel in episodic:
             # No result, as while a cuff inflates, leaves the last result standing.
             if (value := frame.values.pop(channel)) is not None:
                 panel = self._catalogue[channel].panel
                 groups.setdefault(panel.name if panel else channel, {})[channel] = value
         measured = None if readings.measured is None else str(readings.measured)
-        new: dict[str, float] = {}
+        new: dict[str, Value] = {}
         for group, values in groups.items():
             if (readings.new and not measured) or not self.memory.is_repeat(group, values, frame.stamp, measured):
                 self.memory.remember(group, values, frame.stamp, measured)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from adapter.core.model import Stamp
+from adapter.core.model import Stamp, Value
 
 _KEPT = 16
 """Enough to recognise what a broker redelivers, or a device sends from its memory."""
@@ -11,7 +11,7 @@ _KEPT = 16
 class _Measurement(msgspec.Struct, array_like=True):
     time_ms: int
     measured: str | None
-    values: dict[str, float]
+    values: dict[str, Value]
 
 
 class EpisodicMemory:
@@ -23,7 +23,7 @@ class EpisodicMemory:
     def dump(self) -> bytes:
         return msgspec.json.encode(self._groups)
 
-    def is_repeat(self, group: str, values: dict[str, float], stamp: Stamp, measured: str | None = None) -> bool:
+    def is_repeat(self, group: str, values: dict[str, Value], stamp: Stamp, measured: str | None = None) -> bool:
         """By the device's own time of measurement if there is one, else by value."""
         past = self._groups.get(group, [])
         if measured is not None:
@@ -34,6 +34,6 @@ class EpisodicMemory:
             candidates = past[-1:] + [earlier for earlier in past if earlier.time_ms <= stamp.time_ms][-1:]
         return any(values.items() <= earlier.values.items() for earlier in candidates)
 
-    def remember(self, group: str, values: dict[str, float], stamp: Stamp, measured: str | None = None) -> None:
+    def remember(self, group: str, values: dict[str, Value], stamp: Stamp, measured: str | None = None) -> None:
         past = self._groups.get(group, [])
         self._groups[group] = [*past[1 - _KEPT :], _Measurement(stamp.time_ms, measured, values)]

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
 
-from adapter.core.catalogue import Catalogue, Channel, Panel
+from adapter.core.catalogue import MAX_TEXT_LENGTH, Catalogue, Channel, Panel
+from adapter.core.model import Value
+from adapter.core.text import printable
 from adapter.core.units import find_unit
 
 MAX_NAMES = 256
@@ -17,10 +19,14 @@ UNIT_REFUSED = "unit cannot be converted"
 PRESSURES_DISORDERED = "pressures out of order, or a zeroed line"
 TWO_VALUES = "two names give it different values"
 FALSE_ZERO = "zero while the pulse shows a rate"
+NOT_A_NUMBER = "text where a number belongs"
+UNKNOWN_ANSWER = "not one of the channel's values"
+TEXT_TOO_LONG = f"text longer than {MAX_TEXT_LENGTH} characters"
+NOT_TEXT = "holds a character that is not text"
 
 
-_Known = tuple[str, float, float]
-"""A channel's name and range. A plain tuple, since a named one takes longer to unpack."""
+_Known = tuple[str, bool, float, float]
+"""A channel's name, whether it is numeric, and its range. A plain tuple, since a named one takes longer to unpack."""
 
 
 class Normaliser:
@@ -41,28 +47,35 @@ class Normaliser:
             self._count_unmapped(name)
         return channel
 
-    def normalise(self, values: Mapping[str, float | None], units: Mapping[str, str] | None) -> dict[str, float | None]:
+    def normalise(self, values: Mapping[str, Value | None], units: Mapping[str, str] | None) -> dict[str, Value | None]:
         """By channel name and in catalogue units, with None for what is invalid."""
         if self.causes:
             self.causes = {}
-        result: dict[str, float | None] = {}
+        result: dict[str, Value | None] = {}
         for name, value in values.items():
             known = self._known.get(name) or self._learn(name, value)
             if not known:
                 continue
-            channel, low, high = known
-            if units and value is not None and name in units:
-                value = self._convert(value, units[name], self._catalogue[channel])
-            if value is not None and not low <= value <= high:
-                value = self.refuse(channel, IMPLAUSIBLE)
+            channel, is_numeric, low, high = known
+            if value is None:
+                pass
+            elif not is_numeric:
+                value = self._text(value, self._catalogue[channel])
+            elif isinstance(value, str):
+                value = self.refuse(channel, NOT_A_NUMBER)
+            else:
+                if units and name in units:
+                    value = self._convert(value, units[name], self._catalogue[channel])
+                if value is not None and not low <= value <= high:
+                    value = self.refuse(channel, IMPLAUSIBLE)
             if channel in result and result[channel] is not None and result[channel] != value:
                 value = result[channel] if value is None else self.refuse(channel, TWO_VALUES)
             result[channel] = value
         return result
 
-    def check_panel(self, values: dict[str, float | None], panel: Panel) -> None:
+    def check_panel(self, values: dict[str, Value | None], panel: Panel) -> None:
         systolic, diastolic, mean = panel.channels
-        rising = [value for name in (diastolic, mean, systolic) if (value := values.get(name)) is not None]
+        rising = [value for name in (diastolic, mean, systolic) if isinstance(value := values.get(name), int | float)]
         zeroed = bool(panel.loinc) and len(rising) == 3 and rising[1] < 20 and rising[2] - rising[0] < 10
         if zeroed or rising != sorted(rising):
             for channel in values.keys() & panel.channels:
@@ -73,6 +86,18 @@ class Normaliser:
         self.causes[channel] = cause
         return None
 
+    def _text(self, value: Value, channel: Channel) -> Value | None:
+        """The value of a text or coded channel. A device may give a code as a number."""
+        text = " ".join(value.split()) if isinstance(value, str) else f"{value:g}"
+        if not text:
+            return None
+        if len(text) > MAX_TEXT_LENGTH:
+            return self.refuse(channel.name, TEXT_TOO_LONG)
+        if channel.value_type == "coded":
+            answer = channel.find_answer(text)
+            return answer.value if answer else self.refuse(channel.name, UNKNOWN_ANSWER)
+        return text if text.isprintable() else self.refuse(channel.name, NOT_TEXT)
+
     def _convert(self, value: float, spelling: str, channel: Channel) -> float | None:
         unit = channel.unit if spelling == channel.unit.ucum else find_unit(spelling)
         if not unit or not unit.converts_to(channel.unit):
@@ -82,19 +107,20 @@ class Normaliser:
     def _look_up(self, name: str) -> Channel | None:
         return self._catalogue.find(self._rename.get(name.casefold(), name))
 
-    def _learn(self, name: str, value: float | None) -> _Known | None:
+    def _learn(self, name: str, value: Value | None) -> _Known | None:
         channel = self._find(name)
         if channel is None or channel.kind == "waveform":
             if value is not None:  # else it is a label or a feature not fitted, and nothing is lost
                 self._count_unmapped(name)
             return None
-        known = channel.name, max(channel.low, -_LARGEST), min(channel.high, _LARGEST)
+        known = channel.name, channel.value_type == "number", max(channel.low, -_LARGEST), min(channel.high, _LARGEST)
         if len(self._known) < MAX_NAMES:
             self._known[name] = known
         return known
 
     def _count_unmapped(self, name: str) -> None:
-        if name[:64] in self.unmapped or len(self.unmapped) < MAX_NAMES:
-            self.unmapped[name[:64]] += 1
+        shown = printable(name[:64])
+        if shown in self.unmapped or len(self.unmapped) < MAX_NAMES:
+            self.unmapped[shown] += 1
         else:
             self._faults["too many channel names"] += 1

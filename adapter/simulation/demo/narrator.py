@@ -3,17 +3,18 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from adapter.core.model import Event, Frame
+from adapter.core.model import Event, Frame, Value
+from adapter.core.text import format_value
 from adapter.core.times import SECOND
 from adapter.destinations.fhir.wire import Json
 from adapter.hl7.syntax import fields_of
 from adapter.pipeline.pipeline import Observer
 from adapter.simulation.demo.hospital import EHR, ENGINE
-from adapter.simulation.demo.plan import Plan, Values
+from adapter.simulation.demo.plan import Plan
 from adapter.simulation.engine import Received
 
 _READ_EVERY_S = 3
@@ -66,7 +67,7 @@ class Narrator(Observer, logging.Handler):
         what = f"{event.bed} {event.name} {_VERBS[event.phase]} at {self._second(event.time_ms)}{self._of}"
         self.say("event", f"{what}: {in_brief(event.values) if event.values else event.text}")
 
-    def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, float]) -> None:
+    def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, Value]) -> None:
         late = " (backlog)" if destination == ENGINE and time_ms - self.origin_ms <= self.backlog_until_ms else ""
         bed = self.latest[device].bed
         self.say(destination, f"accepted {bed} {self._second(time_ms)}{late}: {in_brief(values)}")
@@ -94,8 +95,8 @@ class Narrator(Observer, logging.Handler):
         return f"second {(time_ms - self.origin_ms) / SECOND:.12g}"
 
 
-def in_brief(values: Values) -> str:
+def in_brief(values: Mapping[str, Value | None]) -> str:
     channels = [*(name for name in _FIRST_SHOWN if name in values), *(n for n in values if n not in _FIRST_SHOWN)]
-    valid = [f"{channel} {values[channel]:g}" for channel in channels if values[channel] is not None]
+    valid = [f"{channel} {format_value(value)}" for channel in channels if (value := values[channel]) is not None]
     more = f" +{len(valid) - _MOST_VALUES}" if len(valid) > _MOST_VALUES else ""
     return ", ".join(valid[:_MOST_VALUES]) + more or "no valid value"

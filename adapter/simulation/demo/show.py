@@ -173,8 +173,8 @@ class Show:
 
     async def _closed_links(self) -> int:
         status = await self.daemon.reporter.status()
-        unsubscribed = sum(broker["state"] != "connected" for broker in status["brokers"].values())
-        return unsubscribed + sum(device["state"] == "down" for device in status["devices"].values())
+        unsubscribed = sum(broker.state != "connected" for broker in status.brokers.values())
+        return unsubscribed + sum(device.state == "down" for device in status.devices.values())
 
     async def _unread_frames(self) -> int:
         return self.beds.frames_sent - self.narrator.frames
@@ -182,4 +182,4 @@ class Show:
     async def _queued(self) -> int:
         await self.daemon.outbox.flushed()
         status = await self.daemon.reporter.status()
-        return sum(destination["queued"] for destination in status["destinations"].values())
+        return sum(destination.queued for destination in status.destinations.values())
