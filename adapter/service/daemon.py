@@ -23,7 +23,7 @@ from adapter.service.inputs import Inputs
 from adapter.service.secrets import require_secrets
 from adapter.service.site import Site, has_bed, load_site
 from adapter.service.status.reporter import Reporter
-from adapter.store import binding, history, memory, upkeep
+from adapter.store import binding, history, pipeline_state, upkeep
 from adapter.store.database import Store, StoreError
 from adapter.store.outbox import Outbox
 from adapter.store.records import Publication, remember_episode
@@ -116,7 +116,7 @@ class Daemon:
             self.pipeline.ward.set_stays(result["stays"])
 
     async def start(self) -> None:
-        remembered = await self._read_store(memory.recall)
+        remembered = await self._read_store(pipeline_state.load)
         self.clock.resume(remembered.latest_ms)
         if self.clock.in_doubt:
             log.warning("the clock shows a time before the last run; delivery waits a few minutes for it to be set")

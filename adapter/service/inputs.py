@@ -17,8 +17,8 @@ from adapter.links.topics import could_fill
 from adapter.pipeline.pipeline import Pipeline
 from adapter.pipeline.router import Router
 from adapter.service.config import Config
-from adapter.store.memory import KnownDevice
 from adapter.store.outbox import Outbox
+from adapter.store.pipeline_state import KnownDevice
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from adapter.core.entities import Patient
 from adapter.patients.model import Movement
-from adapter.store import binding, history, memory, queries
+from adapter.store import binding, history, pipeline_state, queries, summary
 from adapter.store.explain import explain
 
 
@@ -25,23 +25,23 @@ def release(db: Connection, bed: str, at_ms: int, user: str, now_ms: int) -> dic
 def move(db: Connection, movement: Movement) -> dict[str, Any]:
     """Apply a movement. Return the stays of each bed that changed, and the number of misplaced messages."""
     beds = binding.apply_movement(db, movement)
-    return {"stays": {bed: history.stays(db, bed) for bed in beds}, "misplaced": queries.count_misplaced(db)}
+    return {"stays": {bed: history.stays(db, bed) for bed in beds}, "misplaced": summary.count_misplaced(db)}
 
 
 def census(db: Connection, now_ms: int) -> dict[str, Any]:
     stays = [stay for stay in history.stays(db) if stay.until_ms > now_ms]
-    return {"stays": stays, "conflicts": history.conflicts(db, now_ms), "misplaced": queries.count_misplaced(db)}
+    return {"stays": stays, "conflicts": history.conflicts(db, now_ms), "misplaced": summary.count_misplaced(db)}
 
 
 QUERIES: dict[str, Callable[..., Any]] = {
     "census": census,
-    "latest_time": memory.latest_time,
+    "latest_time": pipeline_state.latest_time,
     "changes": history.changes,
     "misplaced": binding.misplaced,
     "list": queries.list_jobs,
     "show": queries.show_job,
     "explain": explain,
-    "summary": queries.summary_at_rest,
+    "summary": summary.summary_at_rest,
 }
 PATIENT_CHANGES: dict[str, Callable[..., Any]] = {"assign": assign, "release": release}
 QUEUE_CHANGES: dict[str, Callable[..., Any]] = {

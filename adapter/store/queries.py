@@ -6,58 +6,16 @@ from typing import Any
 
 from msgspec import DecodeError
 
-from adapter.store import history
 from adapter.store.jobs import WAITING, discard_jobs, unpack
-from adapter.store.pipeline_state import known_devices, last_events
 from adapter.store.records import Body, decode_body
 from adapter.store.rows import dicts
-from adapter.store.schema import Precedence
-from adapter.store.upkeep import backlog_bytes, used_bytes
 
 OPERATOR = "operator"
-EMPTY_SUMMARY: dict[str, Any] = {
-    **{key: {} for key in ("counts", "oldest", "parked_for", "conflicts")},
-    **dict.fromkeys(("misplaced", "used_bytes", "backlog_bytes"), 0),
-    "discards": [],
-}
 # `bound_ms` and `fate` are the released names of two columns in `--json` output.
 _JOBS = """SELECT jobs.id, destination, state, reason, device, bed, time_ms, patient_id, body,
                   patient_time_ms AS bound_ms,
                   CASE WHEN withdraws THEN 'withdrawal' ELSE kind END AS kind
            FROM jobs JOIN records ON records.id = record"""
-
-
-def summary(db: Connection, now_ms: int) -> dict[str, Any]:
-    """The store's part of `status`. Its cost does not grow with the backlog."""
-    counts: dict[str, dict[str, int]] = {}
-    for destination, state, n in db.execute("SELECT destination, state, n FROM job_counts WHERE n > 0"):
-        counts.setdefault(destination, {})[state] = n
-    return {
-        "counts": counts,
-        "oldest": {destination: _oldest(db, destination) for destination in counts},
-        "parked_for": {name: _parked_for(db, name) for name, states in counts.items() if "parked" in states},
-        "discards": dicts(
-            db,
-            """SELECT destination, cause, n AS count, first_ms, last_ms, uptime() - last_up AS age_ms
-               FROM discards ORDER BY last_up""",
-        ),
-        "misplaced": count_misplaced(db),
-        "conflicts": history.conflicts(db, now_ms),
-        "used_bytes": used_bytes(db),
-        "backlog_bytes": backlog_bytes(db),
-    }
-
-
-def count_misplaced(db: Connection) -> int:
-    return int(db.execute("SELECT count(*) FROM messages WHERE misplaced = 1").fetchone()[0])
-
-
-def summary_at_rest(db: Connection, now_ms: int) -> dict[str, Any]:
-    """With what the pipeline would add if it ran."""
-    return summary(db, now_ms) | {
-        "devices": [device for device in known_devices(db) if device.entry],
-        "events": [event for event in last_events(db) if event.phase != "end"],
-    }
 
 
 def list_jobs(db: Connection, states: list[str], destination: str | None, limit: int) -> list[dict[str, Any]]:
@@ -116,20 +74,6 @@ def _job(db: Connection, name: str) -> int:
         return int(name)
     query = "SELECT coalesce(max(job), 0) FROM messages WHERE message_id = ?"
     return int(db.execute(query, (name.upper(),)).fetchone()[0])
-
-
-def _oldest(db: Connection, destination: str) -> dict[str, int] | None:
-    query = f"""SELECT time_ms, max(0, uptime() - queued_up) AS waited_ms FROM jobs JOIN records ON records.id = record
-                WHERE {WAITING} AND destination = ? AND state = 'queued' AND precedence = ? ORDER BY jobs.id LIMIT 1"""
-    heads = [head for precedence in Precedence for head in dicts(db, query, destination, precedence)]
-    return max(heads, key=lambda head: head["waited_ms"], default=None)
-
-
-def _parked_for(db: Connection, destination: str) -> str:
-    """The first line of a reason is in our own words, and so holds no patient data."""
-    query = f"""SELECT reason FROM jobs WHERE {WAITING} AND destination = ? AND state = 'parked'
-                ORDER BY precedence DESC, id DESC"""
-    return str(db.execute(query, (destination,)).fetchone()[0]).partition("\n")[0]
 
 
 def _described(db: Connection, job: dict[str, Any], with_messages: bool = False) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pytest
 
 from adapter.pipeline.intake.episodic import EpisodicMemory
 from adapter.service import operations
-from adapter.store import pipeline_state, queries
+from adapter.store import pipeline_state, queries, summary
 from adapter.store.database import FILE, Store, damaged_files
 from adapter.store.schema import MIGRATIONS, migrate
 from tests.delivery.rig import queue_in
@@ -42,13 +42,13 @@ async def test_format_1_keeps_its_patients_episodes_and_counts(tmp_path):
         pass
     with closing(Store(tmp_path)) as store:
         devices, events, stays, latest_ms = await store.call(pipeline_state.load)
-        summary = await store.call(queries.summary, latest_ms)
+        stored = await store.call(summary.summary, latest_ms)
         assert [(stay.bed, stay.patient.id) for stay in stays] == [("ICU^01", "P1")]
         assert [(event.bed, event.rule, event.phase) for event in events] == [("ICU^01", "fast", "start")]
         assert [device.name for device in devices] == ["01-monitor", "02-monitor"]
         assert b'"nibp_sys":120' in EpisodicMemory(devices[0].memory).dump()
-        assert summary["counts"] == {"engine": {"delivered": 1, "parked": 1, "discarded": 1, "queued": 3, "held": 1}}
-        assert [(each["cause"], each["count"]) for each in summary["discards"]] == [("operator", 1)]
+        assert stored.counts == {"engine": {"delivered": 1, "parked": 1, "discarded": 1, "queued": 3, "held": 1}}
+        assert [(each.cause, each.count) for each in stored.discards] == [("operator", 1)]
         assert "MSA|AE" in (await store.call(queries.show_job, "2"))["messages"][0]["answer"]
         released = await store.call(operations.release, "ICU^01", latest_ms + 1000, "nurse", latest_ms + 1000)
         assert [(stay.patient.id, stay.until_ms) for stay in released["stays"]["ICU^01"]] == [("P1", latest_ms + 1000)]

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from adapter.store import outbox as outbox_module
-from adapter.store import queries
+from adapter.store import queries, summary
 from adapter.store.database import Store
 from adapter.store.outbox import Outbox
 from adapter.store.records import publish
@@ -92,6 +92,6 @@ async def test_what_finds_no_room_in_memory_is_counted_and_events_still_fit(stor
     await outbox.flushed()
     await outbox.flushed()
     writing.cancel()
-    (lost,) = (await store.call(queries.summary, 0))["discards"]
-    assert (lost["count"], lost["first_ms"], lost["last_ms"]) == (5, START_MS + 3000, START_MS + 7000)
+    (lost,) = (await store.call(summary.summary, 0)).discards
+    assert (lost.count, lost.first_ms, lost.last_ms) == (5, START_MS + 3000, START_MS + 7000)
     assert [content for _, content in await queued_after(store)] == [{"hr": 70}] * 3 + ["low start"]

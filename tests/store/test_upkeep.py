@@ -2,7 +2,7 @@ import tracemalloc
 from contextlib import closing
 
 from adapter.core.times import DAY, HOUR
-from adapter.store import jobs, queries, upkeep
+from adapter.store import jobs, summary, upkeep
 from adapter.store.database import Store
 from adapter.store.records import publish
 from adapter.store.schema import Receipt, State
@@ -27,7 +27,7 @@ def remaining(db):
 
 
 async def counts(store):
-    return (await store.call(queries.summary, 0))["counts"].get("engine", {})
+    return (await store.call(summary.summary, 0)).counts.get("engine", {})
 
 
 async def test_the_budget_gives_up_in_the_stated_order_and_counts_it(tmp_path):
@@ -43,9 +43,9 @@ async def test_the_budget_gives_up_in_the_stated_order_and_counts_it(tmp_path):
             earlier, left = left, await store.call(remaining)
             gone += [job for job in earlier if job not in left]
         assert gone == sorted(before, key=lambda job: (stated.index(job[1:]), job[0]))
-        (lost,) = (await store.call(queries.summary, 0))["discards"]
-        assert (lost["cause"], lost["count"]) == ("disk budget", 240)
-        assert (lost["first_ms"], lost["last_ms"]) == (START_MS, START_MS + 539_000)
+        (lost,) = (await store.call(summary.summary, 0)).discards
+        assert (lost.cause, lost.count) == ("disk budget", 240)
+        assert (lost.first_ms, lost.last_ms) == (START_MS, START_MS + 539_000)
 
 
 async def test_a_backlog_is_cut_to_its_budget_oldest_first_across_destinations(tmp_path):
@@ -53,13 +53,13 @@ async def test_a_backlog_is_cut_to_its_budget_oldest_first_across_destinations(t
         await store.call(fill, [vitals(second=n, destinations=("engine", "ehr")) for n in range(2000)])
         while await store.call(upkeep.enforce_budget, 400_000):
             pass
-        summary = await store.call(queries.summary, 0)
-        assert 250_000 < summary["used_bytes"] <= 400_000
-        assert len(summary["discards"]) == 2
-        for lost in summary["discards"]:
-            name = lost["destination"]
-            assert lost["count"] + summary["counts"][name]["queued"] == 2000
-            assert summary["oldest"][name]["time_ms"] == lost["last_ms"] + 1000
+        stored = await store.call(summary.summary, 0)
+        assert 250_000 < stored.used_bytes <= 400_000
+        assert len(stored.discards) == 2
+        for lost in stored.discards:
+            name = lost.destination
+            assert lost.count + stored.counts[name]["queued"] == 2000
+            assert stored.oldest[name].time_ms == lost.last_ms + 1000
 
 
 async def test_retention_and_expiry_count_running_time_only(tmp_path):
@@ -80,8 +80,8 @@ async def test_retention_and_expiry_count_running_time_only(tmp_path):
         await store.call(upkeep.expire, LIMITS, START_MS)
         assert await counts(store) == {"parked": 1, "queued": 1}
         assert await store.call(lambda db: db.execute("SELECT count(*) FROM records").fetchone()) == (2,)
-        (lost,) = (await store.call(queries.summary, 0))["discards"]
-        assert (lost["cause"], lost["count"], lost["first_ms"]) == (upkeep.EXPIRED, 1, START_MS + 1000)
+        (lost,) = (await store.call(summary.summary, 0)).discards
+        assert (lost.cause, lost.count, lost.first_ms) == (upkeep.EXPIRED, 1, START_MS + 1000)
 
 
 async def test_memory_does_not_grow_with_the_backlog(tmp_path):
@@ -93,7 +93,7 @@ async def test_memory_does_not_grow_with_the_backlog(tmp_path):
             async with queue_in(folder) as queue:
                 queue.receiver.answer = lambda name: TIMED_OUT if len(queue.receiver.attempts) > 130 else ACCEPTED
                 await eventually(lambda: queue.waits)
-                assert (await queue.store.call(queries.summary, 0))["counts"]["engine"]["queued"] > backlog - 200
+                assert (await queue.store.call(summary.summary, 0)).counts["engine"]["queued"] > backlog - 200
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
