@@ -62,7 +62,7 @@ class _Server:
         deframer = Deframer(2**20)
         with suppress(OSError):
             while data := connection.recv(65536):
-                for message in deframer.feed(data):
+                for message, _ in deframer.feed(data):
                     header = message.split(b"|", 10)
                     self._count(message, header[8], header[9])
                     connection.sendall(frame(b"MSH|^~\\&|||||||ACK|1|P|2.6\rMSA|AA|%s\r" % header[9]))

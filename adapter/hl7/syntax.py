@@ -1,4 +1,4 @@
-"""How segments, times and outside text are spelled."""
+"""Writes segments, times and outside text in the standard delimiters."""
 
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -6,8 +6,8 @@ from datetime import tzinfo
 from functools import lru_cache
 
 from adapter.core.times import MINUTE, SECOND, to_datetime
-
-NULL = '""'
+from adapter.hl7.segment import NULL as NULL
+from adapter.hl7.segment import Segment
 
 
 def segment(name: str, fields: Mapping[int, str]) -> str:
@@ -18,8 +18,8 @@ def segment(name: str, fields: Mapping[int, str]) -> str:
 
 def fields_of(line: str) -> dict[int, str]:
     """A segment's fields by their numbers, with its name as 0."""
-    name, *fields = line.split("|")
-    return {0: name} | dict(enumerate(fields, 2 if name == "MSH" else 1))
+    parsed = Segment(line)
+    return {number: field for number, field in enumerate(parsed.fields) if (parsed.name, number) != ("MSH", 1)}
 
 
 def timestamp(time_ms: int, zone: tzinfo) -> str:

@@ -9,9 +9,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import cast
 
-from adapter.destinations.hl7.settings import CODECS
-from adapter.hl7.mllp import Deframer, FrameTooLong, frame
-from adapter.hl7.syntax import fields_of
+from adapter.hl7.acknowledgement import acknowledgement
+from adapter.hl7.message import Message, parse
+from adapter.hl7.mllp import Deframer, FrameError, frame
+from adapter.hl7.segment import Hl7Error
 
 MESSAGE_LIMIT = 1024 * 1024
 
@@ -43,17 +44,19 @@ class Received:
     @property
     def segments(self) -> list[str]:
         """Decoded as MSH-18 says."""
-        text = self.payload.decode(CODECS.get(self.header(18), "ascii"), "backslashreplace")
+        text = self.payload.decode(self.parsed.header.encoding.charset if self.parsed else "ascii", "backslashreplace")
         return text.removesuffix("\r").split("\r")
 
     def header(self, number: int) -> str:
-        """A field of MSH, from 2 on, one character to a byte. Empty if there is none."""
-        return self._header.get(number, "")
+        """A field of MSH, as it was sent. Empty if there is none."""
+        return self.parsed.header.field(number) if self.parsed else ""
 
     @cached_property
-    def _header(self) -> dict[int, str]:
-        fields = fields_of(self.payload.partition(b"\r")[0].decode("latin-1"))
-        return fields if fields[0] == "MSH" else {}
+    def parsed(self) -> Message | None:
+        try:
+            return parse(self.payload, "ascii")
+        except Hl7Error:
+            return None
 
 
 class Engine:
@@ -126,11 +129,11 @@ class _Session(asyncio.Protocol):
         self._engine._transports.discard(self._transport)
 
     def data_received(self, data: bytes) -> None:
-        try:
-            for payload in self._deframer.feed(data):
+        for payload, error in self._deframer.feed(data):
+            if error is FrameError.TOO_LONG:
+                self._transport.abort()
+            elif not error:
                 self._engine._receive(payload, self._transport)
-        except FrameTooLong:
-            self._transport.abort()
 
 
 def _reply(message: Received, transport: asyncio.Transport) -> None:
@@ -141,10 +144,6 @@ def _reply(message: Received, transport: asyncio.Transport) -> None:
 
 
 def _acknowledgement(message: Received) -> bytes:
-    field, now = message.header, time.strftime("%Y%m%d%H%M%S%z")
-    complaint = "|refused on request" if message.message_id else "|no MSH-10 found"
-    return (
-        f"MSH|^~\\&|{field(5)}|{field(6)}|{field(3)}|{field(4)}|{now}||ACK|{time.time_ns()}"
-        f"|{field(11) or 'P'}|{field(12) or '2.6'}||||||{field(18)}\r"
-        f"MSA|{message.answer}|{message.message_id}{'' if message.accepted else complaint}\r"
-    ).encode("latin-1")
+    complaint = "" if message.accepted else "refused on request" if message.message_id else "no MSH-10 found"
+    now = time.strftime("%Y%m%d%H%M%S%z")
+    return acknowledgement(message.parsed, message.answer, complaint, time=now, control_id=str(time.time_ns()))

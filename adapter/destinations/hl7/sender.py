@@ -14,10 +14,14 @@ from adapter.core.times import SECOND, format_duration
 from adapter.delivery.contract import Listener, Outcome, Verdict
 from adapter.destinations.hl7.ack import Ack
 from adapter.destinations.hl7.settings import ACK_LIMIT, Hl7Settings
-from adapter.hl7.mllp import Deframer, FrameTooLong, frame
+from adapter.hl7.mllp import Deframer, FrameError, frame
 
 CUSTODY_LIMIT = 10_000
 """So many messages that were settled by CA are remembered, in case an application ACK follows."""
+
+
+class _AnswerTooLongError(Exception):
+    pass
 
 
 class _Connection(asyncio.Protocol):
@@ -36,11 +40,11 @@ class _Connection(asyncio.Protocol):
         keep_alive(transport.get_extra_info("socket"))
 
     def data_received(self, data: bytes) -> None:
-        try:
-            frames = self._deframer.feed(data)
-        except FrameTooLong as error:
-            self.connection_lost(error)
+        found = self._deframer.feed(data)
+        if any(each.error is FrameError.TOO_LONG for each in found):
+            self.connection_lost(_AnswerTooLongError())
             return
+        frames = [each.data for each in found if not each.error]
         self.has_loose_bytes = not frames and data != b"\r"
         for message in frames:
             if self.is_open:
@@ -181,7 +185,7 @@ class MllpSender:
     def _on_end(self, error: Exception | None) -> None:
         if not (flight := self._waiting):
             return
-        if isinstance(error, FrameTooLong):
+        if isinstance(error, _AnswerTooLongError):
             self._give_up(f"{self._peer} sent an answer of more than {ACK_LIMIT} bytes")
         elif isinstance(error, ssl.SSLError):
             self._give_up(self._why_no_connection(error))
