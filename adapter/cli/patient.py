@@ -1,8 +1,5 @@
 """`vitalgate patient`"""
 
-import getpass
-import os
-from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +8,7 @@ from adapter.cli.arguments import known_bed
 from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from adapter.cli.output import local, say, say_json, say_table
 from adapter.cli.typed_times import parse_time
+from adapter.cli.user import current_user
 from adapter.core.clock import wall_ms
 from adapter.core.errors import UsageError
 from adapter.core.text import counted
@@ -48,7 +46,7 @@ def assign(
         raise UsageError("--until must be later than --since")
     times = {"since_ms": since_ms, "until_ms": until_ms, "now_ms": now_ms}
     kind = {"id_type": site.patients.id_type, "authority": site.patients.id_authority or ""}
-    result = ask(site.state_dir, "assign", bed=bed, patient_id=patient_id, user=_user(), **times, **kind)
+    result = ask(site.state_dir, "assign", bed=bed, patient_id=patient_id, user=current_user(), **times, **kind)
     period = f"from {local(since_ms, site.timezone)}" + (f" to {local(until_ms, site.timezone)}" if until_ms else "")
     say(f"{bed}: patient {patient_id} {period}")
     for other in result["stays"].keys() - {bed}:
@@ -61,7 +59,7 @@ def release(bed: Bed, since: Time = None, config: ConfigFile = DEFAULT_CONFIG) -
     """Leave a bed without a patient, from now or from an earlier time."""
     site, now_ms = load_config(config), wall_ms()
     bed, at_ms = known_bed(site, bed), _moment(site, "--since", since, now_ms)
-    result = ask(site.state_dir, "release", bed=bed, at_ms=at_ms, user=_user(), now_ms=now_ms)
+    result = ask(site.state_dir, "release", bed=bed, at_ms=at_ms, user=current_user(), now_ms=now_ms)
     say(f"{bed}: no patient from {local(at_ms, site.timezone)}")
     _warn_of_misplaced(result)
 
@@ -132,7 +130,8 @@ def retract(
     _show_misplaced(site, messages)
     if not yes:
         typer.confirm(f"{'Dismiss' if dismiss else 'Withdraw'} {counted(len(messages), 'message')}?", abort=True)
-    count = ask(site.state_dir, "retract", messages=[message["id"] for message in messages], dismiss=dismiss)
+    listed = [message["id"] for message in messages]
+    count = ask(site.state_dir, "retract", messages=listed, dismiss=dismiss, user=current_user())
     say(f"{counted(count, 'message')} taken off the list." if dismiss else f"{counted(count, 'withdrawal')} queued.")
 
 
@@ -168,9 +167,3 @@ def _warn_of_misplaced(result: dict[str, Any]) -> None:
     if count := result["misplaced"]:
         say(f"{counted(count, 'message')} went, or may have gone, to the wrong patient.", "red")
         say("`vitalgate patient misplaced` lists them, and `vitalgate patient retract` withdraws them.")
-
-
-def _user() -> str:
-    with suppress(KeyError, OSError):
-        return os.environ.get("SUDO_USER") or getpass.getuser()
-    return f"uid {os.getuid()}"

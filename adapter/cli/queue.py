@@ -1,5 +1,6 @@
 """`vitalgate queue`"""
 
+import sys
 from datetime import tzinfo
 from enum import StrEnum
 from pathlib import Path
@@ -9,7 +10,9 @@ import typer
 
 from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from adapter.cli.output import local, say, say_block, say_json, say_table
+from adapter.cli.user import current_user
 from adapter.core.errors import Failure, UsageError, suggest
+from adapter.core.text import counted
 from adapter.service.config import Config
 from adapter.service.control import ask
 from adapter.service.site import load_config
@@ -27,6 +30,7 @@ class Waiting(StrEnum):
 _ID_HELP = "A number from `queue list`, or a message id (MSH-10)."
 Ids = Annotated[list[str] | None, typer.Argument(metavar="ID...", help=_ID_HELP)]
 OnlyDestination = Annotated[str | None, typer.Option("--destination", "-d", help="Only this destination.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 _MISPLACED = {
     Misplaced.LISTED: ", UNDER THE WRONG PATIENT",
     Misplaced.RETRACTED: ", under the wrong patient, and retracted",
@@ -84,7 +88,8 @@ def resend(
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Queue parked messages again, rendered afresh. Reload the daemon first if you have corrected a mapping."""
-    count = ask(_load(config, destination).state_dir, "resend", names=_names(ids, everything), destination=destination)
+    folder, names = _load(config, destination).state_dir, _names(ids, everything)
+    count = ask(folder, "resend", names=names, destination=destination, user=current_user())
     _report(count, ids, "queued again")
 
 
@@ -94,11 +99,20 @@ def discard(
     everything: Annotated[bool, typer.Option("--all", help="Every message in --state.")] = False,
     state: Annotated[Waiting, typer.Option(help="What --all means.")] = Waiting.PARKED,
     destination: OnlyDestination = None,
+    yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Give messages up for good. `status` counts them, with their time range."""
     names, states = _names(ids, everything), [state] if everything else list(Waiting)
-    count = ask(_load(config, destination).state_dir, "discard", names=names, destination=destination, states=states)
+    folder = _load(config, destination).state_dir
+    if sys.stdin.isatty() and not yes:  # a script has no terminal, and is not asked
+        count = ask(folder, "count", names=names, destination=destination, states=states)
+        if count:
+            typer.confirm(f"Discard {counted(count, 'message')} for good?", abort=True)
+        else:
+            _report(0, ids, "discarded")
+            return
+    count = ask(folder, "discard", names=names, destination=destination, states=states, user=current_user())
     _report(count, ids, "discarded")
 
 
@@ -146,6 +160,6 @@ def _names(ids: list[str] | None, everything: bool) -> list[str] | None:
 
 
 def _report(count: int, ids: list[str] | None, what: str) -> None:
-    say(f"{count} message{'' if count == 1 else 's'} {what}.")
+    say(f"{counted(count, 'message')} {what}.")
     if ids and count < len(set(ids)):
         raise Failure(f"{len(set(ids)) - count} of those named are not waiting; see `vitalgate queue list`")

@@ -23,7 +23,8 @@ from adapter.store import jobs
 from adapter.store.database import Store, StoreError
 from adapter.store.jobs import AttemptResult, Job
 from adapter.store.outbox import Outbox
-from adapter.store.schema import Precedence, Receipt, State
+from adapter.store.schema import Precedence, Receipt
+from adapter.store.states import State
 
 log = logging.getLogger(__name__)
 

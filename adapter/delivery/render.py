@@ -16,7 +16,7 @@ from adapter.delivery.route import Route
 from adapter.store import jobs
 from adapter.store.jobs import Job, Message
 from adapter.store.records import NO_PATIENT, Record, read_records
-from adapter.store.schema import State
+from adapter.store.states import State
 
 _ENTITY_TYPES = {"vitals": Vitals, "event": Alert}
 _NOTHING = "it gave nothing for this record"

@@ -23,7 +23,7 @@ from adapter.service.inputs import Inputs
 from adapter.service.secrets import require_secrets
 from adapter.service.site import Site, has_bed, load_site
 from adapter.service.status.reporter import Reporter
-from adapter.store import binding, history, pipeline_state, upkeep
+from adapter.store import audit, binding, history, pipeline_state, upkeep
 from adapter.store.database import Store, StoreError
 from adapter.store.outbox import Outbox
 from adapter.store.records import Publication, remember_episode
@@ -80,6 +80,7 @@ class Daemon:
             else:
                 self.reload_error = ""
                 log.info("the configuration was reloaded")
+            self.outbox.write(audit.record, audit.SIGNAL, "reload", self.reload_error or str(self.site.file))
 
     async def command(self, name: str, arguments: dict[str, Any]) -> Any:
         """Answer one request from the control socket."""

@@ -1,12 +1,15 @@
 """What the commands ask of the store. The daemon runs these for them; while it is down, they run them themselves."""
 
+from collections import Counter
 from collections.abc import Callable
 from sqlite3 import Connection
 from typing import Any
 
 from adapter.core.entities import Patient
+from adapter.core.text import counted
+from adapter.core.times import to_iso
 from adapter.patients.model import Movement
-from adapter.store import binding, history, pipeline_state, queries, summary
+from adapter.store import audit, binding, history, pipeline_state, queries, summary
 from adapter.store.explain import explain
 
 
@@ -15,10 +18,13 @@ def assign(
 ) -> dict[str, Any]:
     """Put a patient in a bed. `kind` may give `id_type` and `authority`, for one whom ADT has not named."""
     patient = binding.with_known_details(db, Patient(patient_id, **kind), since_ms, until_ms)
+    period = f"from {to_iso(since_ms)}" + (f" to {to_iso(until_ms)}" if until_ms else "")
+    audit.record(db, user, "assign", period, bed=bed, patient_id=patient_id)
     return move(db, Movement.assign(bed, patient, since_ms, user=user, recorded_ms=now_ms, until_ms=until_ms))
 
 
 def release(db: Connection, bed: str, at_ms: int, user: str, now_ms: int) -> dict[str, Any]:
+    audit.record(db, user, "release", f"from {to_iso(at_ms)}", bed=bed)
     return move(db, Movement.release(bed, at_ms, user=user, recorded_ms=now_ms))
 
 
@@ -33,6 +39,34 @@ def census(db: Connection, now_ms: int) -> dict[str, Any]:
     return {"stays": stays, "conflicts": history.conflicts(db, now_ms), "misplaced": summary.count_misplaced(db)}
 
 
+def resend(db: Connection, names: list[str] | None, destination: str | None, user: str) -> int:
+    if count := queries.resend(db, names, destination):
+        audit.record(db, user, "resend", _messages(count, names, ["parked"], destination))
+    return count
+
+
+def discard(db: Connection, names: list[str] | None, destination: str | None, states: list[str], user: str) -> int:
+    if count := queries.discard(db, names, destination, states):
+        audit.record(db, user, "discard", _messages(count, names, states, destination))
+    return count
+
+
+def retract(db: Connection, messages: list[int], user: str, dismiss: bool = False) -> int:
+    wanted = set(messages)
+    charts = Counter((it["bed"], it["sent_as"]) for it in binding.misplaced(db) if it["id"] in wanted)
+    for (bed, sent_as), count in charts.items():
+        audit.record(
+            db, user, "dismiss" if dismiss else "retract", counted(count, "message"), bed=bed, patient_id=sent_as
+        )
+    return binding.retract(db, messages, dismiss)
+
+
+def _messages(count: int, names: list[str] | None, states: list[str], destination: str | None) -> str:
+    """Describe, for the audit log, the messages that an operator picked."""
+    which = " ".join(names) if names else f"all {' and '.join(states)}"
+    return f"{counted(count, 'message')}: {which}" + (f", for {destination}" if destination else "")
+
+
 QUERIES: dict[str, Callable[..., Any]] = {
     "census": census,
     "latest_time": pipeline_state.latest_time,
@@ -40,13 +74,15 @@ QUERIES: dict[str, Callable[..., Any]] = {
     "misplaced": binding.misplaced,
     "list": queries.list_jobs,
     "show": queries.show_job,
+    "count": queries.count,
+    "audit": audit.entries,
     "explain": explain,
     "summary": summary.summary_at_rest,
 }
 PATIENT_CHANGES: dict[str, Callable[..., Any]] = {"assign": assign, "release": release}
 QUEUE_CHANGES: dict[str, Callable[..., Any]] = {
-    "resend": queries.resend,
-    "discard": queries.discard,
-    "retract": binding.retract,
+    "resend": resend,
+    "discard": discard,
+    "retract": retract,
 }
 OPERATIONS = QUERIES | PATIENT_CHANGES | QUEUE_CHANGES

@@ -14,6 +14,7 @@ from adapter.store.pipeline_state import last_events
 from adapter.store.records import event_id, occupant
 from adapter.store.rows import dicts
 from adapter.store.schema import Misplaced, Precedence
+from adapter.store.states import Trigger, transition
 
 
 def apply_movement(db: Connection, movement: Movement) -> list[str]:
@@ -123,11 +124,11 @@ def retract(db: Connection, messages: list[int], dismiss: bool = False) -> int:
             (Precedence.VITALS, message["id"], message["job"]),
         )
         # Unless a later message has already brought them to the right patient, the readings go again.
-        db.execute(
-            """UPDATE jobs SET series = series + 1, outdated = 1, settled_up = NULL, queued_up = uptime(), state = ?
-               WHERE id = ? AND state != 'discarded' AND revision = (SELECT revision FROM messages WHERE id = ?)""",
-            ("queued" if message["belongs_to"] else "held", message["job"], message["id"]),
-        )
+        is_latest = "id = ? AND revision = (SELECT revision FROM messages WHERE id = ?)"
+        anew = "series = series + 1, outdated = 1, queued_up = uptime()"
+        goes_again = transition(db, Trigger.RETRACT, is_latest, (message["job"], message["id"]), also=anew)
+        if goes_again and not message["belongs_to"]:
+            transition(db, Trigger.HOLD, "id = ?", (message["job"],))
     return len(listed)
 
 
@@ -140,14 +141,10 @@ def _bind(db: Connection, record: int, bed: str, patient_time_ms: int, old_id: s
         return
     # What was held, or parked under another patient, has a new chance. What is nobody's now has a full time to be
     # held. What was withdrawn from this patient needs a new series, or the receiver would take it for the withdrawn.
-    db.execute(
-        """UPDATE jobs SET outdated = 1, state = 'queued', reason = '',
-               queued_up = CASE WHEN ?2 IS NULL THEN uptime() ELSE queued_up END,
-               series = series + EXISTS (
-                   SELECT 1 FROM messages WHERE job = jobs.id AND misplaced = 2 AND patient_id = ?2)
-           WHERE record = ?1 AND settled_up IS NULL AND withdraws IS NULL""",
-        (record, patient_id),
-    )
+    changes = """outdated = 1, queued_up = CASE WHEN ? IS NULL THEN uptime() ELSE queued_up END,
+        series = series + EXISTS (SELECT 1 FROM messages WHERE job = jobs.id AND misplaced = 2 AND patient_id = ?)"""
+    parameters = patient_id, patient_id, record
+    transition(db, Trigger.CHANGE_PATIENT, "record = ? AND withdraws IS NULL", parameters, also=changes)
     _list_misplaced(db, record, patient_id)
 
 

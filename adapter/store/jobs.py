@@ -7,10 +7,9 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from adapter.core.times import DAY
-from adapter.store.schema import Receipt, State
+from adapter.store.schema import Receipt
+from adapter.store.states import WAITING, State, Trigger, transition
 
-WAITING = "settled_up IS NULL"
-"""In a query, this lets SQLite use the index of the jobs that are queued, held or parked."""
 _RECENT_MESSAGES = 20_000
 
 
@@ -121,16 +120,13 @@ def settle(db: Connection, results: Iterable[AttemptResult]) -> None:
             )
         if s.state is not State.QUEUED:
             # A job that changed patient meanwhile is `outdated`, and stays queued.
-            db.execute(
-                """UPDATE jobs SET state = ?1, reason = ?2, settled_up = CASE ?1 WHEN 'delivered' THEN uptime() END
-                   WHERE id = ?3 AND state = 'queued' AND NOT outdated""",
-                (s.state, s.reason, s.job),
-            )
+            trigger = Trigger.ACCEPT if s.state is State.DELIVERED else Trigger.PARK
+            transition(db, trigger, "id = ? AND NOT outdated", (s.job,), reason=s.reason)
 
 
 def move(db: Connection, job: int, state: State, reason: str = "") -> None:
     """Hold or park a queued job."""
-    db.execute("UPDATE jobs SET state = ?, reason = ? WHERE id = ? AND state = 'queued'", (state, reason, job))
+    transition(db, Trigger.HOLD if state == State.HELD else Trigger.PARK, "id = ?", (job,), reason=reason)
 
 
 def park_delivered(db: Connection, destination: str, message_id: str, reason: str, answer: str) -> bool:
@@ -142,16 +138,13 @@ def park_delivered(db: Connection, destination: str, message_id: str, reason: st
     ).fetchone()
     if row:
         db.execute("UPDATE messages SET receipt = ?, answer = ? WHERE id = ?", (Receipt.UNKNOWN, answer, row[0]))
-        db.execute("UPDATE jobs SET state = 'parked', reason = ?, settled_up = NULL WHERE id = ?", (reason, row[1]))
+        transition(db, Trigger.LATE_REJECTION, "id = ?", (row[1],), reason=reason)
     return bool(row)
 
 
 def release_held(db: Connection, destination: str) -> None:
     """For a destination that no longer holds what has no patient."""
-    db.execute(
-        f"UPDATE jobs SET state = 'queued' WHERE {WAITING} AND destination = ? AND state = 'held' AND series = 0",
-        (destination,),
-    )
+    transition(db, Trigger.STOP_HOLDING, "destination = ? AND series = 0", (destination,))
 
 
 def discard_jobs(db: Connection, where: str, parameters: Sequence[object], cause: str) -> int:
@@ -161,11 +154,7 @@ def discard_jobs(db: Connection, where: str, parameters: Sequence[object], cause
     groups = db.execute(query, parameters).fetchall()
     for destination, count, first_ms, last_ms in groups:
         count_discards(db, destination, cause, count, first_ms, last_ms)
-    db.execute(
-        f"UPDATE jobs SET state = 'discarded', reason = ?, settled_up = uptime() WHERE id IN (SELECT jobs.id {picked})",
-        (cause, *parameters),
-    )
-    return sum(group[1] for group in groups)
+    return transition(db, Trigger.DISCARD, f"id IN (SELECT jobs.id {picked})", parameters, reason=cause)
 
 
 def count_discards(db: Connection, destination: str, cause: str, count: int, first_ms: int, last_ms: int) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec import DecodeError
 
-from adapter.store.jobs import WAITING, discard_jobs, unpack
+from adapter.store.jobs import discard_jobs, unpack
 from adapter.store.records import Body, decode_body
 from adapter.store.rows import dicts
+from adapter.store.states import WAITING, Trigger, transition
 
 OPERATOR = "operator"
 # `bound_ms` and `fate` are the released names of two columns in `--json` output.
@@ -48,12 +49,18 @@ def jobs_between(db: Connection, bed: str, since_ms: int, until_ms: int, limit: 
 def resend(db: Connection, names: list[str] | None, destination: str | None) -> int:
     """Queue parked jobs again, all or the named ones, to be rendered afresh. A named one may also be queued."""
     where, parameters = _selection(db, names, destination, ["parked", "queued"] if names else ["parked"])
-    query = f"UPDATE jobs SET state = 'queued', outdated = 1, reason = '' WHERE {WAITING} AND {where}"
-    return db.execute(query, parameters).rowcount
+    return transition(db, Trigger.RESEND, where, parameters, also="outdated = 1")
 
 
 def discard(db: Connection, names: list[str] | None, destination: str | None, states: list[str]) -> int:
     return discard_jobs(db, *_selection(db, names, destination, states), OPERATOR)
+
+
+def count(db: Connection, names: list[str] | None, destination: str | None, states: list[str]) -> int:
+    """The number of jobs that `discard` would give up."""
+    where, parameters = _selection(db, names, destination, states)
+    what = "coalesce(sum(n), 0) FROM job_counts" if names is None else "count(*) FROM jobs"
+    return int(db.execute(f"SELECT {what} WHERE {where}", parameters).fetchone()[0])
 
 
 def _selection(

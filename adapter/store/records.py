@@ -12,7 +12,8 @@ from adapter.core.ids import digest
 from adapter.core.model import Event, Value
 from adapter.store import history
 from adapter.store.jobs import discard_jobs
-from adapter.store.schema import Precedence, State
+from adapter.store.schema import Precedence
+from adapter.store.states import State
 
 Unassigned = Literal["send", "hold", "drop"]
 NO_PATIENT = "no patient"

@@ -13,18 +13,6 @@ from adapter.core.errors import UsageError
 from adapter.store import history
 
 
-class State(StrEnum):
-    """Every state of a job."""
-
-    QUEUED = "queued"
-    HELD = "held"
-    """Waits for a patient to be assigned for its time."""
-    PARKED = "parked"
-    """Waits for an operator."""
-    DELIVERED = "delivered"
-    DISCARDED = "discarded"
-
-
 class Receipt(StrEnum):
     """What the receiver has of a message."""
 
@@ -150,6 +138,12 @@ ALTER TABLE jobs RENAME COLUMN ticket TO sequence;
 ALTER TABLE jobs RENAME COLUMN afresh TO outdated;
 ALTER TABLE messages RENAME COLUMN fate TO receipt;
 ALTER TABLE trail RENAME TO signal_spans;
+
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, user TEXT NOT NULL, action TEXT NOT NULL,
+    bed TEXT NOT NULL, patient_id TEXT NOT NULL, detail TEXT NOT NULL, written_up INTEGER NOT NULL
+);
+CREATE INDEX audit_by_age ON audit (written_up);
 """
 
 MIGRATIONS = (_VERSION_1 + history.SCHEMA, _VERSION_2)

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from adapter.core.model import Event
 from adapter.store import history
-from adapter.store.jobs import WAITING
 from adapter.store.pipeline_state import known_devices, last_events
-from adapter.store.schema import Misplaced, Precedence, State
+from adapter.store.schema import Misplaced, Precedence
+from adapter.store.states import WAITING, State
 from adapter.store.upkeep import backlog_bytes, used_bytes
 
 

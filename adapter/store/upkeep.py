@@ -4,9 +4,10 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from adapter.core.times import DAY
-from adapter.store import history
-from adapter.store.jobs import WAITING, discard_jobs
-from adapter.store.schema import Precedence, State
+from adapter.store import audit, history
+from adapter.store.jobs import discard_jobs
+from adapter.store.schema import Precedence
+from adapter.store.states import WAITING, State
 
 CHUNK = 200
 DISCARDS_KEPT_MS = 90 * DAY
@@ -66,6 +67,7 @@ def expire(db: Connection, limits: Limits, wall_ms: int) -> bool:
         return True
     db.execute("DELETE FROM episodes WHERE ended_up < uptime() - ?", (DAY,))
     db.execute("DELETE FROM discards WHERE last_up < uptime() - ?", (DISCARDS_KEPT_MS,))
+    audit.purge(db, limits.keep_patients_ms)
     history.purge(db, wall_ms - limits.keep_patients_ms)
     return False
 

@@ -226,7 +226,9 @@ class Day:
 
     async def retract(self):
         listed = await self.daemon.command("misplaced", {})
-        self.seen["retracted"] += await self.daemon.command("retract", {"messages": [m["id"] for m in listed]})
+        self.seen["retracted"] += await self.daemon.command(
+            "retract", {"messages": [m["id"] for m in listed], "user": "nurse"}
+        )
 
     async def drain(self):
         for chart in self.charts.values():
@@ -234,7 +236,7 @@ class Day:
         await self.daemon.outbox.flushed()
 
         async def is_empty():
-            await self.daemon.command("resend", {"names": None, "destination": None})
+            await self.daemon.command("resend", {"names": None, "destination": None, "user": "nurse"})
             await asyncio.sleep(0.005)
             return not await self._jobs("queued", "parked")
 

@@ -1,11 +1,12 @@
 import tracemalloc
 from contextlib import closing
 
-from adapter.core.times import DAY, HOUR
-from adapter.store import jobs, summary, upkeep
+from adapter.core.times import DAY, FOREVER, HOUR
+from adapter.store import audit, jobs, summary, upkeep
 from adapter.store.database import Store
 from adapter.store.records import publish
-from adapter.store.schema import Receipt, State
+from adapter.store.schema import Receipt
+from adapter.store.states import State
 from tests.delivery.rig import ACCEPTED, START_MS, TIMED_OUT, event, queue_in, vitals
 from tests.support.waiting import eventually
 
@@ -100,3 +101,15 @@ async def test_memory_does_not_grow_with_the_backlog(tmp_path):
 
     small = await peak_while_starting(tmp_path / "small", 300)
     assert await peak_while_starting(tmp_path / "large", 10_000) < small + 300_000
+
+
+async def test_an_audit_entry_loses_its_patient_with_the_other_patient_data_and_goes_after_a_year(tmp_path):
+    async def after(days):
+        now[0] += days * DAY
+        await store.call(upkeep.expire, LIMITS, START_MS)
+        return [it["patient_id"] for it in await store.call(audit.entries, None, 0, FOREVER, 10)]
+
+    now = [0]
+    with closing(Store(tmp_path, lambda: now[0])) as store:
+        await store.call(audit.record, "nurse", "assign", patient_id="P1")
+        assert [await after(29), await after(2), await after(335)] == [["P1"], [""], []]

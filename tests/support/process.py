@@ -71,7 +71,9 @@ class Vitalgate:
 
     def run(self, *words, expect=0):
         """Any other command, as a user types it. Gives what it printed."""
-        done = subprocess.run([*COMMAND, *map(str, words), "-c", self.file], capture_output=True, text=True, timeout=60)
+        done = subprocess.run(
+            [*COMMAND, *map(str, words), "-c", self.file], input="", capture_output=True, text=True, timeout=60
+        )
         assert expect is None or done.returncode == expect, done.stdout + done.stderr
         return done.stdout + done.stderr
 

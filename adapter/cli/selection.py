@@ -1,0 +1,33 @@
+"""The options `--bed`, `--since` and `--until`, by which commands pick from what is stored."""
+
+from typing import Annotated, NamedTuple
+
+import typer
+
+from adapter.cli.arguments import known_bed
+from adapter.cli.typed_times import parse_time
+from adapter.core.clock import wall_ms
+from adapter.core.errors import UsageError
+from adapter.core.times import FOREVER
+from adapter.service.config import Config
+
+_EXAMPLES = "such as 02:14, 'yesterday 23:40', '20m ago' or ISO 8601"
+OnlyBed = Annotated[str | None, typer.Option("--bed", help="Only this bed.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"From this time, {_EXAMPLES}.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, but not at, this time.")]
+
+
+class Selection(NamedTuple):
+    bed: str | None
+    since_ms: int
+    until_ms: int
+
+
+def select(site: Config, bed: str | None, since: str | None, until: str | None) -> Selection:
+    """An option that is left out limits nothing. An empty one, as from a script's unset variable, is refused."""
+    now_ms = wall_ms()
+    since_ms = -FOREVER if since is None else parse_time("--since", since, site.timezone, now_ms).ms
+    until_ms = FOREVER if until is None else parse_time("--until", until, site.timezone, now_ms).ms
+    if until_ms <= since_ms:
+        raise UsageError("--until must be later than --since")
+    return Selection(None if bed is None else known_bed(site, bed), since_ms, until_ms)
