@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from adapter.core.catalogue import Answer, Channel
-from adapter.core.model import DeviceKind, Event, Value
+from adapter.core.model import DeviceKind, Event, Value, Wave
 from adapter.core.units import Mdc, Unit
 
 
@@ -99,3 +99,10 @@ class Alert(Entity):
     event: Event
     code: Mdc | None
     source: Channel | None
+
+
+@dataclass(frozen=True, slots=True)
+class Strip(Alert):
+    """The waveforms that led up to an event. It is a message of its own, sent after the event's `Alert`."""
+
+    waves: tuple[tuple[Channel, Wave], ...]

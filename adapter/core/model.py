@@ -8,6 +8,8 @@ from msgspec import Struct
 from adapter.core.ids import digest
 
 Priority = Literal["low", "medium", "high"]
+RANK: dict[Priority, int] = {"low": 0, "medium": 1, "high": 2}
+"""Orders the priorities."""
 Phase = Literal["start", "escalate", "end"]
 Value = float | str
 """What a channel holds: a number, or the text or code of a channel that is not numeric."""
@@ -75,6 +77,25 @@ class Block(Struct, frozen=True, gc=False):
     channel: str
     samples: Sequence[float | None]
     rate_hz: float
+
+
+class Wave(Struct, frozen=True):
+    """A stretch of one waveform, as whole counts. It is stored as JSON, so a new field needs a default."""
+
+    channel: str
+    device: str
+    start_ms: int
+    """The time of the first sample."""
+    rate_hz: float
+    resolution: float
+    """What one count is worth, in the catalogue's unit."""
+    counts: Sequence[int | None]
+    """Oldest first, each from -32767 to 32767. None is a sample that is missing or invalid."""
+
+    @property
+    def end_ms(self) -> int:
+        """One sampling period after the last sample."""
+        return self.start_ms + round(len(self.counts) * 1000 / self.rate_hz)
 
 
 class Step(Struct, frozen=True):
