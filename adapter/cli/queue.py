@@ -10,12 +10,15 @@ import typer
 
 from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from adapter.cli.output import local, say, say_block, say_json, say_table
+from adapter.cli.selection import OnlyBed, Since, Until, describe, select
 from adapter.cli.user import current_user
 from adapter.core.errors import Failure, UsageError, suggest
 from adapter.core.text import counted
+from adapter.core.times import format_duration
 from adapter.service.config import Config
-from adapter.service.control import ask
+from adapter.service.control import ask, ask_pages
 from adapter.service.site import load_config
+from adapter.store.period import Selection
 from adapter.store.schema import Misplaced
 
 queue = typer.Typer(no_args_is_help=True, help="Parked and waiting messages, whether or not the daemon runs.")
@@ -84,10 +87,23 @@ def show(
 def resend(
     ids: Ids = None,
     everything: Annotated[bool, typer.Option("--all", help="Every parked message.")] = False,
+    delivered: Annotated[bool, typer.Option("--delivered", help="What the receiver has already accepted.")] = False,
+    bed: OnlyBed = None,
+    since: Since = None,
+    until: Until = None,
     destination: OnlyDestination = None,
+    yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
-    """Queue parked messages again, rendered afresh. Reload the daemon first if you have corrected a mapping."""
+    """Queue parked or delivered messages again, rendered afresh. After correcting a mapping, reload first."""
+    if delivered:
+        if ids or everything:
+            raise UsageError("--delivered picks by --bed, --since and --until, and takes no ids and no --all")
+        site = _load(config, destination)
+        _resend_delivered(site, select(site, bed, since, until), destination, yes)
+        return
+    if (bed, since, until) != (None, None, None):
+        raise UsageError("--bed, --since and --until go with --delivered")
     folder, names = _load(config, destination).state_dir, _names(ids, everything)
     count = ask(folder, "resend", names=names, destination=destination, user=current_user())
     _report(count, ids, "queued again")
@@ -138,6 +154,21 @@ def show_job(job: dict[str, Any], zone: tzinfo) -> None:
             say_block(message["answer"])
     if not job["messages"]:
         say("  it has not left the box")
+
+
+def _resend_delivered(site: Config, selection: Selection, destination: str | None, yes: bool) -> None:
+    to = [destination] if destination else list(site.destinations)
+    count = sum(ask_pages(site.state_dir, "count_delivered", selection=selection, to=to))
+    if not count:
+        kept = format_duration(min(site.store.keep_delivered, site.patients.retention))
+        raise Failure(f"no delivered message matches; they are kept for up to {kept}")
+    what = f"{counted(count, 'delivered message')} to {', '.join(to)}"
+    if not yes:
+        typer.confirm(f"Send {what} again?", abort=True)
+    entry = {"user": current_user(), "detail": f"{what}, {describe(selection)}"}
+    _report(
+        sum(ask_pages(site.state_dir, "resend_delivered", selection=selection, to=to, **entry)), None, "queued again"
+    )
 
 
 def _load(file: Path, destination: str | None) -> Config:

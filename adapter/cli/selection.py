@@ -1,6 +1,6 @@
 """The options `--bed`, `--since` and `--until`, by which commands pick from what is stored."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import typer
 
@@ -8,19 +8,14 @@ from adapter.cli.arguments import known_bed
 from adapter.cli.typed_times import parse_time
 from adapter.core.clock import wall_ms
 from adapter.core.errors import UsageError
-from adapter.core.times import FOREVER
+from adapter.core.times import FOREVER, to_iso
 from adapter.service.config import Config
+from adapter.store.period import Selection
 
 _EXAMPLES = "such as 02:14, 'yesterday 23:40', '20m ago' or ISO 8601"
 OnlyBed = Annotated[str | None, typer.Option("--bed", help="Only this bed.")]
 Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"From this time, {_EXAMPLES}.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, but not at, this time.")]
-
-
-class Selection(NamedTuple):
-    bed: str | None
-    since_ms: int
-    until_ms: int
 
 
 def select(site: Config, bed: str | None, since: str | None, until: str | None) -> Selection:
@@ -31,3 +26,9 @@ def select(site: Config, bed: str | None, since: str | None, until: str | None) 
     if until_ms <= since_ms:
         raise UsageError("--until must be later than --since")
     return Selection(None if bed is None else known_bed(site, bed), since_ms, until_ms)
+
+
+def describe(selection: Selection) -> str:
+    """The period in words, for the audit log."""
+    since = "the start" if selection.since_ms == -FOREVER else to_iso(selection.since_ms)
+    return f"from {since} to {'now' if selection.until_ms == FOREVER else to_iso(selection.until_ms)}"

@@ -86,6 +86,15 @@ def ask(folder: Path, name: str, /, **arguments: Any) -> Any:
             raise Failure(f"{folder}: {error}") from None
 
 
+def ask_pages(folder: Path, name: str, /, **arguments: Any) -> Iterator[Any]:
+    """Run an operation of `store.period` page by page, and yield each page's result."""
+    result, after = ask(folder, name, after=None, **arguments)
+    yield result
+    while after:
+        result, after = ask(folder, name, after=after, **arguments)
+        yield result
+
+
 async def _run_here(folder: Path, name: str, arguments: dict[str, Any]) -> Any:
     with _as_owner(folder):
         try:

@@ -9,7 +9,7 @@ from adapter.core.entities import Patient
 from adapter.core.text import counted
 from adapter.core.times import to_iso
 from adapter.patients.model import Movement
-from adapter.store import audit, binding, history, pipeline_state, queries, summary
+from adapter.store import audit, binding, history, period, pipeline_state, queries, summary
 from adapter.store.explain import explain
 
 
@@ -45,6 +45,14 @@ def resend(db: Connection, names: list[str] | None, destination: str | None, use
     return count
 
 
+def resend_delivered(
+    db: Connection, selection: list[Any], after: list[Any] | None, to: list[str], user: str, detail: str
+) -> period.Page:
+    if not after:
+        audit.record(db, user, "resend", detail, bed=period.Selection(*selection).bed or "")
+    return period.resend_delivered(db, selection, after, to)
+
+
 def discard(db: Connection, names: list[str] | None, destination: str | None, states: list[str], user: str) -> int:
     if count := queries.discard(db, names, destination, states):
         audit.record(db, user, "discard", _messages(count, names, states, destination))
@@ -75,13 +83,17 @@ QUERIES: dict[str, Callable[..., Any]] = {
     "list": queries.list_jobs,
     "show": queries.show_job,
     "count": queries.count,
+    "count_delivered": period.count_delivered,
+    "read": period.read,
     "audit": audit.entries,
+    "record": audit.record,
     "explain": explain,
     "summary": summary.summary_at_rest,
 }
 PATIENT_CHANGES: dict[str, Callable[..., Any]] = {"assign": assign, "release": release}
 QUEUE_CHANGES: dict[str, Callable[..., Any]] = {
     "resend": resend,
+    "resend_delivered": resend_delivered,
     "discard": discard,
     "retract": retract,
 }
