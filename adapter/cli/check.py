@@ -8,6 +8,7 @@ import typer
 
 from adapter.cli.checks.advice import advice
 from adapter.cli.checks.connections import try_connections
+from adapter.cli.checks.disk import disk_findings
 from adapter.cli.checks.finding import Finding
 from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
 from adapter.cli.output import say, say_block
@@ -34,6 +35,7 @@ def check(
     for route in site.routes.values():
         _show_sample(route, now_ms)
     _show(advice(site, now_ms))
+    _show(disk_findings(site.config))
     counts = f"device entries: {len(site.config.devices)}, destinations: {len(site.routes)}, rules: {len(site.rules)}"
     say(f"{config} is valid ({counts})", "green", bold=True)
     if connect:

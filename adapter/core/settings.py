@@ -61,6 +61,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from error
+    except RecursionError:
+        raise UsageError(f"{path}: its lists or tables are nested too deeply") from None
 
 
 def parse_section(model: type[SectionT], table: object, file: Path) -> SectionT:
@@ -73,6 +75,8 @@ def parse_section(model: type[SectionT], table: object, file: Path) -> SectionT:
             cause = _CAUSES.get(mistake["type"]) or mistake["msg"].removeprefix("Value error, ")
             lines.append(": ".join(filter(None, [str(file), ".".join(map(str, mistake["loc"])), cause])))
         raise UsageError("\n".join(lines)) from None
+    except RecursionError:
+        raise UsageError(f"{file}: its lists or tables are nested too deeply") from None
 
 
 def is_host(name: str) -> bool:

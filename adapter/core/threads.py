@@ -19,6 +19,8 @@ async def in_thread(function: Callable[..., T], *args: object) -> T:
             future.set_result(function(*args))
         except Exception as error:
             future.set_exception(error)
+        except SystemExit:  # from a plug-in; it would leave the caller waiting, or end the event loop
+            future.set_exception(RuntimeError("it called sys.exit"))
 
     threading.Thread(target=call, daemon=True).start()
     return await asyncio.wrap_future(future)

@@ -12,6 +12,7 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from adapter.core.errors import Failure, UsageError
+from adapter.core.plugins import CRASHES
 from adapter.service.operations import OPERATIONS
 from adapter.store.database import Store, StoreError, StoreInUse
 
@@ -19,23 +20,18 @@ SOCKET = "control.sock"
 _LONGEST_ADDRESS = 100
 _STARTING_S = 10
 
+Handler = Callable[[str, dict[str, Any]], Awaitable[Any]]
+
 
 class NotRunning(Exception):
     """No daemon listens on the control socket."""
 
 
 @asynccontextmanager
-async def serve(folder: Path, handle: Callable[[str, dict[str, Any]], Awaitable[Any]]) -> AsyncIterator[None]:
+async def serve(folder: Path, handle: Handler) -> AsyncIterator[None]:
     async def answer_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError, DecodeError, asyncio.CancelledError):
-            name, arguments = json.decode(await reader.read(), type=tuple[str, dict[str, Any]])
-            try:
-                answer = {"result": await handle(name, arguments)}
-            except UsageError as error:
-                answer = {"usage": str(error)}
-            except Exception as error:
-                answer = {"failure": f"{name} failed: {str(error) or type(error).__name__}"}
-            writer.write(json.encode(answer))
+        with suppress(OSError, asyncio.CancelledError):
+            writer.write(await _answer(await reader.read(), handle))
             await writer.drain()
         writer.close()
 
@@ -47,6 +43,22 @@ async def serve(folder: Path, handle: Callable[[str, dict[str, Any]], Awaitable[
     finally:
         server.close()
         (folder / SOCKET).unlink(missing_ok=True)
+
+
+async def _answer(request: bytes, handle: Handler) -> bytes:
+    """Whatever goes wrong becomes the answer, and so ends neither the daemon nor the command in silence."""
+    name = "the request"
+    try:
+        name, arguments = json.decode(request, type=tuple[str, dict[str, Any]])
+        return json.encode({"result": await handle(name, arguments)})
+    except UsageError as error:
+        return json.encode({"usage": _encodable(str(error))})
+    except CRASHES as error:
+        return json.encode({"failure": _encodable(f"{name} failed: {str(error) or type(error).__name__}")})
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 def ask_daemon(folder: Path, name: str, arguments: dict[str, Any], seconds: float | None = None) -> Any:
@@ -72,6 +84,10 @@ def ask_daemon(folder: Path, name: str, arguments: dict[str, Any], seconds: floa
 
 def ask(folder: Path, name: str, /, **arguments: Any) -> Any:
     """Have the daemon run an operation or, if it is down, run it here. The result is plain JSON data."""
+    try:
+        json.encode(arguments)
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{error.object!r} is not UTF-8 text") from None
     deadline = time.monotonic() + _STARTING_S
     while True:
         with suppress(NotRunning):

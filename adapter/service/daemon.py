@@ -8,7 +8,9 @@ from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from adapter.core.clock import BoxClock
-from adapter.core.errors import UsageError
+from adapter.core.errors import Failure, UsageError
+from adapter.core.plugins import CRASHES
+from adapter.core.text import printable
 from adapter.core.threads import in_thread
 from adapter.core.times import MINUTE, format_duration
 from adapter.delivery.samples import validate_routes
@@ -55,17 +57,23 @@ class Daemon:
         self.adt: AdtListener | None = None
         self.web: WebServer | None = None
         self.reload_error = ""
+        self._started = asyncio.Event()
         self._tasks = tasks
         self._named_tasks: dict[str, asyncio.Task[None]] = {}
         self._reloading = asyncio.Lock()
+
+    @property
+    def is_started(self) -> bool:
+        return self._started.is_set()
 
     @property
     def web_error(self) -> str:
         return self.web.problem if self.web else ""
 
     async def reload(self) -> None:
-        """Read the configuration again. A bad one changes nothing."""
+        """Read the configuration again. A bad one changes nothing, and no failure ends the daemon."""
         async with self._reloading:
+            previous = self.site
             try:
                 site = await in_thread(load_site, self.site.file)
                 if site.config.state_dir != self.site.config.state_dir:
@@ -74,18 +82,25 @@ class Daemon:
                 changed = [route for name, route in site.routes.items() if route != self.site.routes.get(name)]
                 await in_thread(validate_routes, site.file, changed, self.clock.wall_ms())
                 await self._apply(site)
-            except UsageError as error:
-                self.reload_error = str(error)
-                log.error("the configuration was not reloaded: %s", error)
+            except CRASHES as error:
+                unexpected = f"{previous.file}: it, or a file that it names, cannot be used ({type(error).__name__})"
+                self.reload_error = str(error) if isinstance(error, UsageError) else unexpected
+                if self.site is not previous:  # it failed halfway
+                    with suppress(*CRASHES):
+                        await self._apply(previous)
+                log.error("the configuration was not reloaded: %s", self.reload_error)
             else:
                 self.reload_error = ""
                 log.info("the configuration was reloaded")
-            self.outbox.write(audit.record, audit.SIGNAL, "reload", self.reload_error or str(self.site.file))
+            self.outbox.write(audit.record, audit.SIGNAL, "reload", printable(self.reload_error or str(previous.file)))
 
     async def command(self, name: str, arguments: dict[str, Any]) -> Any:
         """Answer one request from the control socket."""
+        await self._until_started_or_hindered()
         if name == "status":
             return await self.reporter.status()
+        if not self.is_started:
+            raise Failure(f"the daemon waits for its store: {self.store.obstacle}")
         if name == "explain":
             self.pipeline.save_signal_spans(with_open=True)
             await self._flush()
@@ -96,6 +111,11 @@ class Daemon:
         if name in operations.QUEUE_CHANGES:
             self.consumers.forget_rejections()
         return await self._change(function, **arguments)
+
+    async def _until_started_or_hindered(self) -> None:
+        while not self._started.is_set() and not self.store.obstacle:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._started.wait(), TICK_S)
 
     async def move(self, movement: Movement) -> None:
         await self._change(operations.move, movement)
@@ -135,6 +155,7 @@ class Daemon:
         self.start_task("housekeeping", self.housekeeper.run())
         self.start_task("ticks", self._tick())
         self.start_task("state log", self.reporter.log_changes())
+        self._started.set()
 
     async def _read_store(self, read: Callable[[Connection], T]) -> T:
         """Read from the store, trying again until it works."""
@@ -249,8 +270,8 @@ async def running(site: Site, store: Store, clock: BoxClock | None = None) -> As
         daemon = Daemon(site, store, clock or BoxClock(), tasks)
         failure = None
         try:
-            await daemon.start()
-            async with control.serve(store.folder, daemon.command):
+            async with control.serve(store.folder, daemon.command):  # first, so that `status` can say why a start waits
+                await daemon.start()
                 yield daemon
         except Exception as error:  # raised outside the group, so that it is not wrapped
             failure = error

@@ -47,7 +47,7 @@ class Housekeeper:
         config, store, now_ms = self.config, self._store, self._clock.monotonic_ms()
         if store.failure:  # the disk may be full, and only deleting delivered messages makes room
             await store.call(upkeep.free_delivered)
-        while await store.call(upkeep.enforce_budget, config.store.max_size):
+        while await store.call(store.space.keep_to_budget, config.store.max_size):
             self.store_answered_ms = self._clock.monotonic_ms()
         if not self._backlog or now_ms - self._backlog[-1][0] >= _SAMPLE_MS:
             self._backlog.append((now_ms, await store.call(upkeep.backlog_bytes)))

@@ -16,6 +16,7 @@ from adapter.core.errors import Failure, UsageError
 from adapter.core.text import counted, printable
 from adapter.core.times import SECOND
 from adapter.service.daemon import Daemon, running
+from adapter.service.logs import ThinningHandler
 from adapter.service.notify import notify, watchdog_interval_s
 from adapter.service.site import Site
 from adapter.service.status.model import Report
@@ -30,24 +31,26 @@ _STATUS_EVERY_S = 5.0
 _LOCK_TIMEOUT_S = 3
 _WRONG_FOLDER = (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENOENT, errno.ENAMETOOLONG)
 """Errors that mean a wrong `state_dir`. Starting again would not help, as it might with a full disk."""
-_SYSLOG_LEVELS = {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 
 
 def serve(site: Site) -> None:
     os.umask(0o077)
-    _log_to_stderr()
+    handler = ThinningHandler(sys.stderr)
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("adapter").setLevel(logging.INFO)
     with closing(_open_store(site)) as store:
-        asyncio.run(_serve(site, store))
+        asyncio.run(_serve(site, store, handler))
     log.info("stopped")
 
 
-async def _serve(site: Site, store: Store) -> None:
+async def _serve(site: Site, store: Store, handler: ThinningHandler) -> None:
     loop, stopping, reloading = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
     _on_stop_signal(lambda: loop.is_closed() or loop.call_soon_threadsafe(stopping.set))
     loop.add_signal_handler(signal.SIGHUP, reloading.set)
     async with running(site, store) as daemon:
         daemon.start_task("reloads", _reload_on_request(daemon, reloading))
         daemon.start_task("status line", _report_to_systemd(daemon))
+        daemon.start_task("log", _end_log_windows(handler))
         if interval_s := watchdog_interval_s():
             daemon.start_task("watchdog", _ping_watchdog(daemon, interval_s))
         gc.freeze()  # what start-up made lives for good, and need not be walked at each collection
@@ -80,7 +83,15 @@ async def _reload_on_request(daemon: Daemon, requested: asyncio.Event) -> None:
         requested.clear()
         notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         await daemon.reload()
-        notify("READY=1", _status_line(await daemon.reporter.status()))
+        status = await _status_or_none(daemon)
+        notify("READY=1", *([_status_line(status)] if status else []))
+
+
+async def _end_log_windows(handler: ThinningHandler) -> None:
+    """Have left-out lines counted in the log even if no further line comes."""
+    while True:
+        await asyncio.sleep(_STATUS_EVERY_S)
+        handler.end_window_if_due()
 
 
 async def _ping_watchdog(daemon: Daemon, interval_s: float) -> None:
@@ -94,12 +105,22 @@ async def _report_to_systemd(daemon: Daemon) -> None:
     """Keep the line in `systemctl status` current, and log each change of the store's state."""
     store_state = "ok"
     while True:
-        status = await daemon.reporter.status()
-        if status.store.state != store_state:
-            store_state = status.store.state
-            log.log(logging.INFO if store_state == "ok" else logging.WARNING, "store: %s", status.store.cause or "ok")
-        notify(_status_line(status))
+        if status := await _status_or_none(daemon):
+            if status.store.state != store_state:
+                store_state = status.store.state
+                level = logging.INFO if store_state == "ok" else logging.WARNING
+                log.log(level, "store: %s", status.store.cause or "ok")
+            notify(_status_line(status))
         await asyncio.sleep(_STATUS_EVERY_S)
+
+
+async def _status_or_none(daemon: Daemon) -> Report | None:
+    """A fault in making the report must not stop the readings."""
+    try:
+        return await daemon.reporter.status()
+    except Exception:
+        log.exception("the status report cannot be made")
+        return None
 
 
 def _status_line(status: Report) -> str:
@@ -121,22 +142,3 @@ def _open_store(site: Site) -> Store:
         except OSError as error:
             kind = UsageError if error.errno in _WRONG_FOLDER else Failure
             raise kind(f"{site.file}: state_dir: {error.filename}: {error.strerror}") from None
-
-
-class _Formatter(logging.Formatter):
-    """Formats a record as one line. The journal adds its own time, and reads the level from a prefix."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        line = printable(f"{record.levelname} {record.getMessage()}")
-        if record.exc_info and record.exc_info[0]:  # an exception's text may quote patient data
-            line += f" ({record.exc_info[0].__name__})"
-        if "JOURNAL_STREAM" in os.environ:
-            return f"<{_SYSLOG_LEVELS.get(record.levelno, 3)}>{line}"
-        return f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {line}"
-
-
-def _log_to_stderr() -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter())
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("adapter").setLevel(logging.INFO)

@@ -85,6 +85,11 @@ class Store:
         self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
         self._thread.start()
 
+    @property
+    def obstacle(self) -> str:
+        """Why operations fail or have to wait; empty if nothing is in their way."""
+        return self.failure
+
     def call(
         self, function: Callable[Concatenate[sqlite3.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
@@ -129,6 +134,8 @@ class Store:
             db.execute("COMMIT")
         except Exception as error:
             return self._recover(error, operations, may_retry)
+        except SystemExit:  # it would end this thread, and leave every later operation waiting
+            return self._recover(RuntimeError("it called sys.exit"), operations, may_retry)
         if recovered:
             log.warning("the store can be written again")
             self.failure = ""

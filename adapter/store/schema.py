@@ -142,6 +142,9 @@ ALTER TABLE trail RENAME TO signal_spans;
 -- With records_by_bed, this finds every record by its time of measurement. Few records are in it.
 CREATE INDEX records_by_own_time ON records (bed, time_ms) WHERE time_ms != patient_time_ms;
 
+-- What the box's clock showed, now and then, by the store's uptime.
+CREATE TABLE clock_marks (marked_up INTEGER PRIMARY KEY, wall_ms INTEGER NOT NULL);
+
 CREATE TABLE audit (
     id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, user TEXT NOT NULL, action TEXT NOT NULL,
     bed TEXT NOT NULL, patient_id TEXT NOT NULL, detail TEXT NOT NULL, written_up INTEGER NOT NULL

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
 
-from adapter.store.upkeep import free_delivered, used_bytes
+from adapter.store import upkeep
 
 PAGE_BYTES = 2048
 """Small, since each commit writes every page that it touches to flash."""
@@ -19,26 +19,46 @@ RESERVE_BYTES = 4 * 2**20
 """Kept in a file that is deleted when another program fills the disk."""
 HEADROOM_BYTES = 2**20
 """New readings leave this much. Sending takes room too, so a backlog that took it all would stay."""
+_SPARE_BYTES = 3 * HEADROOM_BYTES
 _FREED_AT_ONCE = 2  # chunks; more would overrun the log
+
+
+def budget_bytes(database: Path, max_size: int) -> int:
+    """How large the store may grow: `max_size`, or the room that its disk really has, if that is less.
+
+    Where hardly any room is left, giving up the backlog would not help. That is a full disk, and `max_size` stands.
+    """
+    room = room_bytes(database)
+    return min(max_size, room) if room >= HEADROOM_BYTES else max_size
+
+
+def room_bytes(database: Path) -> int:
+    """The size that the store can reach on its disk and still take new readings, with room to spare."""
+    own = sum(map(_size, (database, _log_of(database), _reserve_of(database))))
+    log = max(LOG_BYTES, _size(_log_of(database)))
+    return max(0, _free_bytes(database) + own - log - _SPARE_BYTES)
 
 
 class Space:
     def __init__(self, database: Path) -> None:
         self._database = database
-        self._log = database.with_name(f"{database.name}-wal")
-        self._reserve = database.with_name("reserve")
+        self._log, self._reserve = _log_of(database), _reserve_of(database)
         self._limit_bytes = 0
 
     def limit(self, db: Connection) -> None:
         """Before each transaction: let the database grow only as far as the disk now allows."""
         log_growth = max(0, LOG_BYTES - _size(self._log))
-        self._limit_bytes = self._free_bytes() + _size(self._database) - log_growth
+        self._limit_bytes = _free_bytes(self._database) + _size(self._database) - log_growth
         db.execute(f"PRAGMA max_page_count = {min(max(1, self._limit_bytes // PAGE_BYTES), 2**30)}")
+
+    def keep_to_budget(self, db: Connection, max_size: int) -> bool:
+        """Give something up if the store is over its budget. True if it did."""
+        return upkeep.enforce_budget(db, budget_bytes(self._database, max_size))
 
     def make_way(self, db: Connection) -> None:
         """When room is short, what has gone makes way for what is to go."""
         for _ in range(_FREED_AT_ONCE):
-            if self._room(db) >= 2 * HEADROOM_BYTES or not free_delivered(db):
+            if self._room(db) >= 2 * HEADROOM_BYTES or not upkeep.free_delivered(db):
                 return
 
     def takes_readings(self, db: Connection) -> bool:
@@ -46,11 +66,11 @@ class Space:
 
     def has_recovered(self, db: Connection) -> bool:
         """Asks for more than `make_way` gives, so that a draining backlog is not full and well by turns."""
-        return self._room(db) >= 3 * HEADROOM_BYTES
+        return self._room(db) >= _SPARE_BYTES
 
     def keep_reserve(self) -> None:
         with suppress(OSError):
-            if not self._reserve.exists() and self._free_bytes() > 4 * RESERVE_BYTES:
+            if not self._reserve.exists() and _free_bytes(self._database) > 4 * RESERVE_BYTES:
                 self._reserve.touch(0o600)
                 self._reserve.write_bytes(bytes(RESERVE_BYTES))
 
@@ -62,13 +82,23 @@ class Space:
         return True
 
     def _room(self, db: Connection) -> int:
-        return self._limit_bytes - used_bytes(db)
+        return self._limit_bytes - upkeep.used_bytes(db)
 
-    def _free_bytes(self) -> int:
-        try:
-            return shutil.disk_usage(self._database.parent).free
-        except OSError:
-            return 0
+
+def _log_of(database: Path) -> Path:
+    return database.with_name(f"{database.name}-wal")
+
+
+def _reserve_of(database: Path) -> Path:
+    return database.with_name("reserve")
+
+
+def _free_bytes(database: Path) -> int:
+    """The free space of the disk that the store is on or, before the first start, will be on."""
+    for folder in database.absolute().parents:
+        with suppress(OSError):
+            return shutil.disk_usage(folder).free
+    return 0
 
 
 def _size(file: Path) -> int:

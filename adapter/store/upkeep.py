@@ -10,6 +10,7 @@ from adapter.store.schema import Precedence
 from adapter.store.states import WAITING, State
 
 CHUNK = 200
+_CLOCK_MARKS = 100  # in one period of retention, which they lengthen by at most the gap between two
 DISCARDS_KEPT_MS = 90 * DAY
 _DELIVERED_WEIGHT = 2  # with its message and answer, against a job that has neither yet
 BUDGET = "disk budget"
@@ -68,8 +69,29 @@ def expire(db: Connection, limits: Limits, wall_ms: int) -> bool:
     db.execute("DELETE FROM episodes WHERE ended_up < uptime() - ?", (DAY,))
     db.execute("DELETE FROM discards WHERE last_up < uptime() - ?", (DISCARDS_KEPT_MS,))
     audit.purge(db, limits.keep_patients_ms)
-    history.purge(db, wall_ms - limits.keep_patients_ms)
+    if (before_ms := _surely_past(db, wall_ms, limits.keep_patients_ms)) is not None:
+        history.purge(db, before_ms)
     return False
+
+
+def _surely_past(db: Connection, wall_ms: int, age_ms: int) -> int | None:
+    """A time that is at least `age_ms` old even if the clock has jumped; None until the daemon has run that long.
+
+    It is the earliest time that the clock has shown during that much running time, so a jump ahead cannot raise it.
+    """
+    db.execute(
+        """REPLACE INTO clock_marks SELECT uptime(), ?1 WHERE NOT EXISTS (
+               SELECT 1 FROM clock_marks WHERE marked_up > uptime() - ?2 AND wall_ms <= ?1)""",
+        (wall_ms, age_ms // _CLOCK_MARKS),
+    )
+    (start_up,) = db.execute(
+        "SELECT max(marked_up) FROM clock_marks WHERE marked_up <= uptime() - ?", (age_ms,)
+    ).fetchone()
+    if start_up is None:
+        return None
+    db.execute("DELETE FROM clock_marks WHERE marked_up < ?", (start_up,))
+    (earliest_ms,) = db.execute("SELECT min(wall_ms) FROM clock_marks").fetchone()
+    return min(int(earliest_ms), wall_ms - age_ms)
 
 
 def enforce_budget(db: Connection, max_bytes: int) -> bool:

@@ -98,9 +98,54 @@ def test_after_another_program_fills_the_disk_nothing_is_lost_and_status_says_so
     assert "the store cannot be written" in site.log and "can be written again" in site.log
 
 
-def test_a_backlog_that_fills_the_disk_drains_by_itself(vitalgate, broker, small_disk):
+def test_status_says_at_once_why_a_start_on_a_full_disk_waits(site, broker, engine, small_disk):
+    small_disk(8)
+    site.run("patient", "assign", "ICU^01", "P1")
+    fill_up(ballast := site.state_dir / "ballast")
+    report = site.start().status()
+    assert report["running"] and report["store"]["state"] == "failing"
+    assert "the daemon runs, but waits for its store (the disk is full" in site.run("status", expect=1)
+    assert "waits for its store" in site.run("queue", "list", expect=1)
+    ballast.unlink()
+    wait_for(lambda: site.status()["brokers"])
+    site.wait_until_subscribed()
+    broker.publish("icu/01/vitals", {"hr": 70})
+    assert labels(wait_for(lambda: engine.accepted)) == ["01:70"]
+
+
+def received_rates(engine):
+    return [int(re.search(rb"NM\|147842[^|]*\|[^|]*\|(\d+)", it.payload)[1]) for it in engine.receipts]
+
+
+def test_on_a_small_disk_a_dead_destination_loses_its_oldest_and_stops_no_other(vitalgate, broker, small_disk):
+    small_disk(8)
+    healthy, dead = MoodyEngine(None), MoodyEngine(None)  # python-hl7's server takes too long over so many
+    healthy.behaves = dead.behaves = True
+    second = f'{QUICK}\n[destinations.dead]\nformat = "hl7-pcd"\nurl = "{dead.url}"\n{QUICK}'
+    vitalgate.configure(ward_config(broker.url, healthy.url, second))
+    assert "warning: store.max_size: the disk of" in vitalgate.run("check")
+    healthy.start()
+    try:
+        vitalgate.start().wait_until_subscribed()
+        readings = payloads(BACKLOG)
+        for sent in range(1000, BACKLOG + 1, 1000):  # in steps, so that the healthy destination has no backlog
+            broker.publish("icu/01/vitals", *readings[sent - 1000 : sent])
+            wait_for(lambda sent=sent: len(healthy.receipts) >= sent)
+        assert received_rates(healthy) == rates(BACKLOG) and vitalgate.status()["store"]["budget_bytes"] < 8e6
+        dead.start()
+        wait_for(lambda: not vitalgate.destination("dead")["queued"], 90)
+    finally:
+        healthy.stop()
+        dead.stop()
+    (lost,) = vitalgate.destination("dead")["discards"]
+    assert lost["cause"] == "disk budget" and 0 < lost["count"] < BACKLOG
+    assert len(dead.receipts) >= BACKLOG - lost["count"] and received_rates(dead)[-1000:] == rates(BACKLOG)[-1000:]
+    wait_for(lambda: store_state(vitalgate) != "failing")
+
+
+def test_a_backlog_that_fills_a_disk_too_small_for_any_budget_drains_by_itself(vitalgate, broker, small_disk):
     small_disk(6)
-    engine = MoodyEngine(None)  # python-hl7's server takes too long over so many
+    engine = MoodyEngine(None)
     engine.behaves = True
     vitalgate.configure(ward_config(broker.url, engine.url, QUICK)).start().wait_until_subscribed()
     broker.publish("icu/01/vitals", *payloads(BACKLOG))
@@ -111,7 +156,7 @@ def test_a_backlog_that_fills_the_disk_drains_by_itself(vitalgate, broker, small
         wait_for(lambda: len(engine.receipts) >= BACKLOG, 90)
     finally:
         engine.stop()
-    assert [int(re.search(rb"NM\|147842[^|]*\|[^|]*\|(\d+)", r.payload)[1]) for r in engine.receipts] == rates(BACKLOG)
+    assert received_rates(engine) == rates(BACKLOG)
     wait_for(lambda: store_state(vitalgate) != "failing")
     assert vitalgate.destination()["discarded"] == 0
 

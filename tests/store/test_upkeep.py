@@ -2,7 +2,8 @@ import tracemalloc
 from contextlib import closing
 
 from adapter.core.times import DAY, FOREVER, HOUR
-from adapter.store import audit, jobs, summary, upkeep
+from adapter.service import operations
+from adapter.store import audit, history, jobs, summary, upkeep
 from adapter.store.database import Store
 from adapter.store.records import publish
 from adapter.store.schema import Receipt
@@ -113,3 +114,21 @@ async def test_an_audit_entry_loses_its_patient_with_the_other_patient_data_and_
     with closing(Store(tmp_path, lambda: now[0])) as store:
         await store.call(audit.record, "nurse", "assign", patient_id="P1")
         assert [await after(29), await after(2), await after(335)] == [["P1"], [""], []]
+
+
+async def test_no_jump_of_the_clock_deletes_a_stay_and_retention_still_does(tmp_path):
+    async def stays_after(running_ms, clock_error_ms=0):
+        now[0] += running_ms
+        await store.call(upkeep.expire, LIMITS, START_MS + now[0] + clock_error_ms)
+        return [stay.patient.id for stay in await store.call(history.stays)]
+
+    now = [0]
+    with closing(Store(tmp_path, lambda: now[0])) as store:
+        await store.call(operations.assign, "ICU^01", "P1", START_MS - DAY, START_MS - HOUR, "nurse", START_MS)
+        assert await stays_after(0, clock_error_ms=60 * DAY) == await stays_after(HOUR) == ["P1"]
+        assert await stays_after(31 * DAY) == []
+        ended_ms = START_MS + now[0]
+        await store.call(operations.assign, "ICU^01", "P2", ended_ms - DAY, ended_ms, "nurse", ended_ms)
+        for clock_error_ms in (60 * DAY, 60 * DAY, -9000 * DAY, 9000 * DAY, 0):
+            assert await stays_after(DAY, clock_error_ms) == ["P2"]
+        assert await stays_after(31 * DAY) == []

@@ -20,7 +20,8 @@ from adapter.service.status.model import (
     seconds,
 )
 from adapter.service.status.problems import Problem, in_figures, no_daemon
-from adapter.store.database import damaged_files
+from adapter.store.database import FILE, damaged_files
+from adapter.store.space import budget_bytes
 from adapter.store.summary import Summary
 
 BUDGET_WARNING = 0.8
@@ -102,7 +103,8 @@ def store_status(
     config: Config, summary: Summary, failure: str = "", time_left: Callable[[int], int | None] = lambda room: None
 ) -> StoreStatus:
     """Judge the store. `time_left` says for how many milliseconds a number of free bytes will last."""
-    budget, backlog, free = int(config.store.max_size), summary.backlog_bytes, _free_bytes(config)
+    budget = budget_bytes(config.state_dir / FILE, int(config.store.max_size))
+    backlog, free = summary.backlog_bytes, _free_bytes(config)
     room = budget - backlog if free is None else min(budget - backlog, free + summary.used_bytes - backlog)
     time_left_ms = time_left(room)
     state, cause = "ok", ""

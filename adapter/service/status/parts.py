@@ -26,4 +26,7 @@ class DaemonParts(Protocol):
     reload_error: str
 
     @property
+    def is_started(self) -> bool: ...
+
+    @property
     def web_error(self) -> str: ...

@@ -35,6 +35,8 @@ def bad_configuration(mistake: str) -> Problem:
 
 def in_daemon(daemon: "DaemonParts", store_answers: bool, now_ms: int) -> Iterator[Problem]:
     """The problems that only a running daemon knows of."""
+    if not daemon.is_started:
+        yield no_daemon(f"the daemon runs, but waits for its store ({daemon.store.obstacle})")
     if daemon.reload_error:
         yield Problem(f"the configuration was not reloaded, and the earlier one still holds: {daemon.reload_error}")
     if daemon.clock.in_doubt:
@@ -48,16 +50,20 @@ def in_daemon(daemon: "DaemonParts", store_answers: bool, now_ms: int) -> Iterat
         for cause, refused_ms in router.refused_ms.items():
             if now_ms - refused_ms < MINUTE:
                 yield Problem(f"broker {broker}: messages are refused: {cause}")
-    for name, (count, _, _) in daemon.outbox.overflow.items():
-        lost = counted(count, "message was", "messages were")
-        yield Problem(f"destination {name}: {lost} lost while the store could not be written")
-    if daemon.outbox.failed_writes:
-        yield Problem(f"store: {counted(daemon.outbox.failed_writes, 'record')} could not be stored; see the log")
+    yield from _unstored(daemon)
     faults = {item for bed in daemon.pipeline.ward.beds.values() if bed.watch for item in bed.watch.faults.items()}
     for rule, cause in sorted(faults):
         yield Problem(f"rule {rule}: its function fails with {cause}")
     if not store_answers:
         yield Problem("store: it does not answer")
+
+
+def _unstored(daemon: "DaemonParts") -> Iterator[Problem]:
+    for name, (count, _, _) in daemon.outbox.overflow.items():
+        lost = counted(count, "message was", "messages were")
+        yield Problem(f"destination {name}: {lost} lost while the store could not be written")
+    if daemon.outbox.failed_writes:
+        yield Problem(f"store: {counted(daemon.outbox.failed_writes, 'record')} could not be stored; see the log")
 
 
 def in_figures(
