@@ -13,15 +13,10 @@ from adapter.core.beds import normal_bed
 from adapter.core.errors import suggest
 from adapter.core.settings import Duration, SecretFile, Section, Tls, Zone, is_host
 from adapter.driver import Driver, Line
+from adapter.links.placeholders import DEVICE_PLACEHOLDER, PLACEHOLDER
+from adapter.links.schemes import SCHEMES, SERIAL_KEYS, Scheme
 
-PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
-DEVICE_PLACEHOLDER = "device"
-"""The placeholder that a payload can fill, if the topic does not."""
-
-_NETWORK_SCHEMES = ("mqtt", "mqtts", "socket", "rfc2217", "udp", "listen")
-_OTHER_SCHEMES = ("", "loop", "hwgrep", "spy", "alt", "cp2110")
-_MQTT_KEYS = {"topic", "username", "password_file", "client_id", "tls"}
-_STREAM_KEYS = {"baud", "bits", "parity", "stop_bits", "rtscts", "listen_only"}
+_LINK_KEYS = frozenset().union(*(scheme.keys for scheme in SCHEMES.values()))
 
 
 class Device(Section):
@@ -42,6 +37,7 @@ class Device(Section):
     rtscts: bool | None = None
     listen_only: bool = False
     peer: Annotated[str, AfterValidator(lambda text: str(ip_address(text)))] | None = None
+    max_connections: int = Field(64, ge=1, le=500)
 
     topic: str | None = None
     username: str | None = None
@@ -66,14 +62,14 @@ class Device(Section):
     @classmethod
     def _is_a_link(cls, url: str, info: ValidationInfo) -> str:
         parts = urlsplit(url)
-        if parts.scheme not in (known := _NETWORK_SCHEMES + _OTHER_SCHEMES):
-            raise ValueError(f"unknown scheme {parts.scheme!r}{suggest(parts.scheme, known)}")
+        if parts.scheme not in SCHEMES:
+            raise ValueError(f"unknown scheme {parts.scheme!r}{suggest(parts.scheme, SCHEMES)}")
         if parts.username or parts.password:
             raise ValueError("a URL holds no login; use username and password_file")
         if not url.isprintable():
             raise ValueError(f"{url!r} has a control character")
-        has_address = is_host(parts.hostname or "") and (parts.port or "mqtt" in parts.scheme)
-        if parts.scheme in _NETWORK_SCHEMES and not has_address:
+        scheme = SCHEMES[parts.scheme]
+        if scheme.is_network and not (is_host(parts.hostname or "") and (parts.port or scheme.default_port)):
             raise ValueError(f"write it as {parts.scheme}://HOST:PORT")
         return url if parts.scheme or not info.context else str(info.context["folder"] / url)
 
@@ -91,14 +87,13 @@ class Device(Section):
 
     @model_validator(mode="after")
     def _keys_fit_the_link(self) -> Self:
-        if self.is_mqtt and not self.topic:
+        if "topic" in self.scheme_traits.keys and not self.topic:
             raise ValueError("an MQTT device needs a topic")
-        if misplaced := self.model_fields_set & (_STREAM_KEYS if self.is_mqtt else _MQTT_KEYS):
-            raise ValueError(f"{min(misplaced)} does not apply to {self.url}")
-        if self.peer and self.scheme != "listen":
-            raise ValueError("peer applies only to listen://")
-        if "tls" in self.model_fields_set and self.scheme != "mqtts":
-            raise ValueError("tls needs an mqtts:// URL")
+        if misplaced := self.model_fields_set & _LINK_KEYS - self.scheme_traits.keys:
+            key = min(misplaced)
+            fitting = [f"{name}://" for name, scheme in SCHEMES.items() if key in scheme.keys]
+            hint = f"; it needs {' or '.join(fitting)}" if len(fitting) <= 2 else ""
+            raise ValueError(f"{key} does not apply to {self.url}{hint}")
         if self.password_file and not self.username:
             raise ValueError("password_file needs username")
         return self
@@ -115,13 +110,13 @@ class Device(Section):
         return urlsplit(self.url).scheme
 
     @property
-    def is_mqtt(self) -> bool:
-        return self.scheme in ("mqtt", "mqtts")
+    def scheme_traits(self) -> Scheme:
+        return SCHEMES[self.scheme]
 
     @property
-    def broker_address(self) -> tuple[str, int]:
+    def address(self) -> tuple[str, int]:
         parts = urlsplit(self.url)
-        return parts.hostname or "", parts.port or (8883 if parts.scheme == "mqtts" else 1883)
+        return parts.hostname or "", parts.port or self.scheme_traits.default_port or 0
 
     @property
     def driver_class(self) -> type[Driver[Any]]:
@@ -130,16 +125,29 @@ class Device(Section):
 
     @property
     def line(self) -> Line:
-        given = self.model_fields_set & (_STREAM_KEYS - {"listen_only"})
+        given = self.model_fields_set & SERIAL_KEYS
         return replace(self.driver_class.line, **{key: getattr(self, key) for key in given})
 
     @property
     def charts_device_time(self) -> bool:
-        return (self.clock or ("device" if self.is_mqtt else self.driver_class.default_clock)) == "device"
+        return (self.clock or self.scheme_traits.default_clock or self.driver_class.default_clock) == "device"
 
     @property
     def silent_after_ms(self) -> int:
         return self.driver_class.silent_after_ms if self.silent_after is None else self.silent_after
 
     def make_driver(self) -> Driver[Any]:
-        return self.driver_class(self.options, listen_only=self.listen_only, datagrams=self.scheme == "udp")
+        datagrams = self.scheme_traits.unit == "datagrams"
+        return self.driver_class(self.options, listen_only=self.listen_only, datagrams=datagrams)
+
+    def check_name(self, name: str) -> None:
+        """Raise ValueError unless the placeholders in the entry's name and bed can be filled, and tell beds apart."""
+        fillable = {*PLACEHOLDER.findall(self.topic or ""), *[DEVICE_PLACEHOLDER] * self.scheme_traits.many_devices}
+        in_name, in_bed = set(PLACEHOLDER.findall(name)), set(PLACEHOLDER.findall(self.bed))
+        if unknown := (in_name | in_bed) - fillable:
+            why = "is not a level of its topic" if self.topic else f"cannot be filled on {self.url}"
+            raise ValueError(f"devices.{name}: {{{min(unknown)}}} {why}")
+        if missing := in_bed - in_name:
+            raise ValueError(f"devices.{name}: the name needs {{{min(missing)}}} too, or beds would share a device")
+        if "max_connections" in self.model_fields_set and not in_name:
+            raise ValueError(f"devices.{name}: max_connections needs {{device}} in the name, as one device has one")

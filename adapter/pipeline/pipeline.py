@@ -96,6 +96,15 @@ class Pipeline:
         self.memories[device.name] = self.devices.pop(device.name).intake.memory.dump()
         self._save(device)
 
+    def link_changed(self, device: DeviceState) -> None:
+        problem = device.link.problem
+        device.signals.note(self._clock.wall_ms(), f"link down: {problem}" if problem else "link open")
+        if problem:
+            device.identity = Identity()  # another device may be there when it opens again
+
+    def has_patient(self, device: DeviceState, time_ms: int) -> bool:
+        return occupancy_at(device.bed.stays, time_ms).patient_id is not None
+
     def handle(self, device: DeviceState, output: Output, arrival: Arrival) -> None:
         if isinstance(output, Fault):
             device.count_fault(output.cause, arrival.monotonic_ms)

@@ -14,7 +14,6 @@ from adapter.core.text import printable
 from adapter.core.threads import in_thread
 from adapter.core.times import MINUTE, format_duration
 from adapter.delivery.samples import validate_routes
-from adapter.links.mqtt_client import Broker, BulkClient
 from adapter.patients.listener import AdtListener
 from adapter.patients.model import Movement, Stay
 from adapter.pipeline.pipeline import Pipeline
@@ -168,9 +167,7 @@ class Daemon:
         """Switch to this configuration. If it cannot be used, UsageError is raised before anything has changed."""
         web = await in_thread(self._prepare_web, site)
         consumers = self.consumers.prepare(site)
-        for device in site.config.devices.values():
-            if device.is_mqtt:
-                Broker.of(device).prepare(BulkClient("check"))
+        self.inputs.prepare(site.config)
         old, self.site = self.site.config, site
         config = self.housekeeper.config = site.config
         self.outbox.facility = config.facility
@@ -209,12 +206,12 @@ class Daemon:
     async def stop(self) -> None:
         await self._stop_task("ticks")
         listeners = self._stop_task("adt"), self._stop_task("web")
-        await asyncio.gather(*listeners, self.inputs.stop(), self.consumers.switch_to({}))
+        await asyncio.gather(*listeners, self.inputs.pause(), self.consumers.switch_to({}))
         self.pipeline.flush()
         self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
         if "outbox" in self._named_tasks and not await self._flush():  # else the store never opened
             log.error("%d writes could not be stored before stopping", self.outbox.submitted - self.outbox.stored)
-        await self.inputs.disconnect()
+        await self.inputs.close()
         for name in list(self._named_tasks):
             await self._stop_task(name)
 

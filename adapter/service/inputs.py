@@ -2,18 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Hashable, Iterable
 
 from adapter.core.clock import BoxClock
-from adapter.core.ids import digest
-from adapter.core.threads import in_thread
 from adapter.core.times import DAY
-from adapter.driver import Fault, Identity, Output
-from adapter.links.mqtt_client import Broker
-from adapter.links.settings import PLACEHOLDER, Device
-from adapter.links.stream import StreamLink, crash_cause
-from adapter.links.topics import could_fill
+from adapter.links.contract import Entry, Link
+from adapter.links.kinds import KINDS
+from adapter.links.placeholders import PLACEHOLDER, could_fill
+from adapter.links.settings import Device
 from adapter.pipeline.pipeline import Pipeline
 from adapter.pipeline.router import Router
 from adapter.service.config import Config
@@ -23,95 +19,53 @@ from adapter.store.pipeline_state import KnownDevice
 log = logging.getLogger(__name__)
 
 FORGET_AFTER_MS = DAY
-"""A device that a topic made, and that stays silent this long, is no longer expected."""
-_GOODBYE_S = 1.0
-
-
-class Stream:
-    """Carries one stream link's reports from its thread to the pipeline."""
-
-    is_waiting = False
-
-    def __init__(self, name: str, config: Device, pipeline: Pipeline, outbox: Outbox, clock: BoxClock) -> None:
-        self.problem = "not yet opened"
-        self.link = StreamLink(config, self)
-        self.device = pipeline.add_device(name, name, config.bed, config, self)
-        self._pipeline, self._outbox, self._clock = pipeline, outbox, clock
-        self._loop = asyncio.get_running_loop()
-
-    @property
-    def last_bytes_ms(self) -> int | None:
-        return self.link.last_bytes_ms
-
-    def link_changed(self, problem: str) -> None:
-        self._post(self._link_changed, problem)
-
-    def reported(self, outputs: list[Output], monotonic_ms: int, reply: Callable[[], None] | None) -> None:
-        self._post(self._reported, outputs, monotonic_ms, reply)
-
-    def _post(self, function: Callable[..., None], *args: object) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(function, *args)
-
-    def _link_changed(self, problem: str) -> None:
-        self.problem = problem
-        self.device.signals.note(self._clock.wall_ms(), f"link down: {problem}" if problem else "link open")
-        if problem:
-            self.device.identity = Identity()  # another device may be there when it opens again
-
-    def _reported(self, outputs: list[Output], monotonic_ms: int, reply: Callable[[], None] | None) -> None:
-        if self.device.is_retired or (reply and self._outbox.is_full):  # unacknowledged, the device sends it again
-            return
-        arrival = self._clock.arrival(monotonic_ms)
-        for output in outputs:
-            try:
-                self._pipeline.handle(self.device, output, arrival)
-            except Exception as error:
-                self._pipeline.handle(self.device, Fault(crash_cause(error)), arrival)
-        if reply:
-            self._outbox.when_stored(reply)
+"""A device that a placeholder made, and that stays silent this long, is no longer expected."""
 
 
 class Inputs:
     def __init__(
         self, instance_id: str, pipeline: Pipeline, outbox: Outbox, clock: BoxClock, tasks: asyncio.TaskGroup
     ) -> None:
-        self.streams: dict[str, Stream] = {}
-        self.routers: dict[Broker, Router] = {}
+        self.links: dict[Hashable, Link] = {}
         self._instance_id = instance_id
-        self._pipeline, self._outbox, self._clock, self._tasks = pipeline, outbox, clock, tasks
-        self._running: dict[Broker, asyncio.Task[None]] = {}
+        self._pipeline, self._clock, self._tasks = pipeline, clock, tasks
+        self._router = Router(pipeline, outbox)
+        self._running: dict[Link, asyncio.Task[None]] = {}
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        return {name: entry for link in self.links.values() for name, entry in link.entries.items()}
+
+    def prepare(self, config: Config) -> None:
+        """Raise UsageError if a link could not be made."""
+        for device in config.devices.values():
+            KINDS[device.scheme_traits.link].link_class.prepare(device)
 
     async def configure(self, config: Config) -> None:
-        """Devices whose entry is the same keep their link."""
-        devices = config.devices
-        await self._stop_streams([name for name, s in self.streams.items() if s.device.config != devices.get(name)])
-        by_broker: dict[Broker, dict[str, Device]] = {}
-        for name, settings in devices.items():
-            if settings.is_mqtt:
-                by_broker.setdefault(Broker.of(settings), {})[name] = settings
-        for broker in self.routers.keys() - by_broker.keys():
-            await self._stop_router(broker)
-        for device in [
-            device for device in self._pipeline.devices.values() if device.config != devices.get(device.entry)
-        ]:
-            self._pipeline.remove_device(device)
-        for broker, entries in by_broker.items():
-            self._router(broker).configure(entries, config.max_devices)
-        for name, settings in devices.items():
-            if name in self._pipeline.devices or PLACEHOLDER.search(name):
-                continue
-            if settings.is_mqtt:
-                self._expect(name, name, settings.bed)
-            else:
-                self.streams[name] = Stream(name, settings, self._pipeline, self._outbox, self._clock)
-                self.streams[name].link.start()
+        """Switch to these devices. Those whose entry is the same keep their link and their state."""
+        wanted: dict[Hashable, dict[str, Device]] = {}
+        for name, device in config.devices.items():
+            wanted.setdefault(KINDS[device.scheme_traits.link].shared_by(name, device), {})[name] = device
+        await self._close(self.links.keys() - wanted.keys())
+        self._router.max_devices = config.max_devices
+        for key, devices in wanted.items():
+            if key not in self.links:
+                self.links[key] = self._open(next(iter(devices.values())))
+            self.links[key].configure(devices)
+        entries = self.entries
+        for state in [state for state in self._pipeline.devices.values() if state.link is not entries.get(state.entry)]:
+            self._pipeline.remove_device(state)
+        for name, entry in entries.items():
+            if name not in self._pipeline.devices and not PLACEHOLDER.search(name):
+                self._pipeline.add_device(name, name, entry.config.bed, entry.config, entry)
 
     def expect_again(self, known: Iterable[KnownDevice]) -> None:
-        """Devices that topics made in an earlier run: one that never speaks again must show as silent."""
+        """Add the devices that placeholders made in an earlier run, so that one that stays silent is noticed."""
+        entries = self.entries
         for device in known:
-            if device.name not in self._pipeline.devices:
-                self._expect(device.name, device.entry, device.bed)
+            entry = entries.get(device.entry)
+            if entry and device.name not in self._pipeline.devices and could_fill(entry.config.bed, device.bed):
+                self._pipeline.add_device(device.name, entry.name, device.bed, entry.config, entry)
 
     def forget_silent(self) -> None:
         now_ms = self._clock.monotonic_ms()
@@ -121,39 +75,25 @@ class Inputs:
                 self._pipeline.remove_device(device)
 
     def acknowledge(self) -> None:
-        for router in self.routers.values():
-            router.link.acknowledge()
+        for link in self.links.values():
+            link.acknowledge()
 
-    async def stop(self) -> None:
-        for router in self.routers.values():
-            router.link.pause()
-        await self._stop_streams(list(self.streams))
+    async def pause(self) -> None:
+        await asyncio.gather(*(link.pause() for link in self.links.values()))
 
-    async def disconnect(self) -> None:
-        for broker in list(self.routers):
-            await self._stop_router(broker)
+    async def close(self) -> None:
+        await self._close(list(self.links))
 
-    def _expect(self, name: str, entry: str, bed: str) -> None:
-        for router in self.routers.values():
-            if (subscription := router.subscriptions.get(entry)) and could_fill(subscription.config.bed, bed):
-                self._pipeline.add_device(name, entry, bed, subscription.config, subscription)
+    def _open(self, device: Device) -> Link:
+        link = KINDS[device.scheme_traits.link].link_class(device, self._router, self._clock, self._instance_id)
+        self._running[link] = self._tasks.create_task(link.run())
+        return link
 
-    def _router(self, broker: Broker) -> Router:
-        if broker not in self.routers:
-            # Two logins at one broker are two sessions, and must not evict each other.
-            client_id = "vitalgate-" + digest(self._instance_id, broker.username)[:13]
-            router = self.routers[broker] = Router(broker, client_id, self._pipeline, self._outbox, self._clock)
-            self._running[broker] = self._tasks.create_task(router.link.run())
-        return self.routers[broker]
-
-    async def _stop_router(self, broker: Broker) -> None:
-        del self.routers[broker]
-        task = self._running.pop(broker)
-        task.cancel()
-        await asyncio.wait([task])
-
-    async def _stop_streams(self, names: list[str]) -> None:
-        links = [self.streams.pop(name).link for name in names]
+    async def _close(self, keys: Iterable[Hashable]) -> None:
+        links = [self.links.pop(key) for key in keys]
+        tasks = [self._running.pop(link) for link in links]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
         for link in links:
-            link.stop()
-        await asyncio.gather(*(in_thread(link.join, _GOODBYE_S) for link in links))
+            link.entries = {}

@@ -11,7 +11,7 @@ from adapter.core.site_channels import load_site_channels
 from adapter.delivery.route import Route
 from adapter.delivery.settings import Destination
 from adapter.delivery.site_codes import load_site_codes
-from adapter.links.topics import could_fill
+from adapter.links.placeholders import could_fill
 from adapter.pipeline.settings import PipelineSettings
 from adapter.rules.load import load_rules
 from adapter.service.config import Config

@@ -15,9 +15,9 @@ from paho.mqtt.client import Client, error_string
 from paho.mqtt.enums import CallbackAPIVersion
 
 from adapter.core.errors import UsageError
-from adapter.links.mqtt_client import KEEP_ALIVE_S, Broker
+from adapter.links.mqtt.broker import KEEP_ALIVE_S, Broker
 from adapter.links.settings import Device
-from adapter.links.transports import TICK_S, NoCaller, Opener, Transport
+from adapter.links.stream.transports import TICK_S, NoCaller, Opener, Transport
 
 _CHUNK = 65536
 _OPPOSITE = {"socket": "listen", "listen": "socket"}
@@ -33,7 +33,7 @@ class FarEnd(Protocol):
 def far_end(device: Device, pty: bool) -> FarEnd:
     if pty:
         return _PseudoTerminal(Path(device.url))
-    if device.is_mqtt:
+    if device.topic:
         return _Publisher(device)
     if device.scheme == "udp":
         return _DatagramPort(device)

@@ -8,9 +8,9 @@ from typing import Self
 from adapter.core.clock import monotonic_ms
 from adapter.core.errors import UsageError
 from adapter.driver import Source
+from adapter.links.retry import crash_cause
 from adapter.links.settings import Device
-from adapter.links.stream import crash_cause
-from adapter.links.transports import NoCaller, Transport, describe
+from adapter.links.stream.transports import NoCaller, Transport, describe
 from adapter.simulation.far_ends import FarEnd, far_end
 
 _RETRY_S = 0.25
@@ -82,7 +82,7 @@ class Player:
             self._device.options,
             lambda now_ms: self._source(opened_ms - self._created_ms + now_ms),
             datetime.now().astimezone(self._device.timezone),
-            datagrams=self._device.is_mqtt or self._device.scheme == "udp",
+            datagrams=self._device.scheme_traits.unit != "bytes",
         )
         simulator.complaints = self.complaints
         while not self._unplugged.is_set():

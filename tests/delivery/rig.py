@@ -4,6 +4,8 @@ import asyncio
 import time
 from contextlib import asynccontextmanager, closing
 
+from msgspec import to_builtins
+
 from adapter.core.clock import BoxClock
 from adapter.core.model import Event
 from adapter.delivery.consumer import Consumer
@@ -82,14 +84,14 @@ async def daemon_in(folder, config, clock=None, subscribed=True):
 
 async def connected(daemon):
     async def all_are():
-        return all(router.link.state == "connected" for router in daemon.inputs.routers.values())
+        return all(link.connection.state_in_words == "connected" for link in daemon.inputs.links.values())
 
     await until(all_are)
 
 
 async def status(daemon, *path):
     """The part of the report under these keys, or None."""
-    found = await daemon.reporter.status()
+    found = to_builtins(await daemon.reporter.status())
     for key in path:
         found = found and found.get(key)
     return found

@@ -53,7 +53,7 @@ async def test_what_is_read_two_weeks_behind_goes_out_corrected_and_to_todays_pa
             await eventually(lambda: device.samples)
             await daemon.outbox.flushed()
             status = await daemon.reporter.status()
-            assert status.destinations.engine.queued == 1
+            assert status.destinations["engine"].queued == 1
             assert "delivery waits" in " ".join(status.problems)
 
             error_ms = 0

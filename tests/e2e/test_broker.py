@@ -9,10 +9,10 @@ import time
 import pytest
 import trustme
 
-from adapter.links.mqtt import STALL_MS
+from adapter.links.mqtt.connection import STALL_MS
+from adapter.links.mqtt.link import MAX_PAYLOAD, MAX_TOPIC_LENGTH
 from adapter.pipeline.intake.device import STALE_RETAINED, UNDATABLE
 from adapter.pipeline.intake.values import MAX_NAMES
-from adapter.pipeline.router import MAX_PAYLOAD, MAX_TOPIC_LENGTH
 from tests.delivery.rig import QUICK, labels, timed
 from tests.support.mosquitto import Mosquitto
 from tests.support.needs import program
@@ -93,7 +93,7 @@ def test_bad_payloads_and_a_crashing_plug_in_are_counted_and_disturb_nobody(vita
     assert vitalgate.device("01-monitor")["errors"] == {"not JSON": MORE_THAN_A_WINDOW + 1}
     assert vitalgate.device("01-monitor")["state"] == "garbled" and link(vitalgate)["state"] == "connected"
     crashes = [cause.partition(" in ")[0] for cause in vitalgate.device("fragile")["errors"]]
-    assert crashes == [f"driver crashed: {kind}" for kind in ("ValueError", "SystemExit", "TypeError")]
+    assert crashes == ["driver crashed: ValueError", "driver crashed: SystemExit", "hr: text where a number belongs"]
 
     broker.publish("icu/01/vitals", {"hr": 70})
     broker.publish("fragile", b"80")

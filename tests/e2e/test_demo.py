@@ -92,7 +92,7 @@ def test_a_real_recording_gives_its_desaturation_and_stays_behind_the_clock(star
 
 def test_what_a_receiver_acknowledges_and_does_not_keep_is_lost(start):
     forgetful = """
-from adapter.bench.fhir_server import FhirServer
+from adapter.simulation.fhir_server import FhirServer
 from adapter.demo.hospital import Hospital
 receive, write = Hospital._receive, FhirServer._write
 Hospital._receive = lambda self, message: b"R40" in message.payload or receive(self, message)

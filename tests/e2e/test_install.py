@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 import tomllib
 import venv
 from pathlib import Path
@@ -43,7 +42,7 @@ def installed(wheel, tmp_path):
     prefix = tmp_path / "opt"
     venv.create(prefix, symlinks=True)
     run(sys.executable, "-m", "pip", "--python", prefix, "install", "--no-index", "--no-deps", "--no-compile", wheel)
-    (next(prefix.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (next(prefix.glob("lib/*/site-packages")) / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
     origin = run(prefix / "bin/python", "-I", "-c", "import mappings; print(mappings.__file__)")
     assert origin.startswith(str(prefix))
     return prefix / "bin/vitalgate"

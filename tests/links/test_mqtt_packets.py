@@ -1,4 +1,6 @@
-"""paho writes the packets, and we read them."""
+"""paho writes the packets, and both paho and our cutter read them."""
+
+from io import BytesIO
 
 import pytest
 from hypothesis import given
@@ -6,8 +8,8 @@ from hypothesis import strategies as st
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from adapter.links.mqtt_packets import LONGEST_BODY, Packets, Publish
-from adapter.links.topics import fill
+from adapter.links.mqtt.packets import LONGEST_BODY, Packets, Publish
+from adapter.links.placeholders import fill
 
 PINGRESP, UNSUBACK = b"\xd0\x00", b"\xb0\x02\x00\x07"
 
@@ -30,6 +32,20 @@ class Writer(Client):
             self._sock = None
 
 
+class Reader(Client):
+    """paho's own parser, on a stream in memory."""
+
+    def __init__(self, stream):
+        super().__init__(CallbackAPIVersion.VERSION2, manual_ack=True)
+        self.stream, self.found = BytesIO(stream), []
+        self.on_message = lambda _, __, it: self.found.append(Publish(it.topic, it.payload, it.mid, it.dup, it.retain))
+        while self.stream.tell() < len(stream):
+            self._packet_read()
+
+    def _sock_recv(self, size):
+        return self.stream.read(size)
+
+
 def read(stream, size):
     packets = Packets()
     return [packet for start in range(0, len(stream), size) for packet in packets.feed(stream[start : start + size])]
@@ -42,6 +58,12 @@ messages = st.builds(Publish, st.text(min_size=1), payloads, st.integers(0, 6553
 @given(st.lists(messages | st.sampled_from([PINGRESP, UNSUBACK]), max_size=6), st.sampled_from([1, 2, 7, 100, 65536]))
 def test_any_division_of_the_stream_gives_the_packets_that_were_written(packets, size):
     assert read(b"".join(map(Writer().write, packets)), size) == packets
+
+
+@given(st.lists(messages | st.just(PINGRESP), max_size=6), st.sampled_from([1, 7, 65536]))
+def test_the_cutter_finds_the_messages_that_pahos_parser_finds(packets, size):
+    stream = b"".join(map(Writer().write, packets))
+    assert [packet for packet in read(stream, size) if isinstance(packet, Publish)] == Reader(stream).found
 
 
 @pytest.mark.parametrize("size", [1000, 65536, 10**7])

@@ -38,9 +38,9 @@ class Ward:
         await self.daemon.move(Movement(Kind(kind), "ICU^07", Patient(who), at_ms, now_ms, retired_id=retired))
 
     def stream(self, until, spo2=85):
-        (router,) = self.daemon.inputs.routers.values()
+        (link,) = self.daemon.inputs.links.values()
         while self.now < until:
-            router.message("icu/07/vitals", json.dumps({"spo2": spo2}).encode(), self.daemon.clock.arrival())
+            link.message("icu/07/vitals", json.dumps({"spo2": spo2}).encode(), self.daemon.clock.arrival())
             self.now += 1
 
     async def _records(self, kind):

@@ -65,7 +65,7 @@ class Ward:
     @asynccontextmanager
     async def running(self, state="listening"):
         task = asyncio.create_task(self.listener.run())
-        await eventually(lambda: self.listener.report()["state"] == state)
+        await eventually(lambda: self.listener.report().state == state)
         try:
             yield self
         finally:
@@ -138,7 +138,7 @@ async def test_what_is_of_no_interest_is_accepted_unparsed_and_unstored(ward, mo
     monkeypatch.delattr(Adt, "movements")
     await ward.accept(adt("A01", party(bed="WEST^1")), adt("A05"), adt("A01").replace("ADT^A01", "ORU^R01"))
     assert history.changes(ward.db) == []
-    assert ward.listener.report()["counts"]["ignored"] == 3
+    assert ward.listener.report().counts["ignored"] == 3
 
 
 async def test_parsing_leaves_the_event_loop_free(ward, monkeypatch):
@@ -257,11 +257,11 @@ async def test_an_unreadable_update_or_mere_noise_moves_nobody(ward):
 async def test_a_failed_commit_asks_for_a_repeat(ward, caplog):
     ward.broken = True
     assert str((await ward.send(adt("A01")))[1]) == "AR"
-    assert ward.listener.report()["state"] == "failing"
+    assert ward.listener.report().state == "failing"
     assert "TEST" not in f"{ward.listener.report()} {caplog.text}"
     ward.broken = False
     await ward.accept(adt("A01"))
-    assert (ward.beds(), ward.listener.report()["state"]) == ({"ICU^1": "100"}, "listening")
+    assert (ward.beds(), ward.listener.report().state) == ({"ICU^1": "100"}, "listening")
 
 
 async def test_joined_and_split_frames_are_each_answered(ward):
@@ -283,14 +283,14 @@ async def test_a_sender_outside_the_allow_list_is_turned_away():
                 writer.write(mllp.frame(adt("A01").encode()))
             assert await reader.read(1) == answer
             writer.close()
-        assert ward.listener.report()["counts"]["refused"] == 1
+        assert ward.listener.report().counts["refused"] == 1
 
 
 async def test_connections_are_limited_and_closed_on_cancellation():
     async with Ward(max_connections=1).running() as ward:
         first, second = [await asyncio.open_connection("127.0.0.1", ward.port) for _ in range(2)]
         assert await second[0].read() == b""
-        assert ward.listener.report()["connections"] == 1
+        assert ward.listener.report().connections == 1
     assert await first[0].read() == b""
     first[1].close()
     second[1].close()
@@ -301,9 +301,9 @@ async def test_a_port_in_use_is_reported_and_tried_again(monkeypatch):
     ward = Ward()
     with socket.create_server(("127.0.0.1", ward.port)) as squatter:
         async with ward.running("down"):
-            assert "already in use" in ward.listener.report()["cause"]
+            assert "already in use" in ward.listener.report().cause
             squatter.close()
-            await eventually(lambda: ward.listener.report()["state"] == "listening")
+            await eventually(lambda: ward.listener.report().state == "listening")
             await ward.accept(adt("A01"))
 
 
@@ -322,7 +322,7 @@ async def test_tls_admits_only_senders_with_a_certificate(tmp_path):
     async with Ward(tls=tls).running() as ward:
         with suppress(OSError):
             await asyncio.to_thread(exchange)
-        await eventually(lambda: "TLS" in ward.listener.report()["cause"])
+        await eventually(lambda: "TLS" in ward.listener.report().cause)
         assert ward.beds() == {}
         authority.issue_cert("engine.test").configure_cert(context)
         assert b"MSA|AA" in await asyncio.to_thread(exchange)

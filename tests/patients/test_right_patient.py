@@ -145,7 +145,7 @@ class Day:
         offset_ms = START_MS + DAY - monotonic_ms()  # to the box, the whole day is a backlog
         clock = BoxClock(lambda: monotonic_ms() + offset_ms)
         self.daemon = await self._running.enter_async_context(daemon_in(self.folder, CONFIG, clock, subscribed=False))
-        (self.router,) = self.daemon.inputs.routers.values()
+        (self.link,) = self.daemon.inputs.links.values()
 
     async def restart(self):
         """Half are crashes: the store is put back as it was, with nothing that a clean stop would have written."""
@@ -153,7 +153,7 @@ class Day:
         state, copy, crashes = self.folder / "state", self.folder / "copy", self.random.random() < 0.5
         moods = {chart: chart.mood for chart in self.charts.values()}
         if crashes:
-            for consumer in self.daemon.outputs.consumers.values():
+            for consumer in self.daemon.consumers.by_destination.values():
                 await consumer.finish(0)
             await self.daemon.store.call(lambda _: shutil.copytree(state, copy, ignore=lambda *_: ["control.sock"]))
         for chart in moods:
@@ -174,7 +174,7 @@ class Day:
             bed, time_ms = self.random.choice(list(self.measured))
         rate = self.measured.setdefault((bed, time_ms), self.random.randint(40, 160))
         payload = json.dumps({"time": time_ms, "hr": rate}).encode()
-        self.router.message(bed[-1], payload, self.daemon.clock.arrival(waited=True))
+        self.link.message(bed[-1], payload, self.daemon.clock.arrival(waited=True))
 
     async def move(self):
         if self.told and self.random.random() < 0.1:

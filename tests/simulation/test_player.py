@@ -7,8 +7,8 @@ import pytest
 from adapter.core.errors import UsageError
 from adapter.driver import Fault, Readings
 from adapter.links.settings import Device
-from adapter.links.stream import StreamLink
-from adapter.links.transports import Opener
+from adapter.links.stream.reader import StreamReader
+from adapter.links.stream.transports import Opener
 from adapter.simulation.player import Player
 from tests.support.waiting import free_port, wait_for
 
@@ -30,7 +30,7 @@ class Bed:
         device = Device(driver=driver, url=url, bed="ICU^1", options=options)
         self.patient = {"hr": 70, "pulse": 70, "spo2": 96}
         self.player = Player(device, lambda _: self.patient, pty=pty)
-        self.link = StreamLink(device, self)
+        self.link = StreamReader(device, self)
         self.problem, self.spo2, self.faults = "not yet open", set(), set()
 
     def link_changed(self, problem):

@@ -23,9 +23,9 @@ from adapter.core.errors import Failure, UsageError
 from adapter.core.threads import in_thread
 from adapter.delivery.contract import Listener
 from adapter.delivery.settings import Destination
-from adapter.links.mqtt_client import CONNECT_TIMEOUT_S, Broker
+from adapter.links.mqtt.broker import CONNECT_TIMEOUT_S, Broker
 from adapter.links.settings import Device
-from adapter.links.transports import NoCaller, Opener, describe
+from adapter.links.stream.transports import NoCaller, Opener, describe
 from adapter.service.config import Config
 from adapter.service.control import NotRunning, ask_daemon
 from adapter.service.secrets import lacks_credentials
@@ -47,7 +47,7 @@ async def try_connections(config: Config) -> list[Finding]:
     brokers: dict[Broker, tuple[str, Device]] = {}
     trials = []
     for name, device in config.devices.items():
-        if device.is_mqtt:
+        if device.topic:
             brokers.setdefault(Broker.of(device), (f"devices.{name}", device))
         else:
             trials.append(in_thread(_port, name, device, daemon))

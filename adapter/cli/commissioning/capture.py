@@ -24,7 +24,7 @@ class Format(StrEnum):
 
     @classmethod
     def of(cls, device: Device) -> "Format":
-        return cls.PAYLOADS if device.is_mqtt else cls.DATAGRAMS if device.scheme == "udp" else cls.BYTES
+        return cls(device.scheme_traits.unit)
 
 
 def write_capture(file: BinaryIO, form: Format, data: bytes) -> None:

@@ -48,7 +48,7 @@ class Findings:
 
     def _verdict(self) -> str:
         device, line = self._device, self._device.line
-        is_serial = not device.is_mqtt and device.scheme not in ("socket", "listen", "udp")
+        is_serial = not device.scheme_traits.is_network or device.scheme == "rfc2217"
         if self.channels:
             return f"Working: {', '.join(sorted(self.channels))}"
         if self._frames:
@@ -61,5 +61,5 @@ class Findings:
             return f"Bytes, but no valid frames: check {suspect}, and that the device speaks {device.driver}."
         if self._problem:
             return f"No link: {self._problem}"
-        suspect = "the topic" if device.is_mqtt else "the cable (straight or crossed)" if is_serial else "the port"
+        suspect = device.scheme_traits.suspect
         return f"Silent: the link is open and nothing came. Check {suspect}, and that the device's output is on."

@@ -11,11 +11,12 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from adapter.core.clock import monotonic_ms
 from adapter.driver import Driver, Fault, Output
-from adapter.links.mqtt_client import KEEP_ALIVE_S, Broker
+from adapter.links.mqtt.broker import KEEP_ALIVE_S, Broker
+from adapter.links.mqtt.topics import TopicPattern
+from adapter.links.retry import crash_cause
 from adapter.links.settings import Device
-from adapter.links.stream import StreamLink, crash_cause
-from adapter.links.topics import TopicPattern
-from adapter.links.transports import TICK_S, describe
+from adapter.links.stream.reader import StreamReader
+from adapter.links.stream.transports import TICK_S, describe
 
 _GOODBYE_S = 4
 
@@ -30,8 +31,8 @@ Sighting = bytes | Output | LinkState
 
 
 def watch(device: Device, seconds: float) -> Iterator[Sighting]:
-    deadline = time.monotonic() + seconds
-    return _watch_topic(device, deadline) if device.is_mqtt else _watch_stream(device, deadline)
+    watchers = {"mqtt": _watch_topic, "stream": _watch_stream}
+    return watchers[device.scheme_traits.link](device, time.monotonic() + seconds)
 
 
 class _Sightings(SimpleQueue[Sighting]):
@@ -45,6 +46,9 @@ class _Sightings(SimpleQueue[Sighting]):
             self.put(output)
         if reply:
             reply()
+
+    def turned_away(self, cause: str) -> None:
+        self.put(Fault(f"refused {cause}"))
 
 
 class _Tap(Driver[Any]):
@@ -73,7 +77,7 @@ def _watch_stream(device: Device, deadline: float) -> Iterator[Sighting]:
         def make_driver(self) -> Driver[Any]:
             return _Tap(device.make_driver(), sightings)
 
-    link = StreamLink(Tapped.model_construct(device.model_fields_set, **dict(device)), sightings)
+    link = StreamReader(Tapped.model_construct(device.model_fields_set, **dict(device)), sightings)
     link.start()
     try:
         while time.monotonic() < deadline:

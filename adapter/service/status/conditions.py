@@ -18,12 +18,8 @@ STALLED_MS = 2 * MINUTE
 def device_condition(device: DeviceState, now_ms: int) -> Condition:
     """Judge a device by the age of its last valid reading, never by a connection flag alone."""
     if device.link.problem:
-        hint = (
-            " (unplugged?)"
-            if device.link.problem.endswith(os.strerror(errno.ENOENT)) and not device.config.is_mqtt
-            else ""
-        )
-        return Condition("down", device.link.problem + hint, True)
+        is_gone = device.link.problem.endswith(os.strerror(errno.ENOENT)) and not device.config.scheme_traits.is_network
+        return Condition("down", device.link.problem + " (unplugged?)" * is_gone, True)
     limit_ms = device.silent_after_ms
     if device.heard_ms is None or 0 < limit_ms < now_ms - device.heard_ms:
         return _without_frames(device, now_ms)

@@ -46,10 +46,10 @@ def in_daemon(daemon: "DaemonParts", store_answers: bool, now_ms: int) -> Iterat
         yield Problem(f"ADT: {adt.cause}")
     if daemon.web_error:
         yield Problem(f"status page: {daemon.web_error}")
-    for broker, router in daemon.inputs.routers.items():
-        for cause, refused_ms in router.refused_ms.items():
+    for link in daemon.inputs.links.values():
+        for cause, refused_ms in link.refused_ms.items():
             if now_ms - refused_ms < MINUTE:
-                yield Problem(f"broker {broker}: messages are refused: {cause}")
+                yield Problem(f"{link.name}: messages are refused: {cause}")
     yield from _unstored(daemon)
     faults = {item for bed in daemon.pipeline.ward.beds.values() if bed.watch for item in bed.watch.faults.items()}
     for rule, cause in sorted(faults):

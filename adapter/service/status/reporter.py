@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from adapter.core.times import HOUR, SECOND, format_duration
 from adapter.delivery.consumer import Health
+from adapter.links.contract import Entry
+from adapter.links.mqtt.link import MqttLink
 from adapter.pipeline.device import DeviceState
-from adapter.pipeline.router import Router, Subscription
 from adapter.service.status import problems
 from adapter.service.status.assembly import assemble, destination_status, store_status
 from adapter.service.status.conditions import destination_condition, device_condition
@@ -44,9 +45,9 @@ class Reporter:
         states = daemon.pipeline.devices.values()
         devices = {device.name: _device(device, now_ms) for device in states}
         in_use = {device.entry for device in states}
-        for subscription in self._subscriptions():
-            if subscription.entry not in in_use:
-                devices[subscription.entry] = self._unused_entry(subscription, now_ms)
+        for name, entry in daemon.inputs.entries.items():
+            if name not in in_use:
+                devices[name] = self._unused_entry(entry, now_ms)
         config, step = daemon.site.config, daemon.clock.last_step
         report = assemble(
             config,
@@ -61,7 +62,10 @@ class Reporter:
             report,
             running=True,
             notes=list(self._notes(now_ms)),
-            brokers={n: BrokerStatus(r.link.state, r.link.problem, dict(r.faults)) for n, r in self._routers().items()},
+            brokers={
+                name: BrokerStatus(link.connection.state_in_words, link.connection.problem, dict(link.faults))
+                for name, link in self._brokers().items()
+            },
             uptime_s=seconds(now_ms - self._started_ms),
             adt=daemon.adt.report() if daemon.adt else None,
             clock_step_s=seconds(step[0]) if step else None,
@@ -72,8 +76,8 @@ class Reporter:
         while True:
             await asyncio.sleep(1)
             now_ms, states = self._daemon.clock.monotonic_ms(), {}
-            for broker, router in self._routers().items():
-                problem = router.link.problem.removeprefix(f"broker {router.link.broker}: ")
+            for broker, link in self._brokers().items():
+                problem = link.connection.problem.removeprefix(f"{link.name}: ")
                 states[f"broker {broker}"] = Condition("down", problem, True) if problem else Condition("connected")
             for device in self._daemon.pipeline.devices.values():
                 if not device.link.is_waiting:  # else the broker's log line covers it
@@ -86,27 +90,27 @@ class Reporter:
                     level = logging.WARNING if needs_person else logging.INFO
                     log.log(level, "%s: %s%s", subject, state, f": {cause}" if cause else "")
 
-    def _routers(self) -> dict[str, Router]:
-        """The routers by the broker's address, with the login before it where one broker has several."""
-        routers = self._daemon.inputs.routers
-        logins = Counter(map(str, routers))
+    def _brokers(self) -> dict[str, MqttLink]:
+        """The MQTT links by the broker's address, with the login before it where one broker has several."""
+        links = {
+            link.connection.broker: link for link in self._daemon.inputs.links.values() if isinstance(link, MqttLink)
+        }
+        logins = Counter(map(str, links))
         return {
-            (f"{broker.client_id or broker.username or ''}@" if logins[str(broker)] > 1 else "") + str(broker): router
-            for broker, router in routers.items()
+            (f"{broker.client_id or broker.username or ''}@" if logins[str(broker)] > 1 else "") + str(broker): link
+            for broker, link in links.items()
         }
 
-    def _subscriptions(self) -> list[Subscription]:
-        return [s for router in self._daemon.inputs.routers.values() for s in router.subscriptions.values()]
-
-    def _unused_entry(self, subscription: Subscription, now_ms: int) -> DeviceStatus:
-        """The status of a device entry on whose topic nothing has been published."""
-        config = subscription.config
-        condition = Condition("waiting", f"no device has published on {config.topic}")
-        if subscription.problem:
-            condition = Condition("down", subscription.problem, True)
+    def _unused_entry(self, entry: Entry, now_ms: int) -> DeviceStatus:
+        """The status of an entry with a placeholder, from which no device has been made."""
+        config = entry.config
+        cause = f"no device has published on {config.topic}" if config.topic else f"no device is heard on {config.url}"
+        condition = Condition("waiting", cause)
+        if entry.problem:
+            condition = Condition("down", entry.problem, True)
         elif 0 < config.silent_after_ms < now_ms - self._started_ms:
-            condition = Condition("silent", condition.cause, True)
-        return DeviceStatus(config.bed, config.driver, *condition)
+            condition = Condition("silent", cause, True)
+        return DeviceStatus(config.bed, config.driver, *condition, errors=dict(entry.link.faults))
 
     def _destination(self, name: str, health: Health, now_ms: int) -> DestinationStatus:
         stored = self._summary

@@ -55,5 +55,6 @@ def test_a_mistake_is_named_without_repeating_a_secret(changes, message):
 
 
 def test_reading_the_configuration_loads_no_fhir_library():
-    script = "import sys, adapter.config.fhir; print(*{'aiohttp', 'jwt', 'fhir.resources'} & set(sys.modules), end='')"
+    loaded = "{'aiohttp', 'jwt', 'fhir.resources'} & set(sys.modules)"
+    script = f"import sys, adapter.destinations.fhir.settings; print(*{loaded}, end='')"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout == b""

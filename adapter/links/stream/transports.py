@@ -35,6 +35,10 @@ class Transport(Protocol):
 class NoCaller(OSError):
     """A listening port is open, and nobody has connected yet."""
 
+    def __init__(self, cause: str, was_refused: bool = False) -> None:
+        super().__init__(cause)
+        self.was_refused = was_refused
+
 
 class Opener:
     """Opens a device's transport, again and again. For `listen://` it owns the listening socket."""
@@ -68,8 +72,8 @@ class Opener:
         connection, (host, *_) = listener.accept()
         if self._device.peer not in (None, host):
             connection.close()
-            raise NoCaller(f"refused a connection from {host}, which is not the configured peer")
-        return _Socket(connection, listener)
+            raise NoCaller(f"refused a connection from {host}, which is not the configured peer", was_refused=True)
+        return _Socket(connection)
 
 
 def describe(error: BaseException) -> str:
@@ -124,9 +128,8 @@ def _as_os_error() -> Iterator[None]:
 class _Socket:
     """In place of pyserial's `socket://`, which discards what a device sends as the connection opens."""
 
-    def __init__(self, connection: socket.socket, listener: socket.socket | None = None) -> None:
+    def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
-        self._listener = listener
         connection.settimeout(_WRITE_TIMEOUT_S)
         if connection.type == socket.SOCK_STREAM:
             keep_alive(connection)
@@ -144,7 +147,6 @@ class _Socket:
             data = self._socket.recv(_CHUNK)
             if not data and self._socket.type == socket.SOCK_STREAM:
                 raise ConnectionResetError("the device closed the connection")
-        self._turn_away_callers()
         return data
 
     def write(self, data: bytes) -> None:
@@ -152,11 +154,6 @@ class _Socket:
 
     def close(self) -> None:
         self._socket.close()
-
-    def _turn_away_callers(self) -> None:
-        # Left in the backlog, a second monitor's messages would be read as this bed's once this one hangs up.
-        if self._listener and _readable(self._listener, 0):
-            self._listener.accept()[0].close()
 
 
 def _readable(connection: socket.socket, seconds: float) -> bool:

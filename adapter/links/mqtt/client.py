@@ -8,48 +8,15 @@ only uses of its internals.
 import ssl
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from io import BytesIO
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
-from adapter.core.settings import Secret, Tls
-from adapter.links.mqtt_packets import Packets, Publish
-from adapter.links.settings import Device
+from adapter.links.mqtt.packets import Packets, Publish
 
 _CHUNK = 65536
 _PUBACK = b"\x40\x02"
-KEEP_ALIVE_S = 15
-CONNECT_TIMEOUT_S = 5
-
-
-@dataclass(frozen=True)
-class Broker:
-    """What devices must share to share a connection."""
-
-    host: str
-    port: int
-    tls: Tls | None
-    username: str | None
-    password: Secret | None
-    client_id: str | None
-
-    @classmethod
-    def of(cls, device: Device) -> "Broker":
-        tls = device.tls if device.scheme == "mqtts" else None
-        return cls(*device.broker_address, tls, device.username, device.password_file, device.client_id)
-
-    def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
-
-    def prepare(self, client: Client) -> None:
-        """Give a client the login and certificates; raises UsageError if they cannot be read."""
-        client.connect_timeout = CONNECT_TIMEOUT_S
-        if self.username:
-            client.username_pw_set(self.username, self.password.read() if self.password else None)
-        if self.tls:
-            client.tls_set_context(self.tls.client_context())
 
 
 class BulkClient(Client):

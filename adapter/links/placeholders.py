@@ -1,0 +1,27 @@
+"""Fills `{name}` in a device's name and bed."""
+
+import re
+from collections.abc import Mapping
+
+PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}", re.ASCII)
+DEVICE_PLACEHOLDER = "device"
+"""The placeholder that a driver can fill, if a topic does not."""
+_LONGEST = 64
+
+
+def fill(template: str, captures: Mapping[str, str]) -> str | None:
+    """None if a capture is missing, or could make one bed read as another: empty, padded, long, garbled, with `^`."""
+    if not all(_is_safe(captures.get(name, "")) for name in PLACEHOLDER.findall(template)):
+        return None
+    return PLACEHOLDER.sub(lambda name: captures[name[1]], template)
+
+
+def could_fill(template: str, text: str) -> bool:
+    """Whether some captures would turn the template into `text`."""
+    literals = PLACEHOLDER.split(template)[::2]
+    return bool(re.fullmatch("[^^]+".join(map(re.escape, literals)), text))
+
+
+def _is_safe(text: str) -> bool:
+    is_garbled = re.search(r"[\^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffd]", text)
+    return 0 < len(text) <= _LONGEST and text == text.strip() and not is_garbled

@@ -1,0 +1,1 @@
+"""The link to a serial line or a socket."""
