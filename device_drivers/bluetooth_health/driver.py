@@ -15,6 +15,7 @@ from device_drivers.bluetooth_health.simulator import GatewaySimulator
 
 class BluetoothHealth(Driver[BluetoothOptions]):
     Options = BluetoothOptions
+    kind = "other"
     default_clock = "device"
     silent_after_ms = 0
     simulator = GatewaySimulator

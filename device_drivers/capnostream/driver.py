@@ -11,6 +11,7 @@ from device_drivers.toolbox.state_machine import StateMachineDriver, StateTable
 
 
 class Capnostream(StateMachineDriver[Section]):
+    kind = "capnograph"
     line = Line(baud=115200)
     simulator = CapnostreamSimulator
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from adapter.driver import Alarm, Alarms, Fault, Priority, Readings, Waveform
+from adapter.driver import Alarm, Alarms, Fault, Priority, Readings, Value, Waveform
 from device_drivers.getinge_servo import decoding
 from device_drivers.getinge_servo.decoding import NO_VALUE, NO_VALUE_ON_CIE, Malformed
 from device_drivers.getinge_servo.tables import ALARMS, ANY_ALARM, MODES, VALUES, Dialect, Group, Scale
@@ -29,7 +29,7 @@ class ChannelLists:
         if not self.lists.get(group):
             unnamed = {f"servo_{group}_{place}": None if raw >= NO_VALUE else raw for place, raw in enumerate(raws, 1)}
             return Readings(unnamed, dict.fromkeys(unnamed, _RAW.unit), note=UNLABELLED), []
-        values: dict[str, float | str | None] = {}
+        values: dict[str, Value | None] = {}
         units, faults = {}, []
         for number, raw in self._numbered(group, raws):
             name, scale = self._name_and_scale(group, number)

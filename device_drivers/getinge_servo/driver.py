@@ -17,6 +17,7 @@ _ERROR_CAUSES = {code.value: f"ventilator error: {code.name.lower().replace('_',
 
 class GetingeServo(Driver[ServoOptions]):
     Options = ServoOptions
+    kind = "ventilator"
     line = Line(baud=9600, parity="even")
     simulator = ServoSimulator
 

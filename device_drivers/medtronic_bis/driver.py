@@ -14,6 +14,7 @@ from device_drivers.toolbox.state_machine import StateMachineDriver, StateTable
 
 class MedtronicBis(StateMachineDriver[BisOptions]):
     Options = BisOptions
+    kind = "eeg"
     simulator = BisSimulator
 
     def __init__(self, options: BisOptions, *, listen_only: bool = False, datagrams: bool = False) -> None:

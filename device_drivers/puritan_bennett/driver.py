@@ -18,6 +18,7 @@ _GAP_MS = 1000
 
 class PuritanBennett(Driver[PuritanBennettOptions]):
     Options = PuritanBennettOptions
+    kind = "ventilator"
     simulator = PuritanBennettSimulator
 
     def __init__(self, options: PuritanBennettOptions, *, listen_only: bool = False, datagrams: bool = False) -> None:

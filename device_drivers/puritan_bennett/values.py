@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from adapter.driver import Fault, Readings, shipped_table
+from adapter.driver import Fault, Readings, Value, shipped_table
 from device_drivers.puritan_bennett.framing import LAST_FIELD, Layout, Reply
 
 MODE_FIELD = 9
@@ -51,7 +51,7 @@ class ValueReader:
         self._results: dict[str, float] = {}
 
     def read(self, reply: Reply) -> Iterator[Readings | Fault]:
-        values: dict[str, float | str | None] = {}
+        values: dict[str, Value | None] = {}
         results: dict[str, float] = {}
         units: dict[str, str] = {}
         for number, quantity in _quantities(reply).items():
@@ -98,7 +98,7 @@ def _quantities(reply: Reply) -> dict[int, Quantity]:
     }
 
 
-def _value(text: str, quantity: Quantity, layout: Layout) -> float | str | Fault | None:
+def _value(text: str, quantity: Quantity, layout: Layout) -> Value | Fault | None:
     if not text or quantity.kind == "text":
         return text or None
     if quantity.kind == "ratio":

@@ -14,6 +14,7 @@ _LONGEST_LINE = 256
 
 class Sentec(StateMachineDriver[SentecOptions]):
     Options = SentecOptions
+    kind = "other"
     line = Line(baud=115200)
     simulator = SentecSimulator
 
