@@ -1,7 +1,12 @@
-"""A line protocol that the configuration describes, so that a scale or thermometer needs no Python."""
+"""A line protocol that the configuration describes, so that a scale or thermometer needs no Python.
+
+A stream starts OPENED. If its first bytes follow a pause or begin with a terminator, it is SYNCHRONISED. If not, the
+port may have opened mid-line, so the FIRST_LINE is refused if a lost start could have changed its value.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
+from enum import Enum
 
 from adapter.driver import Driver, Fault, Output, Readings, Send, Splitter
 from device_drivers.ascii_line.options import UNIT_SUFFIX, LineOptions, compiled
@@ -12,6 +17,7 @@ _LONGEST_LINE = 512
 _SETTLING_MS = 500
 """If the port is quiet for this long after opening, it was not opened in the middle of a line."""
 _BLANK = re.compile(r"[-+.,\s]*")
+State = Enum("State", "OPENED FIRST_LINE SYNCHRONISED")
 
 
 class AsciiLine(Driver[LineOptions]):
@@ -25,8 +31,7 @@ class AsciiLine(Driver[LineOptions]):
         self._channels = options.channels
         self._markers = {_as_marker(marker) for marker in options.no_value}
         self._settled_ms = self._next_poll_ms = _SETTLING_MS
-        self._heard = False
-        self._may_lack_its_start = True
+        self._state = State.OPENED
 
     def on_open(self, now_ms: int) -> Iterable[Output]:
         self._settled_ms = self._next_poll_ms = now_ms + _SETTLING_MS
@@ -44,22 +49,22 @@ class AsciiLine(Driver[LineOptions]):
     def on_bytes(self, data: bytes, now_ms: int) -> Iterable[Output]:
         if self.datagrams:
             return self.on_message(data, {}, now_ms)
-        if not self._heard and (now_ms >= self._settled_ms or re.match(self._terminator, data)):
-            self._may_lack_its_start = False
-        self._heard = True
+        if self._state is State.OPENED:
+            at_line_start = now_ms >= self._settled_ms or re.match(self._terminator, data)
+            self._state = State.SYNCHRONISED if at_line_start else State.FIRST_LINE
         outputs: list[Output] = []
         for line in self._lines.feed(data):
             if isinstance(line, Fault):
                 outputs.append(line)
-            elif self._may_lack_its_start and self._could_be_a_tail(line):
+            elif self._state is State.FIRST_LINE and self._may_be_cut_off(line):
                 outputs.append(Fault("first line may be cut off"))
             else:
                 outputs += self._decode(line)
-            self._may_lack_its_start = False
+            self._state = State.SYNCHRONISED
         return outputs
 
-    def _could_be_a_tail(self, line: bytes) -> bool:
-        """`2.5 kg` may be the end of `72.5 kg`; `W 2.5 kg` is the end of nothing that says otherwise."""
+    def _may_be_cut_off(self, line: bytes) -> bool:
+        """Whether a lost start could have changed the reading: `2.5 kg` may be `72.5 kg`, but `W 2.5 kg` is whole."""
         longer = (output for start in (b"1", b"-") for output in self._decode(start + line))
         return any(isinstance(output, Readings) and [output] != self._decode(line) for output in longer)
 

@@ -41,7 +41,7 @@ def records(payload: bytes, pattern: str) -> list[Any]:
 
 
 def number(text: str) -> float | None:
-    """Spaces may stand on either side, and between the sign and the digits."""
+    """Reads a number. Spaces may stand on either side, and between the sign and the digits."""
     text = re.sub(r"^- +", "-", text.strip())
     return float(text) if _NUMBER.fullmatch(text) else None
 
@@ -71,7 +71,7 @@ def numerics(request: int, payload: bytes, variant: Variant | None, standby: Sta
 
 @cache
 def _quantities(request: int, variant: Variant | None) -> dict[str, Quantity]:
-    """While the variant is unknown, a code that means one thing in each of them is left out."""
+    """The quantities by code. While the variant is unknown, a code whose meaning depends on it is left out."""
     meanings: dict[str, dict[str, Quantity]] = {}
     for row in shipped_table("devices/draeger-values.csv"):
         if int(row["request"], 16) == request and (not variant or row["variant"] in ("", variant)):
@@ -85,7 +85,7 @@ def _quantities(request: int, variant: Variant | None) -> dict[str, Quantity]:
 
 
 def alarms(request: int, payload: bytes) -> list[Alarm]:
-    """Codes vary between models, so one counts as known only together with its phrase."""
+    """Reads a page of alarms. Codes vary between models, so one is known only together with its phrase."""
     found = []
     for urgency, code, phrase in records(payload, r"([1-O])([0-9A-F]{2})(.{12})"):
         known = _ALARMS.get((f"{request:X}", code, phrase.strip()), {})
@@ -107,7 +107,7 @@ def _priority(urgency: int) -> Priority:
 
 
 def standby(payload: bytes) -> Standby:
-    """What the text messages say of it. Their words may be translated; their codes are not."""
+    """Reads the standby state from the text messages, by their codes, since their words may be translated."""
     codes = {code for code, _ in records(payload, "([0-9A-F]{2})([^\x03]*)\x03")}
     return "device standby" if "54" in codes else "ventilator standby" if "1E" in codes else ""
 

@@ -1,4 +1,4 @@
-"""Joins framing, conversation and session."""
+"""The `draeger-medibus` driver: it passes frames to `Conversation`, which replies, and `Session`, which decodes."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ class DraegerMedibus(Driver[MedibusOptions]):
         super().__init__(options, listen_only=listen_only, datagrams=datagrams)
         self._receiver = Receiver()
         self._heard_ms = self._curve_heard_ms = 0
-        self._begin(0)
+        self._new_session(0)
 
     def on_open(self, now_ms: int) -> Iterator[Output]:
         self._heard_ms = now_ms
@@ -44,9 +44,12 @@ class DraegerMedibus(Driver[MedibusOptions]):
                     case Command():
                         yield from self._on_command(received, now_ms)
                     case Flow():
-                        self._on_flow(received, now_ms)
+                        self._conversation.on_flow(received, now_ms)
                     case Fault():
-                        self._on_fault(received)
+                        if received is BAD_COMMAND:
+                            self._conversation.answer(Code.NAK)
+                        elif received is BAD_RESPONSE:
+                            self._conversation.on_failure()
                         yield received
             except Malformed:
                 yield Fault("malformed payload")
@@ -61,7 +64,7 @@ class DraegerMedibus(Driver[MedibusOptions]):
         else:
             broken = self._conversation.is_broken(now_ms, self._heard_ms)
         if broken:
-            yield from self._restart(now_ms)
+            yield from self._restart_session(now_ms)
             self._receiver = Receiver()
             yield from self.on_open(now_ms)
         yield from self._writes(now_ms)
@@ -71,17 +74,17 @@ class DraegerMedibus(Driver[MedibusOptions]):
         if not self.listen_only:
             yield Send(Command(Code.STOP).to_bytes())
 
-    def _begin(self, now_ms: int) -> None:
+    def _new_session(self, now_ms: int) -> None:
         self._session = Session(self.options, self.listen_only)
         self._conversation = Conversation(self._session.plan, self.options.poll_interval, now_ms)
 
-    def _restart(self, now_ms: int) -> Iterator[Output]:
+    def _restart_session(self, now_ms: int) -> Iterator[Output]:
         yield from self._session.curves.flush()
-        self._begin(now_ms)
+        self._new_session(now_ms)
 
     def _on_command(self, command: Command, now_ms: int) -> Iterator[Output]:
         if command.code in (Code.INITIALISE, Code.STOP):
-            yield from self._restart(now_ms)
+            yield from self._restart_session(now_ms)
         self._conversation.answer(command.code)
         match command.code:
             case Code.INITIALISE:
@@ -94,7 +97,7 @@ class DraegerMedibus(Driver[MedibusOptions]):
 
     def _on_response(self, response: Response, now_ms: int) -> Iterator[Output]:
         if response.code == Code.INITIALISE and (self.listen_only or not self._conversation.established):
-            yield from self._restart(now_ms)
+            yield from self._restart_session(now_ms)
             self._conversation.establish(now_ms)
         self._conversation.on_response(response.code, now_ms)
         yield from self._session.read(response)
@@ -105,20 +108,6 @@ class DraegerMedibus(Driver[MedibusOptions]):
             self._conversation.ask_next(Command(Code.CHOOSE_CURVES, realtime.write_choice(choice)))
         elif response.code == Code.CHOOSE_CURVES:
             self._conversation.send(realtime.enable(len(choice)))
-
-    def _on_flow(self, flow: Flow, now_ms: int) -> None:
-        if flow is Flow.SUSPEND:
-            self._conversation.suspend(now_ms)
-        elif flow is Flow.RESUME:
-            self._conversation.resume()
-        else:
-            self._conversation.cancel()
-
-    def _on_fault(self, fault: Fault) -> None:
-        if fault is BAD_COMMAND:
-            self._conversation.answer(Code.NAK)
-        elif fault is BAD_RESPONSE:
-            self._conversation.on_failure()
 
     def _writes(self, now_ms: int) -> Iterator[Send]:
         if not self.listen_only:

@@ -37,7 +37,7 @@ class Code(IntEnum):
 
 
 class Flow(Enum):
-    """The reverse of XON and XOFF."""
+    """Flow control bytes. DC1 suspends and DC3 resumes, which is the reverse of XON and XOFF."""
 
     SUSPEND = b"\x11"
     RESUME = b"\x13"
@@ -50,7 +50,7 @@ class Command:
     argument: bytes = b""
 
     def to_bytes(self) -> bytes:
-        return _sealed(ESC + bytes([self.code]) + self.argument)
+        return _frame_with_checksum(ESC + bytes([self.code]) + self.argument)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class Response:
     payload: bytes = b""
 
     def to_bytes(self) -> bytes:
-        return _sealed(SOH + bytes([self.code]) + self.payload)
+        return _frame_with_checksum(SOH + bytes([self.code]) + self.payload)
 
 
 BAD_COMMAND = Fault("bad checksum in a command")
@@ -89,7 +89,7 @@ class Receiver:
                 self._open[piece] = piece
             elif piece == CR:
                 if frame := self._open.pop(self._innermost, None):
-                    yield _unsealed(frame)
+                    yield _parse_frame(frame)
             elif _MARKS.match(piece):
                 if Flow(piece) is Flow.CANCEL:
                     self._open.clear()
@@ -111,13 +111,13 @@ class Receiver:
                 yield _TOO_LONG
 
 
-def _sealed(body: bytes) -> bytes:
+def _frame_with_checksum(body: bytes) -> bytes:
     return b"%b%02X\r" % (body, sum(body) & 0xFF)
 
 
-def _unsealed(frame: bytes) -> Command | Response | Fault:
+def _parse_frame(frame: bytes) -> Command | Response | Fault:
     body = frame[:-2]
-    whole = len(body) >= 2 and _sealed(body) == frame + CR
+    whole = len(body) >= 2 and _frame_with_checksum(body) == frame + CR
     if frame.startswith(ESC):
         return Command(body[1], body[2:]) if whole else BAD_COMMAND
     return Response(body[1], body[2:]) if whole else BAD_RESPONSE

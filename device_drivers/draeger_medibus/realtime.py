@@ -91,7 +91,7 @@ class Curves:
                 self._streams[position] = _Stream(curve["channel"], curve.get("unit"), scale, rate_hz)
 
     def feed(self, data: bytes) -> Iterator[Waveform | Fault]:
-        """A record counts once the next has begun: only then is it known not to be too long."""
+        """Decodes realtime bytes. A record is used once the next has begun: only then is its length known."""
         *ended, partial = _BEFORE_SYNC.split(self._partial + data)
         self._partial = partial[:_LONGEST_RECORD]
         for record in ended:
@@ -99,7 +99,7 @@ class Curves:
                 yield from self._read(record[:_LONGEST_RECORD])
 
     def flush(self) -> Iterator[Waveform | Fault]:
-        """The curves have stopped: give out what is left."""
+        """Outputs the remaining samples, when the curves have stopped."""
         yield from self.feed(b"\xd0")
         self._partial = b""
         yield from (stream.take_block() for stream in self._streams.values() if stream.samples)

@@ -17,7 +17,7 @@ _POLL = (
 
 
 class Session:
-    """With `listen_only` the order of another host's requests is unknown, so each response stands alone."""
+    """Merges each poll's responses into outputs. With `listen_only` their order is unknown, so each stands alone."""
 
     def __init__(self, options: MedibusOptions, listen_only: bool) -> None:
         self._listen_only = listen_only
@@ -25,22 +25,22 @@ class Session:
         self._identified = False
         self._standby: decoding.Standby = ""
         self._clock: datetime | None = None
-        self._held: list[Readings] = []
+        self._earlier_pages: list[Readings] = []
         self._channels: dict[int, list[str]] = {}
         self._alarms: dict[int, list[Alarm]] = {}
         self._wanted = [(CURVE_CODES[name], 1) for name in options.waveforms]
         self._offer: dict[str, Scale] = {}
-        self._curves_settled = not self._wanted
+        self._curves_configured = not self._wanted
         self.choice: Choice = self._wanted
         self.curves = Curves({}, ())
 
     def plan(self) -> Iterator[Command]:
         """The requests of the next poll. Curves come last: numerics never wait for them."""
-        self._held, self._clock = [], None
+        self._earlier_pages, self._clock = [], None
         if not self._identified:
             yield Command(Code.IDENTIFY)
         yield from map(Command, _POLL)
-        if not self._curves_settled:
+        if not self._curves_configured:
             yield Command(Code.OFFER_CURVES)
 
     def read(self, response: Response) -> Iterator[Output]:
@@ -64,12 +64,12 @@ class Session:
                 yield from self._choose_curves(read_offer(payload))
             case Code.CHOOSE_CURVES:
                 yield from self.curves.flush()
-                self.curves, self._curves_settled = Curves(self._offer, self.choice), True
+                self.curves, self._curves_configured = Curves(self._offer, self.choice), True
 
     def forget_curves(self) -> Iterator[Output]:
-        """Their scale no longer holds."""
+        """Outputs the remaining samples and drops the curve configuration, which the device has changed."""
         yield from self.curves.flush()
-        self.curves, self._offer, self._curves_settled = Curves({}, ()), {}, not self._wanted
+        self.curves, self._offer, self._curves_configured = Curves({}, ()), {}, not self._wanted
 
     def _numerics(self, code: int, payload: bytes) -> Iterator[Readings]:
         page = decoding.numerics(code, payload, self._variant, self._standby)
@@ -77,19 +77,19 @@ class Session:
         values: dict[str, float | str | None] = dict.fromkeys(self._channels.get(code, ())) | dict(page.values)
         self._channels[code] = list(page.values)
         if code != Code.MEASURED_1 and not self._listen_only:
-            self._held = [*self._held[-1:], Readings(values, page.units)]
+            self._earlier_pages = [*self._earlier_pages[-1:], Readings(values, page.units)]
         elif values or code == Code.MEASURED_1:
             units = dict(page.units or {})
-            for held in self._held:
-                values, units = {**held.values, **values}, {**(held.units or {}), **units}
+            for earlier in self._earlier_pages:
+                values, units = {**earlier.values, **values}, {**(earlier.units or {}), **units}
             yield Readings(values, units, time=self._clock, note=page.note)
-            self._held, self._clock = [], None
+            self._earlier_pages, self._clock = [], None
 
     def _choose_curves(self, offer: dict[str, Scale]) -> Iterator[Fault]:
         self._offer = offer
         if not self._listen_only:
             self.choice = [(code, nth) for code, nth in self._wanted if code in offer]
-            self._curves_settled = not self.choice
+            self._curves_configured = not self.choice
             if self.choice != self._wanted:
                 yield Fault("waveform not offered")
         elif not self.choice:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from adapter.driver import Fault, Simulator, Source
-from device_drivers.draeger_medibus.conversation import PAUSE_MS, RESPONSE_MS, SILENCE_MS
+from device_drivers.draeger_medibus.conversation import HANDSHAKE_PAUSE_MS, RESPONSE_TIMEOUT_MS, SILENCE_MS
 from device_drivers.draeger_medibus.decoding import MONTHS, Malformed
 from device_drivers.draeger_medibus.framing import BAD_COMMAND, Code, Command, Receiver, Response
 from device_drivers.draeger_medibus.options import MedibusOptions
@@ -32,7 +32,7 @@ _FIXED: dict[int, str] = {
 
 
 class MedibusSimulator(Simulator[MedibusOptions]):
-    """Responses go out at the next tick, so that a host which does not wait for them is found out."""
+    """A simulated ventilator. It responds at the next tick, to detect a host that does not wait for responses."""
 
     def __init__(self, options: MedibusOptions, source: Source, started: datetime, datagrams: bool = False) -> None:
         super().__init__(options, source, started, datagrams)
@@ -72,7 +72,7 @@ class MedibusSimulator(Simulator[MedibusOptions]):
         if self._in_session and now_ms - self._heard_ms > SILENCE_MS:
             self.complaints.append("silent for 3 s without Stop: communication alarm at the bedside")
             self._end_session()
-        if self._awaited and now_ms - self._awaited[1] > RESPONSE_MS:
+        if self._awaited and now_ms - self._awaited[1] > RESPONSE_TIMEOUT_MS:
             self.complaints.append(f"command {self._awaited[0]:X} was not answered")
             self._end_session()
         if not self._in_session:
@@ -113,7 +113,7 @@ class MedibusSimulator(Simulator[MedibusOptions]):
 
     def _respond(self, request: Command, now_ms: int) -> bytes:
         if request.code == Code.IDENTIFY:
-            self._ready_ms = now_ms + PAUSE_MS - _LATENCY_MS
+            self._ready_ms = now_ms + HANDSHAKE_PAUSE_MS - _LATENCY_MS
         elif not self._knows_host:
             return Response(request.code).to_bytes()
         elif request.code == Code.CHOOSE_CURVES:

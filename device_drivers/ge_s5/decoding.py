@@ -1,4 +1,4 @@
-"""From the monitor's records to outputs. It needs no word from our side, so it serves a Y-cable as well."""
+"""Turns the monitor's records into outputs. It depends on nothing that we send, so it also works listen-only."""
 
 import struct
 from datetime import datetime, timedelta
@@ -24,7 +24,7 @@ class Decoder:
         self._waves = WaveDecoder()
 
     def decode(self, record: Record) -> list[Output]:
-        """Raises `struct.error` if a subrecord is cut short."""
+        """Returns a record's outputs. Raises `struct.error` if a subrecord is cut short."""
         time = EPOCH + timedelta(seconds=record.seconds)
         if record.main_type == MainType.WAVES:
             return [*self._waves.decode(record, time)]
@@ -38,7 +38,7 @@ class Decoder:
 
 
 def _alarms(data: bytes) -> list[Alarm]:
-    """An alarm has no code, only its text."""
+    """Reads the active alarms. The monitor gives each a text but no code."""
     alarms: dict[str, Alarm] = {}
     for shown, colour in ALARM.iter_unpack(*ALARM_LIST.unpack_from(data)):
         if priority := _PRIORITIES.get(colour):

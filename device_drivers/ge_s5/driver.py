@@ -1,4 +1,4 @@
-"""Joins framing, conversation and decoding."""
+"""The `ge-s5` driver: it sends the requests that are due, and decodes the records that arrive."""
 
 import struct
 
@@ -23,7 +23,7 @@ class GeS5(Driver[S5Options]):
         self._decoder = Decoder()
 
     def on_open(self, now_ms: int) -> list[Output]:
-        return self._send(self._conversation.opening(now_ms))
+        return self._send(self._conversation.start_requests(now_ms))
 
     def on_bytes(self, data: bytes, now_ms: int) -> list[Output]:
         outputs: list[Output] = []
@@ -35,7 +35,7 @@ class GeS5(Driver[S5Options]):
         return self._send(self._conversation.due(now_ms))
 
     def on_close(self, now_ms: int) -> list[Output]:
-        return self._send(self._conversation.goodbye())
+        return self._send(self._conversation.stop_requests())
 
     def _send(self, records: list[Record]) -> list[Output]:
         return [] if self.listen_only else [Send(self._framing.wrap(record)) for record in records]

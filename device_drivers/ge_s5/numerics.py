@@ -22,7 +22,7 @@ _FIRST_MODERN_LEVEL = 8
 
 class NumericsDecoder:
     def __init__(self) -> None:
-        self._cuff, self._output, self._wedge = _Held(), _Held(), _Held()
+        self._cuff, self._output, self._wedge = _RepeatedResult(), _RepeatedResult(), _RepeatedResult()
 
     def decode(self, groups: list[Group], classes: dict[int, bytes], level: int, time: datetime) -> list[Readings]:
         continuous, results = Numerics(), []
@@ -52,28 +52,28 @@ class NumericsDecoder:
         pressures = [value for value, unit in values.values() if unit == "mm[Hg]"]
         if group.label & _CUFF_IS_CALIBRATING or (group.label & _CUFF_IS_MEASURING and None in pressures):
             return []
-        return self._cuff.once(values, pressures, bool(group.label & CUFF_IS_OLD), time)
+        return self._cuff.if_new(values, pressures, bool(group.label & CUFF_IS_OLD), time)
 
     def _take_output_results(self, group: Group, values: Values, time: datetime) -> list[Readings]:
-        """Removes the held values from `values`, and leaves the continuous ones."""
+        """Moves the single cardiac output and wedge results out of `values`, and returns those that are new."""
         wedge = values.pop("pawp")
-        results = self._wedge.once({"pawp": wedge}, [wedge[0]], bool(group.label & _WEDGE_IS_OLD), time)
+        results = self._wedge.if_new({"pawp": wedge}, [wedge[0]], bool(group.label & _WEDGE_IS_OLD), time)
         output, is_old = values.pop("cardiac_output"), bool(group.label & _OUTPUT_IS_OLD)
         if group.label >> 2 & 7 == _CONTINUOUS_OUTPUT:
             values["cardiac_output_cont"] = None if is_old else output[0], output[1]
             return results
         bolus = {"cardiac_output": output, "rv_ejection_fraction": values.pop("rv_ejection_fraction")}
-        return results + self._output.once(bolus, [output[0]], is_old, time)
+        return results + self._output.if_new(bolus, [output[0]], is_old, time)
 
 
-class _Held:
+class _RepeatedResult:
     """A result that the monitor repeats until the next. All it tells of its age is whether it is over a minute."""
 
     def __init__(self) -> None:
         self._last: list[float | None] | None = None
         self._was_old = False
 
-    def once(self, values: Values, result: list[float | None], is_old: bool, time: datetime) -> list[Readings]:
+    def if_new(self, values: Values, result: list[float | None], is_old: bool, time: datetime) -> list[Readings]:
         if all(value is None for value in result):
             self._last = self._last or result
             return []
@@ -84,7 +84,7 @@ class _Held:
         numerics = Numerics()
         for channel, (value, unit) in values.items():
             numerics.set(channel, value, unit)
-        # One that is found at connection may have been given before it: intake remembers.
+        # A result found on connecting may have been output before; the daemon checks for that.
         return [numerics.readings(time, new=last is not None)]
 
 
@@ -99,7 +99,7 @@ def ambient_mmhg(co2: Group) -> float | None:
 
 
 def _heart_rate(ecg: Group, basic: bytes, level: int) -> Values:
-    """The displayed rate can come from any source, but `hr` is the ECG's alone."""
+    """Returns the heart rates. The displayed rate can come from any source, but `hr` is only ever the ECG's."""
     source = ecg.status >> 3 & 0xF
     if source in _ECG_SOURCES:
         return {"hr": (ecg.value(0), "/min")}

@@ -24,7 +24,7 @@ _CURVES = {
 
 
 def basic_class(vitals: Vitals, cuff_age_ms: int) -> bytes:
-    """A module is there if the patient has one of its channels."""
+    """Builds the basic class of numerics. A module is present if the patient has one of its channels."""
     data = bytearray(270)
 
     def put(offset: int, label: int, *fields: tuple[str, float], status: int = 0) -> None:

@@ -39,7 +39,7 @@ class S5Simulator(Simulator[S5Options]):
 
     def on_bytes(self, data: bytes, now_ms: int) -> list[bytes]:
         for record in self._framing.feed(data):
-            if complaint := record.cause if isinstance(record, Fault) else self._obey(record, now_ms):
+            if complaint := record.cause if isinstance(record, Fault) else self._handle_request(record, now_ms):
                 self.complaints.append(complaint)
         return self.on_tick(now_ms)
 
@@ -52,8 +52,8 @@ class S5Simulator(Simulator[S5Options]):
         }
         return [self._framing.wrap(Record(kind, parts, _LEVEL, seconds)) for kind, parts in due.items() if parts]
 
-    def _obey(self, record: Record, now_ms: int) -> str | None:
-        """Returns the complaint, if there is one."""
+    def _handle_request(self, record: Record, now_ms: int) -> str | None:
+        """Carries out a request, and returns what was wrong with it, if anything."""
         if [(kind, len(data)) for kind, data in record.subrecords] != [(0, _REQUEST_SIZES.get(record.main_type))]:
             return "malformed request"
         request = record.subrecords[0][1]

@@ -1,4 +1,4 @@
-"""Wave blocks. A block names only its socket; the lead or site comes from the latest numerics record."""
+"""Decodes wave blocks. A block names only its socket; the lead or site comes from the latest numerics record."""
 
 import struct
 from datetime import datetime

@@ -55,7 +55,7 @@ class PacketReader(Reader):
         return outputs + self._skip(max(0, len(self._buffer) - _PACKET_SIZE))
 
     def _skip(self, count: int) -> list[Output]:
-        """Replies to commands and the tail of a first packet are normal; a packet's worth of bytes is a loss."""
+        """Discards bytes. A few are normal (a reply, the end of a first packet); a packet's worth is a fault."""
         self._buffer = self._buffer[count:]
         self._skipped += count
         if self._skipped < _PACKET_SIZE - _FRAME_SIZE:

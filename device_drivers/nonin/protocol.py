@@ -1,4 +1,4 @@
-"""What the formats have in common."""
+"""The options, constants and helpers that Nonin's formats share."""
 
 from collections.abc import Mapping
 from typing import Literal, Self
@@ -36,7 +36,7 @@ class Reader:
         raise NotImplementedError
 
     def pause(self) -> list[Output]:
-        """The line has gone quiet."""
+        """Returns the outputs that were waiting for the line to go quiet."""
         return []
 
 

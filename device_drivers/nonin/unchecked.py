@@ -9,7 +9,7 @@ from device_drivers.toolbox.conditions import alarms_under, readings_under
 _FRAME_SIZE = 4
 _SYNC = 0x80
 _BEFORE_SYNC = re.compile(rb"(?=[\x80-\xff])")
-_CONVINCING_RUN = 3
+_FRAMES_TO_SYNCHRONISE = 3
 """Formats 2 and 7 set bit 7 in every fifth byte, so they never look like this many frames in a row."""
 
 _LONGEST_LINE = 128
@@ -18,10 +18,10 @@ _LINE = re.compile(rb"(?:\d\d:\d\d:\d\d +)?SPO2=%s +HR=%s[ F*B]*" % (_THREE_WIDE
 
 
 class Format8Reader(Reader):
-    """Four bytes, of which only the first has bit 7.
+    """Reads format 8, whose frames are four bytes, of which only the first has bit 7.
 
     Noise and the other formats often look like that. So a frame counts only if nothing but frames came between two
-    pauses, or if it stands in a convincing run, as in a capture.
+    pauses, or if it is one of at least three frames in a row, as in a capture.
     """
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Format8Reader(Reader):
             return [Fault("not a format 8 frame")]
         self._held.append(piece)
         self._run += 1
-        return self._release() if self._run >= _CONVINCING_RUN else []
+        return self._release() if self._run >= _FRAMES_TO_SYNCHRONISE else []
 
     def _release(self) -> list[Output]:
         outputs: list[Output] = []

@@ -16,7 +16,7 @@ _SOURCE_IS_A_CLASS = 1
 
 
 def read_alarms(poll: PollResult, time: datetime | None, demo: bool) -> list[Alarms]:
-    """Nothing, unless the poll holds both lists: an alarm that is not listed has ended."""
+    """Reads the active alarms, but only from a poll with both lists: an alarm that is not listed has ended."""
     fields = [field for _, attributes in poll.objects for field in attributes.items()]
     if not {name for name, _ in fields}.issuperset(_LISTS):
         return []

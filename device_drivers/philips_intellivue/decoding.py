@@ -1,4 +1,4 @@
-"""From the monitor's messages to outputs. It needs no word from our side, so it serves a Y-cable as well."""
+"""Turns the monitor's messages into outputs. It depends on nothing that we send, so it also works listen-only."""
 
 from datetime import datetime, timedelta
 
@@ -21,8 +21,8 @@ class Decoder:
 
     def _start_association(self) -> None:
         self._waves = WaveDecoder()
-        self._chains: dict[int, _Chain] = {}
-        self._anchor: tuple[datetime, int] | None = None
+        self._linked_results: dict[int, _LinkedResult] = {}
+        self._time_reference: tuple[datetime, int] | None = None
         self._numerics_ticks: int | None = None
         self._demo = False
 
@@ -45,19 +45,19 @@ class Decoder:
         return []
 
     def _join(self, message: Message, part: PollResult) -> list[Output]:
-        """Half a poll would end alarms that still last, and could pass a second sensor off as the first."""
-        chain = self._chains.pop(part.polled, None)
+        """Joins a poll's linked parts. Half a poll would end active alarms, and could mix up two sensors of a kind."""
+        linked = self._linked_results.pop(part.polled, None)
         outputs: list[Output] = []
-        if chain and not chain.goes_on_with(message, part):
-            chain, outputs = None, [Fault("incomplete poll")]
-        chain = chain or _Chain(message, part)
+        if linked and not linked.is_continued_by(message, part):
+            linked, outputs = None, [Fault("incomplete poll")]
+        linked = linked or _LinkedResult(message, part)
         if message.link:
-            chain.parts[message.link_number] = message.link, part
-            self._chains[part.polled] = chain
+            linked.parts[message.link_number] = message.link, part
+            self._linked_results[part.polled] = linked
             return outputs
-        if not chain.is_whole:
+        if not linked.is_whole:
             return [*outputs, Fault("incomplete poll")]
-        objects = [found for _, earlier in chain.parts.values() for found in earlier.objects] + part.objects
+        objects = [found for _, earlier in linked.parts.values() for found in earlier.objects] + part.objects
         return outputs + self._decode_whole(PollResult(part.polled, part.sequence, part.ticks, objects))
 
     def _decode_whole(self, result: PollResult) -> list[Output]:
@@ -65,33 +65,33 @@ class Decoder:
         if result.polled == Polled.ALERTS:
             return [*read_alarms(result, time, self._demo)]
         before, self._numerics_ticks = self._numerics_ticks, result.ticks
-        watched = before is not None and abs(_between(before, result.ticks)) <= _LONGEST_PAUSE_BETWEEN_POLLS
-        return [*self._numerics.decode(result, time, self._demo, watched)]
+        follows_last_poll = before is not None and abs(_between(before, result.ticks)) <= _LONGEST_PAUSE_BETWEEN_POLLS
+        return [*self._numerics.decode(result, time, self._demo, follows_last_poll)]
 
     def _follow_clock_and_mode(self, monitor: Attributes) -> None:
         if Attribute.MODE in monitor:
             self._demo = bool(int.from_bytes(monitor[Attribute.MODE]) & _DEMO_OR_SERVICE_MODE)
         if Attribute.CLOCK in monitor and Attribute.TICKS in monitor:
             time = read_time(monitor[Attribute.CLOCK])
-            self._anchor = (time, int.from_bytes(monitor[Attribute.TICKS])) if time else None
+            self._time_reference = (time, int.from_bytes(monitor[Attribute.TICKS])) if time else None
 
     def _time_at(self, ticks: int) -> datetime | None:
-        """The anchor moves along, to outlast the counter's wrap. A long step may hide a restart, and voids it."""
-        if not self._anchor or not ticks:
+        """Converts ticks to a time. The reference advances, as ticks wrap. A long step, maybe a restart, voids it."""
+        if not self._time_reference or not ticks:
             return None
-        step = _between(self._anchor[1], ticks)
-        self._anchor = (self._anchor[0] + step, ticks) if abs(step) <= _LONGEST_STEP else None
-        return self._anchor[0] if self._anchor else None
+        step = _between(self._time_reference[1], ticks)
+        self._time_reference = (self._time_reference[0] + step, ticks) if abs(step) <= _LONGEST_STEP else None
+        return self._time_reference[0] if self._time_reference else None
 
 
-class _Chain:
+class _LinkedResult:
     """The linked parts of one result, by their number."""
 
     def __init__(self, message: Message, part: PollResult) -> None:
         self._poll = message.invoke_id, part.sequence
         self.parts: dict[int, tuple[int, PollResult]] = {}
 
-    def goes_on_with(self, message: Message, part: PollResult) -> bool:
+    def is_continued_by(self, message: Message, part: PollResult) -> bool:
         return (message.invoke_id, part.sequence) == self._poll and message.link_number not in self.parts
 
     @property

@@ -1,4 +1,4 @@
-"""Joins framing, conversation and decoding."""
+"""The `philips-intellivue` driver: it sends the messages that are due, and decodes those that arrive."""
 
 import struct
 

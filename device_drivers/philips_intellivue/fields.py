@@ -38,7 +38,7 @@ class Attribute(IntEnum):
 
 
 class State(IntFlag):
-    """Of an observation or a wave block."""
+    """The state bits of an observation or a wave block."""
 
     INVALID = 0x8000
     DEMO = 0x0400
@@ -47,7 +47,7 @@ class State(IntFlag):
 
 
 def is_valid(state: int) -> bool:
-    """Any bit of the high byte voids a value. Demo data is told apart, not voided."""
+    """Whether a value may be used: no bit of its state's high byte is set, apart from the one for demo data."""
     return not state & 0xFB00
 
 
@@ -74,7 +74,7 @@ class Reader:
         return self.raw(self.u16())
 
     def items(self) -> Iterator["Reader"]:
-        """One cursor over a list, given once for each item: the caller reads the item whole."""
+        """Yields the same cursor once for each item of a list, so the caller must read each item whole."""
         count = self.u16()
         return repeat(Reader(self.sized()), count)
 
@@ -89,7 +89,7 @@ def one_or_many(attributes: Attributes, single: Attribute, listed: Attribute) ->
 
 
 def read_float(field: bytes) -> float | None:
-    """A power of ten and a 24-bit mantissa. Dividing whole numbers keeps 36.6 from becoming 36.60000000000001."""
+    """Reads a power of ten and a 24-bit mantissa. Dividing integers keeps 36.6 from becoming 36.60000000000001."""
     exponent, mantissa = int.from_bytes(field[:1], signed=True), int.from_bytes(field[1:], signed=True)
     if mantissa in _NO_VALUE_MANTISSAS:
         return None
@@ -97,7 +97,7 @@ def read_float(field: bytes) -> float | None:
 
 
 def read_time(field: bytes) -> datetime | None:
-    """Binary-coded decimal, by the monitor's own clock; all FF if there is none."""
+    """Reads a time of the monitor's clock, in binary-coded decimal. All FF means that there is none."""
     digits = field.hex()
     try:
         time = datetime.fromisoformat(f"{digits[:8]}T{digits[8:14]}")

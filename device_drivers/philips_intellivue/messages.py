@@ -45,7 +45,7 @@ class Action(IntEnum):
 
 
 class Polled(IntEnum):
-    """Classes of object."""
+    """The classes of object that can be polled."""
 
     NUMERICS = 0x06
     WAVES = 0x09
@@ -126,7 +126,7 @@ class PollResult:
 
 
 def poll(invoke_id: int, polled: Polled, group: Group, duration_ms: int = 0) -> Message:
-    """With a duration, the monitor repeats its result for that long."""
+    """Builds a poll request. With a duration, the monitor repeats its result for that long."""
     action, argument = Action.SINGLE_POLL, struct.pack(">4H", invoke_id, 1, polled, group)
     if duration_ms:
         action = Action.EXTENDED_POLL
@@ -142,5 +142,5 @@ def choose_waves(invoke_id: int, physio_ids: Iterable[int]) -> Message:
 
 
 def confirmation(event: Message) -> Message:
-    """It echoes the event's object, time and type."""
+    """Builds the reply to an event report, which echoes the event's object, time and type."""
     return Message(Operation.RESULT, event.invoke_id, event.command, event.body[:12] + sized(b""))

@@ -7,16 +7,8 @@ from typing import NamedTuple
 
 from adapter.driver import Readings
 from device_drivers.multiparameter.naming import Numerics
-from device_drivers.philips_intellivue import codes
-from device_drivers.philips_intellivue.fields import (
-    Attribute,
-    Attributes,
-    State,
-    is_valid,
-    one_or_many,
-    read_float,
-    read_time,
-)
+from device_drivers.philips_intellivue import codes, fields
+from device_drivers.philips_intellivue.fields import Attribute, Attributes, State, one_or_many, read_time
 from device_drivers.philips_intellivue.messages import ObjectKey, PollResult
 
 _MOST_REMEMBERED = 256
@@ -41,7 +33,7 @@ class _Numeric:
         numeric = cls([], 0, read_time(attributes[Attribute.MEASURED]) if Attribute.MEASURED in attributes else None)
         for item in one_or_many(attributes, Attribute.OBSERVATION, Attribute.OBSERVATIONS):
             physio_id, state, unit, number = item.take("3H4s")
-            value = read_float(number) if is_valid(state) else None
+            value = fields.read_float(number) if fields.is_valid(state) else None
             numeric.observations.append(_Observation(codes.numeric_name(physio_id), value, codes.unit_name(unit)))
             numeric.state |= state
         return numeric
@@ -69,8 +61,8 @@ class NumericsDecoder:
         self._undated: set[ObjectKey] = set()
         """Those whose result was found, not seen to arrive, and waits for the monitor's clock to tell its age."""
 
-    def decode(self, poll: PollResult, time: datetime | None, demo: bool, watched: bool) -> list[Readings]:
-        """`watched`: the poll before this one came just now, so whatever has changed is new."""
+    def decode(self, poll: PollResult, time: datetime | None, demo: bool, follows_last_poll: bool) -> list[Readings]:
+        """Returns a poll's readings. With `follows_last_poll` no poll was missed, so a changed result is new."""
         numerics = {key: _Numeric.read(attributes) for key, attributes in poll.objects}
         demo = demo or any(numeric.state & State.DEMO for numeric in numerics.values())
         continuous = Numerics()
@@ -80,7 +72,7 @@ class NumericsDecoder:
             measured = numeric.measured if time else None
             if not numeric.is_episodic:
                 gathered = continuous
-            elif self._is_to_be_given(key, numeric, bool(measured), watched):
+            elif self._should_output(key, numeric, bool(measured), follows_last_poll):
                 gathered = episodic[measured]
             else:
                 continue
@@ -89,10 +81,10 @@ class NumericsDecoder:
         results = [each.readings(time, measured=at, new=not at, demo=demo) for at, each in episodic.items()]
         return [continuous.readings(time, demo=demo), *results] if continuous.values else results
 
-    def _is_to_be_given(self, key: ObjectKey, numeric: _Numeric, has_known_age: bool, watched: bool) -> bool:
+    def _should_output(self, key: ObjectKey, numeric: _Numeric, has_known_age: bool, follows_last_poll: bool) -> bool:
         if len(self._results) > _MOST_REMEMBERED:
             self._results, self._undated = {}, set()
-        seen_arriving = watched and key in self._results
+        seen_arriving = follows_last_poll and key in self._results
         earlier = self._results.setdefault(key, None)
         if not numeric.is_result:
             return False

@@ -1,4 +1,4 @@
-"""A monitor's side of the conversation. Like the real one, it drops what comes too fast or out of turn."""
+"""A simulated monitor. Like the real one, it drops messages that come too fast or out of turn."""
 
 import math
 import struct

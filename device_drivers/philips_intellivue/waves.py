@@ -1,4 +1,4 @@
-"""Wave blocks. Their scales come one a second, mixed in with the samples; a block without one is left out."""
+"""Decodes wave blocks. Their scales come one a second among the samples; a block without one is left out."""
 
 import struct
 from datetime import datetime, timedelta
