@@ -7,10 +7,11 @@ INSTALL := PIP_CONSTRAINT=$(PINS) $(BIN)/python -m pip install --quiet --disable
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 MEDPLUM := tests/support/medplum
 AXE := tests/support/axe
+RECORDINGS ?= $(or $(VITALGATE_SHARED),../shared)/recordings
 # The tests start hundreds of processes, and without cached bytecode each would compile the project again.
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo test quick lint drill bench pins
+.PHONY: demo test quick lint drill bench alarms pins
 
 demo: $(VENV)/.demo
 	@$(BIN)/vitalgate demo $(ARGS)
@@ -33,6 +34,9 @@ drill: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+alarms: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.alarms $(RECORDINGS) $(ARGS)
 
 # After a change to the dependencies in pyproject.toml. With ARGS=--upgrade, every pin moves to its latest release.
 pins: | $(BIN)/pip

@@ -25,7 +25,7 @@ from adapter.replay import report
 from adapter.replay.notation import DateOrder
 from adapter.replay.recording import Recording, Row
 from adapter.replay.run import Replay
-from adapter.rules.load import Rule, load_rules
+from adapter.rules.load import Rule, load_rules, notes_on_files
 from adapter.service.site import load_config
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def replay(
             print(json.dumps(line))
     else:
         _show(run, recording)
-    for note in (*_notes_on_beds(loaded, run), *report.notes(run, recording)):
+    for note in (*notes_on_files(rules, Path()), *_notes_on_beds(loaded, run), *report.notes(run, recording)):
         print(printable(f"note: {note}"), file=sys.stderr)
     if picture:
         picture.save()

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from adapter.core.catalogue import Catalogue
-from adapter.core.model import Event
+from adapter.core.model import RANK, Event
 from adapter.driver import Alarms
 from adapter.pipeline.bed import Bed
-from adapter.rules.run import ended
+from adapter.rules.run import ended, escalation_time
 
 MAX_ALARMS = 64
 """How many alarms of one device are followed at a time."""
@@ -36,6 +38,8 @@ def device_alarms(bed: Bed, device: str, time_ms: int, alarms: Alarms, catalogue
         channel = catalogue.find(alarm.channel or "")
         details = {"text": alarm.text, "priority": alarm.priority, "technical": alarm.technical, "code": alarm.code}
         events += _set(bed, rule, device, time_ms, True, channel=channel and channel.name, **details)
+        if bed.is_open(rule) and RANK[alarm.priority] > RANK[(episode := bed.episodes[rule]).priority]:
+            events.append(replace(episode, phase="escalate", time_ms=escalation_time(episode, time_ms), **details))
     return events
 
 

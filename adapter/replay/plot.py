@@ -15,7 +15,7 @@ from adapter.core.errors import UsageError
 from adapter.core.text import printable
 from adapter.core.times import HOUR, MINUTE, SECOND
 from adapter.replay.run import Episode, Replay
-from adapter.rules.watch import MAX_AGE_MS
+from adapter.rules.pace import age_for
 
 _FORMATS = ("png", "svg", "pdf")
 _INK = "#263238"
@@ -71,7 +71,9 @@ class Plot:
     def _draw_values(self, strip: Axes, channel: Channel) -> None:
         times, values = np.array(self._points[channel.name]).reshape(-1, 2).T
         # A gap stays a gap: no line crosses one, and a value with no neighbour is a dot.
-        breaks = np.flatnonzero((np.diff(times) > MAX_AGE_MS) | (channel.kind == "episodic")) + 1
+        intervals = np.diff(times)
+        age_ms = age_for(float(np.median(intervals)) if len(intervals) else 0)
+        breaks = np.flatnonzero((intervals > age_ms) | (channel.kind == "episodic")) + 1
         times, values = np.insert(times, breaks, np.nan), np.insert(values, breaks, np.nan)
         absent = np.isnan(np.pad(values, 1, constant_values=np.nan))
         lone = absent[:-2] & absent[2:]

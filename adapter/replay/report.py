@@ -30,7 +30,10 @@ def episode_rows(replay: Replay, recording: Recording) -> Iterator[tuple[object,
             times[start.time_ms],
             times[end.time_ms] if end else "open",
             format_duration((end.time_ms if end else replay.length_ms) - start.time_ms) + ("" if end else " so far"),
-            " ".join(f"{channel}={value:g}" for channel, value in start.values.items()),
+            " ".join(
+                f"{channel}={value if isinstance(value, str) else format(value, 'g')}"
+                for channel, value in start.values.items()
+            ),
         )
 
 
@@ -39,7 +42,7 @@ def rate_rows(replay: Replay) -> Iterator[tuple[object, ...]]:
     alarms = Counter(episode.start.rule for episode in replay.episodes)
     for rule in replay.rules:
         count, lacking = alarms[rule.name], replay.lacking(rule)
-        has_rate = replay.length_ms and (count or not (lacking or replay.too_sparse(rule)))
+        has_rate = replay.length_ms and (count or not (lacking or rule.name in replay.watch.too_slow))
         yield rule.name, count, f"{count * HOUR / replay.length_ms:.1f}" if has_rate else "", " ".join(lacking)
 
 
@@ -48,8 +51,8 @@ def notes(replay: Replay, recording: Recording) -> Iterator[str]:
         yield f"columns not read: {', '.join(recording.unmapped)}; map one with --column HEADER=CHANNEL"
     for cause, count in sorted(replay.intake.faults.items()):
         yield f"refused, as the daemon would: {cause} ({count})"
-    if sparse := [rule.name for rule in replay.rules if replay.too_sparse(rule)]:
-        yield f"values are further apart than max_age, so no hold on them is met; raise it in: {', '.join(sparse)}"
+    for rule, cause in replay.watch.too_slow.items():
+        yield f"the rule {rule} cannot fire: {cause}"
     for rule, exception in replay.watch.faults.items():
         yield f"a function of the rule {rule} raised {exception}"
 

@@ -13,7 +13,7 @@ from adapter.driver import Readings
 from adapter.pipeline.intake.device import DeviceIntake
 from adapter.replay.recording import Row
 from adapter.rules.load import Rule
-from adapter.rules.watch import MAX_AGE_MS, BedWatch
+from adapter.rules.watch import BedWatch
 
 # Intake believes no clock that shows 1970, and rules look only at differences of time.
 _FIRST_ROW_MS = to_ms(datetime(2020, 1, 1, tzinfo=UTC))
@@ -44,8 +44,8 @@ class Replay:
         self.watch = BedWatch(rules, bed, catalogue)
         self.events: list[Event] = []
         self.length_ms = 0
-        self._last_seen_ms: dict[str, int] = {}
-        self._shortest_gaps_ms: dict[str, int] = {}
+        self.channels: set[str] = set()
+        """Those that had a valid value."""
 
     def play(self, rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, Value | None]]]:
         """Gathers `events`, and yields each time with the values that the rules saw then."""
@@ -67,22 +67,13 @@ class Replay:
         return list(by_id.values())
 
     def lacking(self, rule: Rule) -> list[str]:
-        """The rule's channels that never had a valid value."""
-        return [channel for channel in rule.channels if channel not in self._last_seen_ms]
-
-    def too_sparse(self, rule: Rule) -> list[str]:
-        """The rule's channels whose every value was too old before the next came, so that no hold could be met."""
-        max_age_ms = rule.spec.max_age or MAX_AGE_MS
-        continuous = (channel for channel in rule.channels if self.catalogue[channel].kind == "continuous")
-        return [channel for channel in continuous if self._shortest_gaps_ms.get(channel, 0) > max_age_ms]
+        """The channels that the rule cannot fire without, and that never had a valid value."""
+        return self.watch.lacking.get(rule.name, [])
 
     def _observe(self, frame: Frame) -> tuple[int, dict[str, Value | None]]:
         self._gather(self.watch.observe(frame))
         now_ms = frame.stamp.time_ms - _FIRST_ROW_MS
-        for channel in frame.valid:
-            if gap_ms := now_ms - self._last_seen_ms.get(channel, now_ms):
-                self._shortest_gaps_ms[channel] = min(gap_ms, self._shortest_gaps_ms.get(channel, FOREVER))
-            self._last_seen_ms[channel] = now_ms
+        self.channels.update(frame.valid)
         return now_ms, frame.values
 
     def _gather(self, events: Iterable[Event]) -> None:

@@ -10,14 +10,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from adapter.core.catalogue import Catalogue
 from adapter.core.errors import suggest
 from adapter.core.times import DAY, SECOND, parse_duration
 from adapter.rules.operators import ARITHMETIC, COMPARISONS, Range, may_compare, result_range
 from adapter.rules.signals import Signals, WindowKey
-from adapter.rules.windows import WAVEFORM_WINDOWS, WINDOWS
+from adapter.rules.windows import HIGHEST, WAVEFORM_WINDOWS, WINDOWS
 
 MAX_LENGTH = 500
 MAX_PARTS = 100
@@ -31,8 +31,10 @@ Ranges = Callable[[str], Range]
 Band = tuple[float, float]
 NO_BAND: Band = (math.inf, -math.inf)
 
+_SPANNED = (*WINDOWS, HIGHEST)
 _SIGNS = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "\N{MINUS SIGN}": "-"})
 _STRAY = re.compile(r"""[^\w ()<>=!+\-*/.,'"]""")
+_QUOTED = re.compile(r"""('[^']*'|"[^"]*")""")
 _LONE_EQUALS = re.compile(r"(?<![<>=!])=(?![<>=])")
 _BARE_DURATION = re.compile(r", ?([\d.]+ ?[a-z]+) ?\)")
 
@@ -128,11 +130,10 @@ def _if_known(function: Callable[[float, float], T], left: Number, right: Number
 def _parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise ValueError(f"it is longer than {MAX_LENGTH} characters")
-    text = _LONE_EQUALS.sub("==", " ".join(text.lower().translate(_SIGNS).split()))
-    if stray := _STRAY.search(text):
-        raise ValueError(f"{stray[0]!r} has no meaning here; write numbers without units, and use and, or, not")
+    pieces = _QUOTED.split(" ".join(text.split()))
+    text = "".join(repr(piece[1:-1]) if index % 2 else _normalised(piece) for index, piece in enumerate(pieces))
     try:
-        tree = ast.parse(_BARE_DURATION.sub(r", '\1')", text), mode="eval")
+        tree = ast.parse(text, mode="eval")
     except SyntaxError:
         raise ValueError(f'cannot read {text!r}; write a condition such as "spo2 < 90 and hr <= 50"') from None
     if sum(isinstance(node, ast.expr) for node in ast.walk(tree)) > MAX_PARTS:
@@ -140,6 +141,14 @@ def _parse(text: str) -> ast.expr:
     if any(isinstance(node, ast.Tuple) for node in ast.walk(tree)):
         raise ValueError("a comma is out of place; write decimals with a point, and join conditions with and, or")
     return tree.body
+
+
+def _normalised(text: str) -> str:
+    """A piece of a condition outside quotes, as Python spells it."""
+    text = _LONE_EQUALS.sub("==", text.lower().translate(_SIGNS))
+    if stray := _STRAY.search(text):
+        raise ValueError(f"{stray[0]!r} has no meaning here; write numbers without units, and use and, or, not")
+    return _BARE_DURATION.sub(r", '\1')", text)
 
 
 class _Compiler:
@@ -151,11 +160,24 @@ class _Compiler:
     def condition(self, node: ast.expr, negated: bool = False) -> Condition:
         """Compile one part. Under an odd number of `not`s it is `negated`, and `may_hold` asks if it may be false."""
         match node:
+            case ast.BoolOp(ast.And(), [ast.Compare(ast.Name(name), [_], [limit]) as first, *others]) if (
+                not negated and name not in self._limits and self._constant(limit) is not None
+            ):
+                # Inside its band the first part is false, whatever the other parts say of the same channel.
+                conditions, channel = [self.condition(first)], self._channel(name)
+                band = self.reads.channels[channel]
+                conditions += map(self.condition, others)
+                self.reads.channels[channel] = band
+                return self._join(False, conditions, negated)
             case ast.BoolOp(op, parts):
                 return self._join(isinstance(op, ast.Or), [self.condition(part, negated) for part in parts], negated)
             case ast.UnaryOp(ast.Not(), part):
                 inner = self.condition(part, not negated)
                 return Condition(negation(inner.test), self.reads, inner.may_hold)
+            case ast.Compare(
+                ast.Name(name), [ast.Eq() | ast.NotEq() as sign], [ast.Constant(str() as text)]
+            ) | ast.Compare(ast.Constant(str() as text), [ast.Eq() | ast.NotEq() as sign], [ast.Name(name)]):
+                return self._text_comparison(self._channel(name), text, isinstance(sign, ast.Eq))
             case ast.Compare(first, ops, others) if all(type(op) in COMPARISONS for op in ops):
                 pairs = zip(ops, pairwise([first, *others]), strict=True)
                 return self._join(False, [self._comparison(a, op, b, negated) for op, (a, b) in pairs], negated)
@@ -170,6 +192,23 @@ class _Compiler:
     def _join(self, is_or: bool, parts: Sequence[Condition], negated: bool) -> Condition:
         test, combine = _decided_by(is_or, [part.test for part in parts]), any if is_or != negated else all
         return Condition(test, self.reads, lambda ranges: combine(part.may_hold(ranges) for part in parts))
+
+    def _text_comparison(self, name: str, text: str, equal: bool) -> Condition:
+        channel = self._catalogue[name]
+        if channel.value_type == "number":
+            raise ValueError(f"{name} is a number; compare it with a number without quotes")
+        if channel.value_type == "coded":
+            if not (answer := channel.find_answer(text)):
+                raise ValueError(f"{name} is never {text!r}; it is {', '.join(it.value for it in channel.answers)}")
+            text = answer.value
+        wanted = text.strip().casefold()
+        self.reads.narrow(name, NO_BAND)
+
+        def test(signals: Signals, now: int) -> bool | None:
+            value = signals[name].read(now)
+            return None if value is None else (str(value).casefold() == wanted) == equal
+
+        return Condition(test, self.reads)
 
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr, negated: bool) -> Condition:
         band_of_left = band_of_right = NO_BAND
@@ -218,7 +257,7 @@ class _Compiler:
             case ast.Call(ast.Name("abs"), [operand], []):
                 number = self._number(operand).value
                 return _Term(lambda signals, now: None if (value := number(signals, now)) is None else abs(value))
-            case ast.Call(ast.Name(function), [ast.Name(name), ast.Constant(span)], []) if function in WINDOWS:
+            case ast.Call(ast.Name(function), [ast.Name(name), ast.Constant(span)], []) if function in _SPANNED:
                 return _Term(self._window(function, self._channel(name), parse_duration(span)))
             case ast.Call(ast.Name(function)):
                 raise ValueError(_misuse_of(function))
@@ -227,17 +266,26 @@ class _Compiler:
     def _value(self, channel: str, band: Band) -> _Term:
         if self._catalogue[channel].kind == "waveform":
             raise ValueError(f"{channel} is a waveform; read it through a window, such as max({channel}, 15s)")
+        self._require_number(channel)
         self.reads.narrow(channel, band)
-        return _Term(lambda signals, now: signals[channel].read(now), lambda ranges: ranges(channel))
+        return _Term(cast(Number, lambda signals, now: signals[channel].read(now)), lambda ranges: ranges(channel))
+
+    def _require_number(self, name: str) -> None:
+        if (channel := self._catalogue[name]).value_type != "number":
+            example = channel.answers[0].value if channel.answers else "text"
+            raise ValueError(f"{name} is not a number; compare it by == or !=, as in {name} == {example!r}")
 
     def _window(self, function: str, channel: str, span_ms: int) -> Number:
         if self._catalogue[channel].kind == "waveform" and function not in WAVEFORM_WINDOWS:
             raise ValueError(f"{channel} is a waveform, which has only {', '.join(WAVEFORM_WINDOWS)}")
         if not SECOND <= span_ms <= DAY:
             raise ValueError("a window is between 1s and 24h long")
+        self._require_number(channel)
         key = function, span_ms
         self.reads.narrow(channel, NO_BAND)
         self.reads.windows.append((channel, key))
+        if function == HIGHEST:
+            return lambda signals, now: signals[channel].highest[span_ms].read(now)
         return lambda signals, now: signals[channel].read_window(key, now)
 
     def _channel(self, name: str) -> str:
@@ -245,7 +293,7 @@ class _Compiler:
 
 
 def _misuse_of(function: str) -> str:
-    usage = {name: f"{name}(hr, 30s)" for name in WINDOWS} | {"abs": "abs(hr - pulse)", "missing": "missing(hr)"}
+    usage = {name: f"{name}(hr, 30s)" for name in _SPANNED} | {"abs": "abs(hr - pulse)", "missing": "missing(hr)"}
     if function not in usage:
         return f"unknown function {function!r}{suggest(function, usage)}"
     return f"write {function} as in {usage[function]}{'' if function == 'missing' else ' > 15'}"

@@ -14,10 +14,13 @@ from adapter.core.settings import parse_section, read_toml
 from adapter.rules.rule import Rule
 from adapter.rules.spec import RuleFile, RuleSpec
 
-__all__ = ["Rule", "load_rules", "packs"]
+__all__ = ["Rule", "load_rules", "notes_on_files", "packs"]
 
 _NAME = re.compile(r"\w[\w .-]{0,63}")
-_INDEX = re.compile(r"\b(steps|all): (\d+)")
+_INDEX = re.compile(r"\b(steps|all|tiers): (\d+)")
+_ITEMS = {"steps": "step", "all": "part", "tiers": "tier"}
+_ADDED_TO_PACKS = {"hypertension", "high-cuff-pressure", "slow-breathing", "fast-breathing", "hypercapnia"}
+"""Rules that the first release's packs lacked. A site may have used these names already, and its own rule stays."""
 Table = dict[str, Any]
 
 
@@ -35,6 +38,8 @@ def load_rules(names: Sequence[str], folder: Path, catalogue: Catalogue) -> list
     for path in (_find(name, folder) for name in names):
         mistakes = []
         for name, table in parse_section(RuleFile, read_toml(path), path).rules.items():
+            if name in tables and name in _ADDED_TO_PACKS and path in packs().values():
+                continue
             try:
                 tables[name] = _complete(name, table, tables)
                 spec = RuleSpec.model_validate(tables[name])
@@ -44,6 +49,12 @@ def load_rules(names: Sequence[str], folder: Path, catalogue: Catalogue) -> list
         if mistakes:
             raise UsageError("\n".join(mistakes))
     return [rule for rule in rules.values() if rule]
+
+
+def notes_on_files(names: Sequence[str], folder: Path) -> list[str]:
+    """A line for each file that has no rule. It is no error, since a site may keep an empty file for its changes."""
+    paths = (_find(name, folder) for name in names)
+    return [f"{path} has no rules; each is a table [rules.NAME]" for path in paths if not read_toml(path).get("rules")]
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -79,4 +90,4 @@ def _causes(error: ValueError) -> list[str]:
 
 
 def _counted_from_one(match: re.Match[str]) -> str:
-    return f"{'step' if match[1] == 'steps' else 'part'} {int(match[2]) + 1}"
+    return f"{_ITEMS[match[1]]} {int(match[2]) + 1}"

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from itertools import product
 
+from adapter.core.model import Value
 from adapter.rules.windows import DECIMALS
 
 Range = tuple[float, ...]
@@ -27,9 +28,11 @@ COMPARISONS: dict[type[ast.AST], Callable[[float, float], bool]] = {
 }
 
 
-def around(value: float | None) -> Range:
-    """The range within a tenth of the value."""
-    return () if value is None else (value - _MARGIN * abs(value), value + _MARGIN * abs(value))
+def around(value: Value | None) -> Range:
+    """The range within a tenth of a number."""
+    return (
+        () if value is None or isinstance(value, str) else (value - _MARGIN * abs(value), value + _MARGIN * abs(value))
+    )
 
 
 def result_range(op: ast.operator, left: Range | None, right: Range | None) -> Range | None:

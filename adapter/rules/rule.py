@@ -9,10 +9,13 @@ from functools import partial
 from adapter.core import plugins
 from adapter.core.beds import bed_matches
 from adapter.core.catalogue import Catalogue
+from adapter.core.ids import digest
 from adapter.core.model import Priority
 from adapter.rules.chain import Factory
 from adapter.rules.condition import NO_BAND, Condition, Reads, Test, any_of, channel_named, compile_condition, negation
-from adapter.rules.spec import HoldSpec, RuleSpec, StepSpec
+from adapter.rules.spec import HoldSpec, RuleSpec, StepSpec, TierSpec
+
+_DECIDE_PROGRESS = {"steps", "tiers", "ends", "unless", "timeout", "max_age"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +25,8 @@ class Hold:
     condition: Condition
     for_ms: int = 0
     count: int | None = None
+    out_of_ms: int | None = None
+    """With this, `for_ms` is a total within so long, and need not be unbroken."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,16 +52,32 @@ class StepPlan:
 
 
 @dataclass(frozen=True, slots=True)
+class Tier:
+    """A hold that is watched beside the steps, and raises the episode to its own priority."""
+
+    hold: Hold
+    alert: Announcement
+    starts: bool
+    """Whether it can also start an episode."""
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """A rule with one set of limits filled in."""
 
     name: str
     spec: RuleSpec
     steps: tuple[StepPlan, ...]
+    tiers: tuple[Tier, ...]
+    unless: tuple[Condition, ...]
     timeout_alert: Announcement | None
+    first_holds: tuple[Hold, ...]
+    """Those of the first step and of the tiers that can start an episode."""
     trigger: Test | None
-    """The test that must be true for a pass to begin; None if the first step is a plug-in's."""
+    """The test that must be true for anything to begin; None if the first step is a plug-in's."""
+    trigger_reads: Reads
     reads: Reads
+    fingerprint: str
 
 
 class Rule:
@@ -115,22 +136,35 @@ class _Planner:
         for number, step in enumerate(self.spec.steps, 1):
             with _at(f"step {number}"):
                 steps.append(self._step(step, last=number == len(self.spec.steps)))
+        tiers = tuple(self._tier(number, tier) for number, tier in enumerate(self.spec.tiers, 1))
+        starting = tuple(tier.hold for tier in tiers if tier.starts)
         reads = [step.reads for step in steps] + [each.reads for step in steps for each in step.unless]
+        reads += [tier.hold.condition.reads for tier in tiers]
         reads += [self._ends.condition.reads] if self._ends else []
         return Plan(
             name=self._name,
             spec=self.spec,
             steps=tuple(steps),
+            tiers=tiers,
+            unless=self._unless,
             timeout_alert=self._alert if self.spec.alert_on == "timeout" else None,
-            trigger=_any_true(steps[0].holds) if steps[0].holds else None,
+            first_holds=steps[0].holds + starting,
+            trigger=_any_true(steps[0].holds + starting) if steps[0].holds else None,
+            trigger_reads=Reads.of_all([steps[0].reads, *(hold.condition.reads for hold in starting)]),
             reads=Reads.of_all(reads),
+            fingerprint=digest(self.spec.model_dump_json(include=_DECIDE_PROGRESS), sorted(self._limits.items())),
         )
+
+    def _tier(self, number: int, tier: TierSpec) -> Tier:
+        with _at(f"tier {number}"):
+            alert = Announcement(tier.priority or self._alert.priority, tier.text or self._alert.text)
+            return Tier(self._hold(tier), alert, tier.starts)
 
     def _step(self, step: StepSpec, last: bool) -> StepPlan:
         holds = tuple(map(self._hold, step.holds))
         reads = Reads.of_all(hold.condition.reads for hold in holds)
         for spelling in step.channels:
-            reads.narrow(self._numeric_channel(spelling), NO_BAND)
+            reads.narrow(self._function_channel(spelling), NO_BAND)
         function = _plugin_factory(step) if step.function else None
         alert = self._alert if last and self.spec.alert_on == "completion" else None
         if step.priority:
@@ -142,16 +176,17 @@ class _Planner:
 
     def _hold(self, hold: HoldSpec) -> Hold:
         with _at("when"):
-            return Hold(compile_condition(hold.when, self._catalogue, self._limits), hold.for_ms, hold.count)
+            condition = compile_condition(hold.when, self._catalogue, self._limits)
+        return Hold(condition, hold.for_ms, hold.count, hold.out_of)
 
     def _unless_of(self, text: str) -> tuple[Condition, ...]:
         with _at("unless"):
             return (compile_condition(text, self._catalogue, self._limits),) if text else ()
 
-    def _numeric_channel(self, spelling: str) -> str:
+    def _function_channel(self, spelling: str) -> str:
         channel = channel_named(spelling, self._catalogue)
         if self._catalogue[channel].kind == "waveform":
-            raise ValueError(f"{channel} is a waveform, and a function reads numerics only")
+            raise ValueError(f"{channel} is a waveform, and a function reads no waveforms")
         return channel
 
 

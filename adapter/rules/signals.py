@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 from adapter.core.catalogue import Kind
-from adapter.core.times import SECOND
+from adapter.core.model import Value
+from adapter.core.times import FOREVER, SECOND
+from adapter.rules.pace import FAST_MS, SHORTEST_AGE_MS, Pace, age_for
+from adapter.rules.saved import SavedSignal
 from adapter.rules.timeline import JITTER_MS, NEVER, SampleTime
-from adapter.rules.windows import WINDOWS, Window
+from adapter.rules.windows import HIGHEST, WINDOWS, Highest, Window
 
 WindowKey = tuple[str, int]
 """A window function's name and its span."""
@@ -15,25 +18,36 @@ WindowKey = tuple[str, int]
 class Signal:
     """One channel at one bed. It follows one device until its value is invalid or too old, and then another."""
 
-    __slots__ = ("kind", "max_age_ms", "sample", "value", "windows")
+    __slots__ = (
+        *("_ignored_interval_ms", "_other", "fixed_age_ms", "highest", "kind"),
+        *("max_age_ms", "pace", "sample", "value", "windows"),
+    )
 
-    def __init__(self, kind: Kind, max_age_ms: int) -> None:
+    def __init__(self, kind: Kind, fixed_age_ms: int | None) -> None:
         self.kind = kind
-        self.max_age_ms = max_age_ms
+        self.fixed_age_ms = fixed_age_ms
+        """The rule's `max_age`. Without it, `max_age_ms` follows the pace."""
+        self.max_age_ms = fixed_age_ms or (FOREVER if kind == "episodic" else SHORTEST_AGE_MS)
+        self.pace = Pace()
         self.sample = NEVER
-        self.value: float | None = None
+        self.value: Value | None = None
         self.windows: dict[WindowKey, Window] = {}
+        self.highest: dict[int, Highest] = {}
+        self._ignored_interval_ms = 0 if kind == "continuous" else FOREVER
+        """An interval up to this long cannot change the pace, which spares a fast device the work."""
+        self._other = NEVER
+        """The latest sample from a device that is not followed."""
 
     @property
     def expires_ms(self) -> int:
         return self.sample.time_ms + self.max_age_ms
 
-    def read(self, now_ms: int) -> float | None:
+    def read(self, now_ms: int) -> Value | None:
         """The value, unless it was measured more than `max_age_ms` before or after that time."""
         sample = self.sample
         return self.value if abs(now_ms - sample.steady_ms - sample.clock.offset_ms) <= self.max_age_ms else None
 
-    def numeric(self, now_ms: int) -> float | None:
+    def reported(self, now_ms: int) -> Value | None:
         """The value to report in an event; None for a waveform."""
         return None if self.kind == "waveform" else self.read(now_ms)
 
@@ -46,22 +60,32 @@ class Signal:
     def start_window(self, key: WindowKey) -> None:
         """Start that window, empty."""
         function, span_ms = key
-        self.windows[key] = WINDOWS[function](span_ms)
+        if function == HIGHEST:
+            self.highest[span_ms] = Highest(span_ms)
+        else:
+            self.windows[key] = WINDOWS[function](span_ms)
 
-    def take(self, sample: SampleTime, value: float | None) -> bool:
+    def take(self, sample: SampleTime, value: Value | None) -> bool:
         """Take a value and return True, unless it is a redelivery, out of order, or from a device not followed."""
         last = self.sample
         if sample.clock is not last.clock:
             if not self._switches_device(sample, value):
                 return False
-        elif sample.steady_ms <= last.steady_ms and self._supersedes(sample, value):
+            interval_ms = 0 if last is NEVER else sample.time_ms - last.time_ms
+        elif (interval_ms := sample.steady_ms - last.steady_ms) <= 0 and self._supersedes(sample, value):
             return False
         self.sample, self.value = sample, value
         if self.windows:
-            if sample.clock is not last.clock or sample.steady_ms - last.steady_ms > self.max_age_ms:
+            if sample.clock is not last.clock or interval_ms > self.max_age_ms:
                 self._restart_windows()
             for key in self.windows:
                 self._add(key, sample.steady_ms, (value,))
+        if self.highest and value is not None:
+            for highest in self.highest.values():
+                highest.add(sample.steady_ms + sample.clock.offset_ms, value)  # type: ignore[arg-type]  # never text
+        if interval_ms > self._ignored_interval_ms:
+            self.pace.add(interval_ms)
+            self._follow_pace()
         return True
 
     def take_wave(self, sample: SampleTime, values: Sequence[float | None], rate_hz: float) -> bool:
@@ -80,18 +104,43 @@ class Signal:
                 self._add(key, sample.steady_ms - round(later * period_ms), values[start : start + size])
         return True
 
-    def _supersedes(self, sample: SampleTime, value: float | None) -> bool:
+    def save(self, channel: str) -> SavedSignal:
+        time_ms = self.sample.time_ms
+        highest = {span: [(t - time_ms, value) for t, value in each.entries] for span, each in self.highest.items()}
+        return SavedSignal(channel, self.fixed_age_ms, self.sample.saved, self.value, self.pace.intervals, highest)
+
+    def restore(self, saved: SavedSignal, sample: SampleTime) -> None:
+        self.sample, self.value, self.pace = sample, saved.value, Pace(saved.intervals)
+        for span_ms, highest in self.highest.items():
+            highest.entries = [(sample.time_ms + t, value) for t, value in saved.highest.get(span_ms, ())]
+        if self.kind == "continuous":
+            self._follow_pace()
+
+    def forget(self) -> None:
+        self.sample, self.value = NEVER, None
+        self.highest = {span_ms: Highest(span_ms) for span_ms in self.highest}
+
+    def _follow_pace(self) -> None:
+        self.max_age_ms = self.fixed_age_ms or age_for(self.pace.interval_ms)
+        self._ignored_interval_ms = min(FAST_MS, self.max_age_ms) if self.pace.is_fast else 0
+
+    def _supersedes(self, sample: SampleTime, value: Value | None) -> bool:
         """Whether to keep the known value over one that is no later. A cuff's result may predate its no-value mark."""
         if self.kind == "episodic" and self.value is None:
             return value is None
         return sample.steady_ms < self.sample.steady_ms or value == self.value
 
-    def _switches_device(self, sample: SampleTime, value: float | None) -> bool:
+    def _switches_device(self, sample: SampleTime, value: Value | None) -> bool:
         if value is None or self.value is None:
             return value is not None
-        return sample.time_ms > (self.sample.time_ms if self.kind == "episodic" else self.expires_ms)
+        followed_ms, other, self._other = self.sample.time_ms, self._other, sample
+        if self.kind == "episodic":
+            return sample.time_ms > followed_ms
+        # The long age of a slow device's value must not keep out a device that reports more often.
+        is_faster = other.clock is sample.clock and other.time_ms > followed_ms and not self.fixed_age_ms
+        return sample.time_ms > followed_ms + (SHORTEST_AGE_MS if is_faster else self.max_age_ms)
 
-    def _add(self, key: WindowKey, time_ms: int, values: Sequence[float | None]) -> None:
+    def _add(self, key: WindowKey, time_ms: int, values: Sequence[Value | None]) -> None:
         if None in values:
             self.start_window(key)
         else:

@@ -8,6 +8,7 @@ from adapter.core.errors import suggest
 from adapter.core.model import Priority
 from adapter.core.settings import Duration, Section, Timeout
 from adapter.core.shipped import shipped_table
+from adapter.core.times import HOUR
 
 MAX_STEPS = 20
 
@@ -39,7 +40,22 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 class HoldSpec(Section):
     when: str
     for_ms: Duration = Field(0, alias="for")
+    out_of: Timeout | None = None
     count: StrictInt | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _fits_its_stretch(self) -> Self:
+        if self.out_of and (self.count or not 0 < self.for_ms < self.out_of):
+            raise ValueError('out_of needs a shorter for and no count, as in for = "15s", out_of = "30s"')
+        if (self.out_of or 0) > HOUR:
+            raise ValueError("out_of is at most 1h")
+        return self
+
+
+class TierSpec(HoldSpec):
+    priority: Level | None = None
+    text: str = ""
+    starts: StrictBool = True
 
 
 class StepSpec(HoldSpec):
@@ -74,6 +90,7 @@ class StepSpec(HoldSpec):
 
 class RuleSpec(Section):
     steps: tuple[StepSpec, ...] = Field(min_length=1, max_length=MAX_STEPS)
+    tiers: tuple[TierSpec, ...] = Field((), max_length=MAX_STEPS)
     ends: HoldSpec | None = None
     unless: str = ""
     timeout: Timeout | None = None
@@ -100,6 +117,8 @@ class RuleSpec(Section):
                 raise ValueError(f"step {number}: for must be shorter than within and timeout, or it is never met")
         if self.alert_on == "timeout" and not any(step.within or self.timeout for step in later):
             raise ValueError('alert_on = "timeout" needs a second step, and its within or the rule\'s timeout')
+        if self.tiers and (not self.ends or self.alert_on == "timeout"):
+            raise ValueError('tiers need ends, and do not go with alert_on = "timeout"; tiers = [] removes them')
         return self
 
     @model_validator(mode="after")

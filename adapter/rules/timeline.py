@@ -6,12 +6,14 @@ gains is a backlog, and keeps its times. Offsets are added when a time is read a
 offset moves a device's past along with it, and no hold or deadline sees a step.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from msgspec import Struct
 
-from adapter.core.model import Stamp
+from adapter.core.model import Arrival, Stamp
 from adapter.core.times import FOREVER, SECOND
+from adapter.rules.saved import SavedTime
 
 JITTER_MS = 2 * SECOND
 """The delay that links and sampling periods may add to an arrival. A smaller offset is left alone."""
@@ -30,6 +32,8 @@ class SteadyClock:
     """Steady time less monotonic time at the latest sample."""
     live_lead_ms: int = -FOREVER
     """`lead_ms` at the latest sample that was live, not a backlog."""
+    jump_ms: int = 0
+    """Charted time less steady time."""
     behind_ms: int = 0
     behind_since_ms: int = 0
 
@@ -49,6 +53,10 @@ class SampleTime(Struct, frozen=True, gc=False):
     def time_ms(self) -> int:
         """The sample's time on the bed's timeline."""
         return self.steady_ms + self.clock.offset_ms
+
+    @property
+    def saved(self) -> SavedTime:
+        return self.clock.device, self.steady_ms + self.clock.jump_ms
 
     def charted(self, time_ms: int) -> int:
         """A time on the timeline, as this sample's device would chart it."""
@@ -73,12 +81,28 @@ class Timeline:
         steady_ms = stamp.time_ms - stamp.jump_ms
         lead_ms = steady_ms - stamp.arrived_ms
         if not episodic or lead_ms > clock.lead_ms:
-            clock.latest_ms, clock.lead_ms = steady_ms, lead_ms
+            clock.latest_ms, clock.lead_ms, clock.jump_ms = steady_ms, lead_ms, stamp.jump_ms
             if not stamp.waited:
                 clock.live_lead_ms = lead_ms
                 if not episodic and len(self.clocks) > 1:
                     self._align(clock, steady_ms)
         return SampleTime(clock, steady_ms, stamp)
+
+    def saved_offsets(self) -> dict[str, int]:
+        """The offsets that hold after a restart, when jumps are counted from zero again."""
+        offsets = {device: clock.offset_ms - clock.jump_ms for device, clock in self.clocks.items()}
+        return {device: offset_ms - min(offsets.values()) for device, offset_ms in offsets.items()}
+
+    def restore(self, offsets_ms: Mapping[str, int], now: Arrival) -> None:
+        """Until a device speaks again, its time is taken to be the box's, so that deadlines can pass in silence."""
+        for device, offset_ms in offsets_ms.items():
+            self.clocks[device] = SteadyClock(device, offset_ms, lead_ms=now.wall_ms - now.monotonic_ms - offset_ms)
+
+    def restored(self, saved: SavedTime) -> SampleTime:
+        device, time_ms = saved
+        clock = self.clocks[device]
+        clock.latest_ms = max(clock.latest_ms, time_ms)
+        return SampleTime(clock, time_ms, Stamp(time_ms, 0))
 
     def _align(self, clock: SteadyClock, steady_ms: int) -> None:
         greatest_lead_ms = max(other.live_lead_ms + other.offset_ms for other in self.clocks.values())

@@ -10,16 +10,15 @@ import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
-from adapter.core.catalogue import Catalogue, Kind
-from adapter.core.model import Block, Event, Frame
-from adapter.core.times import FOREVER, SECOND
+from adapter.core.catalogue import Catalogue, Channel
+from adapter.core.model import Arrival, Block, Event, Frame
+from adapter.rules import coverage
 from adapter.rules.operators import Range, around
 from adapter.rules.rule import Plan, Rule
 from adapter.rules.run import RuleRun, ended
+from adapter.rules.saved import SavedRules
 from adapter.rules.signals import Signal
 from adapter.rules.timeline import JITTER_MS, NEVER, SampleTime, SteadyClock, Timeline
-
-MAX_AGE_MS = 10 * SECOND
 
 
 @dataclass(slots=True)
@@ -53,20 +52,65 @@ class BedWatch:
         self._awake = self._never_asleep | {index for index, run in enumerate(self._runs) if not run.idle}
         self._episodes_to_end = [event for event in last.values() if event.phase != "end"]
         """Open episodes of rules that no longer watch this bed."""
+        self._restored_until_ms: dict[str, int] = {}
+        """For each device that has not spoken since a restart, the time of its last sample before."""
 
     @property
     def faults(self) -> dict[str, str]:
         """The type of exception, for each rule whose plug-in function has lately raised one."""
         return {run.plan.name: run.fault for run in self._runs if run.fault}
 
+    @property
+    def too_slow(self) -> dict[str, str]:
+        """The cause and the remedy, for each rule that has its channels but cannot fire since they come too seldom."""
+        runs = (run for run in self._runs if not coverage.channels_lacking(run.plan, run.inputs.signals))
+        return {run.plan.name: cause for run in runs if (cause := coverage.too_slow(run.plan, run.inputs.signals))}
+
+    @property
+    def lacking(self) -> dict[str, list[str]]:
+        """The channels that no device has given, for each rule that cannot fire without them."""
+        found = ((run.plan.name, coverage.channels_lacking(run.plan, run.inputs.signals)) for run in self._runs)
+        return {rule: channels for rule, channels in found if channels}
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a hold has begun or an episode is open."""
+        return any(not self._runs[index].idle for index in self._awake)
+
+    def save(self) -> SavedRules:
+        """The result shares its holds with the running rules, so encode it before the next sample."""
+        inputs = ((channel, each.signal) for channel, inputs in self._inputs.items() for each in inputs)
+        return SavedRules(
+            self._timeline.saved_offsets(),
+            [signal.save(name) for name, signal in inputs if signal.sample is not NEVER and signal.kind != "waveform"],
+            {run.plan.name: run.save() for run in self._runs if not run.idle and run.inputs.newest is not NEVER},
+        )
+
+    def restore(self, saved: SavedRules, now: Arrival) -> None:
+        """Go on from an earlier run, before the first sample. To the rules, the restart is a pause of the devices."""
+        timeline = self._timeline
+        timeline.restore(saved.offsets_ms, now)
+        for signal in saved.signals:
+            for each in self._inputs.get(signal.channel, ()):
+                if each.signal.fixed_age_ms == signal.fixed_age_ms:
+                    each.signal.restore(signal, timeline.restored(signal.time))
+        for index, run in enumerate(self._runs):
+            if progress := saved.runs.get(run.plan.name):
+                run.restore(progress, timeline.restored(progress.newest))
+                self._awake.add(index)
+        self._restored_until_ms = {device: clock.latest_ms for device, clock in timeline.clocks.items()}
+
     def observe(self, frame: Frame) -> Sequence[Event]:
+        if self._restored_until_ms and not (frame.stamp.waited or frame.once):
+            self._check_restored_time(frame)
         sample = self._timeline.place(frame.device, frame.stamp, episodic=bool(frame.once))
         inputs, awake, moved = self._inputs, self._awake, False
         for channel, value in frame.values.items():
-            if isinstance(value, str):
-                continue
             for each in inputs.get(channel, ()):
                 if each.signal.take(sample, value) and value is not None:
+                    if isinstance(value, str):
+                        awake.update(each.without_band)
+                        continue
                     if not each.low < value < each.high:
                         awake.update(each.woken_outside)
                     if each.without_band:
@@ -100,6 +144,15 @@ class BedWatch:
                     events += run.expire()
                     self._sleep_if_idle(index)
         return events
+
+    def _check_restored_time(self, frame: Frame) -> None:
+        """A clock that went back during the restart would make new samples look old, so forget what was restored."""
+        if frame.stamp.time_ms < self._restored_until_ms.pop(frame.device, 0) - JITTER_MS:
+            self._timeline, self._restored_until_ms = Timeline(), {}
+            for run in self._runs:
+                run.forget_progress()
+                for signal in run.inputs.signals.values():
+                    signal.forget()
 
     def _update_near_ranges(self) -> None:
         inputs = [each for inputs in self._inputs.values() for each in inputs if each.without_band]
@@ -148,8 +201,8 @@ class BedWatch:
 
     def _connect(self, plan: Plan, catalogue: Catalogue) -> dict[str, Signal]:
         """Give the next rule its signals, and register it with those that can wake it."""
-        index, first = len(self._runs), plan.steps[0].reads
-        inputs = {name: self._input(name, plan, catalogue[name].kind) for name in plan.reads.channels}
+        index, first = len(self._runs), plan.trigger_reads
+        inputs = {name: self._input(catalogue[name], plan.spec.max_age) for name in plan.reads.channels}
         for channel, key in plan.reads.windows:
             inputs[channel].signal.start_window(key)
         has_bands = all(low < high for low, high in first.channels.values())
@@ -164,12 +217,12 @@ class BedWatch:
             self._never_asleep.add(index)
         return {channel: each.signal for channel, each in inputs.items()}
 
-    def _input(self, channel: str, plan: Plan, kind: Kind) -> _Input:
+    def _input(self, channel: Channel, max_age_ms: int | None) -> _Input:
         """Find or make the channel's input. Rules share one if they have the same `max_age`."""
-        max_age_ms = plan.spec.max_age or (FOREVER if kind == "episodic" else MAX_AGE_MS)
-        inputs = self._inputs.setdefault(channel, [])
+        inputs = self._inputs.setdefault(channel.name, [])
         for each in inputs:
-            if each.signal.max_age_ms == max_age_ms:
+            if each.signal.fixed_age_ms == max_age_ms:
                 return each
-        inputs.append(_Input(Signal(kind, max_age_ms)))
+        # A coded value, such as a level of consciousness, is someone's assessment. It counts until the next one.
+        inputs.append(_Input(Signal("episodic" if channel.value_type == "coded" else channel.kind, max_age_ms)))
         return inputs[-1]

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from operator import add, sub
 
-from adapter.core.times import MINUTE
+from adapter.core.times import FOREVER, MINUTE
 
 BUCKETS = 300
 DECIMALS = 9
@@ -121,5 +121,35 @@ class Slope(_Sums):
         return MINUTE * (n * tv - t * v) / (spread * _SCALE) if spread else None
 
 
+class Highest:
+    """The highest valid value of the last `span_ms`. Unlike `Max`, it needs no full window and outlasts gaps.
+
+    Rules keep it for every patient, so it has few parts, and most samples cost two comparisons.
+    """
+
+    __slots__ = ("_latest", "_span_ms", "entries")
+    PARTS = 20
+
+    def __init__(self, span_ms: int) -> None:
+        self._span_ms = span_ms
+        self.entries: list[tuple[int, float]] = []
+        """The end of a part and its highest value, with the values falling."""
+        self._latest = -FOREVER, 0.0
+
+    def add(self, time_ms: int, value: float) -> None:
+        until_ms, highest = self._latest
+        if time_ms >= until_ms:
+            until_ms = time_ms + self._span_ms // self.PARTS
+        elif value <= highest:
+            return
+        self._latest = until_ms, value
+        kept = (entry for entry in self.entries if entry[1] > value and entry[0] > time_ms - self._span_ms)
+        self.entries = [*kept, self._latest]
+
+    def read(self, now_ms: int) -> float | None:
+        return next((value for until_ms, value in self.entries if until_ms > now_ms - self._span_ms), None)
+
+
+HIGHEST = "highest"
 WINDOWS: dict[str, type[Window]] = {"mean": Mean, "min": Min, "max": Max, "change": Change, "slope": Slope}
 WAVEFORM_WINDOWS = ("mean", "min", "max")

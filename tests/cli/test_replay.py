@@ -26,7 +26,7 @@ LOW = "time,spo2\n" + "".join(f"{second},{85 if 10 <= second < 40 else 97}\n" fo
 def replay(tmp_path, monkeypatch, capsys):
     """Runs with the pack `adult` and then `rules`. A recording is a path, or the text of a file."""
 
-    def replay(recording, *words, rules="[rules]", status=0):
+    def replay(recording, *words, rules="[rules.apnoea]", status=0):
         if isinstance(recording, str):
             (tmp_path / "night.csv").write_text(recording)
             recording = "night.csv"
@@ -77,16 +77,16 @@ def test_false_zeros_of_the_ecg_are_no_bradycardia(replay):
     assert "hr: zero while the pulse shows a rate (3)" in printed.err
 
 
-def test_rows_a_minute_apart_need_a_longer_max_age(replay):
-    assert "max_age, so no hold on them is met; raise it in: desaturation" in replay(real("mimic_s25047n.clean")).err
-    rules = '[rules.bradycardia]\nmax_age = "90s"\n[rules.desaturation]\nmax_age = "90s"'
-    printed = replay(real("mimic_s25047n.clean"), "--json", rules=rules)
+def test_rows_a_minute_apart_raise_events_unless_max_age_forbids_it(replay):
+    strict = replay(real("mimic_s25047n.clean"), rules='[rules.desaturation]\nmax_age = "10s"')
+    assert "desaturation cannot fire: spo2 comes every 60 s and counts for 10 s; raise max_age" in strict.err
+    printed = replay(real("mimic_s25047n.clean"), "--json")
     assert starts(printed, "bradycardia") == []
-    assert starts(printed, "desaturation")[0] == 2460
+    assert starts(printed, "desaturation")[0] == 2400
 
 
-def test_hypotension_at_second_62_and_none_from_a_flush(replay):
-    assert starts(replay(real("mimic_037_abp_derived.clean"), "--json"), "hypotension") == [62]
+def test_hypotension_and_none_from_a_flush(replay):
+    assert starts(replay(real("mimic_037_abp_derived.clean"), "--json"), "hypotension") == [32]
     assert events(replay(real("mimic_flush_a_derived.clean"), "--json")) == []
 
 
@@ -132,6 +132,10 @@ def test_a_deadline_in_a_silence_is_stamped_on_time(replay):
         '[rules.late]\nalert_on = "timeout"\nsteps = [{ when = "spo2 < 90" }, { when = "spo2 > 95", within = "30s" }]'
     )
     assert starts(replay("time,spo2,hr\n100,85,\n200,,70\n", "--json", rules=rules), "late") == [130]
+
+
+def test_a_rule_file_without_rules_is_pointed_out(replay):
+    assert "site.toml has no rules" in replay(LOW, rules="# nothing yet").err
 
 
 def test_a_bed_has_its_own_limits(replay):
@@ -190,5 +194,5 @@ def test_a_long_file_shows_progress_on_a_terminal_and_not_among_the_events(tmp_p
         with os.fdopen(screen, "rb", buffering=0) as reader, suppress(OSError):  # a terminal ends with an error
             while chunk := reader.read(4096):
                 shown += chunk
-        assert json.loads(run.stdout.read())["time"] == 15
+        assert json.loads(run.stdout.read().splitlines()[0])["time"] == 15
     assert b"Replaying" in shown

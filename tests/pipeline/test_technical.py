@@ -47,6 +47,16 @@ def test_a_devices_alarm_has_one_start_and_one_end(tmp_path):
     assert told == [(a.text, phase, a.technical) for phase in ("start", "end") for a in (apnoea, probe)]
 
 
+def test_a_devices_alarm_escalates_when_its_priority_rises(tmp_path):
+    box = Box(tmp_path)
+    for priority in ("low", "medium", "medium", "low", "high"):
+        box.report(Alarms([Alarm("1", f"SpO2 {priority}", priority)]))
+    told = [(event.phase, event.priority, event.text) for event in box.events]
+    assert told == [("start", "low", "SpO2 low"), *(("escalate", it, f"SpO2 {it}") for it in ("medium", "high"))]
+    assert len({event.alert_id for event in box.events}) == 1
+    assert len({(event.phase, event.time_ms) for event in box.events}) == 3
+
+
 def test_the_alarms_of_a_device_in_demo_mode_are_not_passed_on(tmp_path):
     box = Box(tmp_path)
     box.report(Readings({"hr": 30}, demo=True))

@@ -12,6 +12,8 @@ def truth(text, **values):
     condition = compile_condition(text, CATALOGUE, {"low": 90})
     sample = Timeline().place("monitor", stamp(0))
     signals = {channel: Signal("continuous", 10_000) for channel in condition.reads.channels}
+    for channel, key in condition.reads.windows:
+        signals[channel].start_window(key)
     for channel, signal in signals.items():
         signal.take(sample, values.get(channel))
     return condition.test(signals, sample.time_ms)
@@ -39,11 +41,19 @@ def truth(text, **values):
         ("rr < 5 and spo2 < 90", None),
         ("rr < 5 and spo2 > 90", False),
         ("missing(rr) and not missing(hr)", True),
+        ("acvpu != 'A'", True),
+        ('acvpu == "Voice" and spo2 < 90', True),
+        ("not 'v' = ACVPU", False),
+        ("vent_mode == 'simv+ps 50%'", True),
+        ("vent_mode == 'SIMV'", False),
+        ("rhythm != 'Sinus'", None),
+        ("mean(hr, '30s') > 1", None),
+        ("highest(hr, 1m) == 90", True),
         ("  SpO2 ≤ 85\n AND Heart_Rate = 90 ", True),
     ],
 )
 def test_truth(text, expected):
-    assert truth(text, spo2=85, hr=90, abp_sys=100, temp=37.3) is expected
+    assert truth(text, spo2=85, hr=90, abp_sys=100, temp=37.3, acvpu="V", vent_mode="SIMV+PS 50%") is expected
 
 
 @pytest.mark.parametrize(
@@ -65,6 +75,11 @@ def test_truth(text, expected):
         ("mean(hr, 2d) > 1", "between 1s and 24h"),
         ("paw < 8", "max(paw, 15s)"),
         ("slope(paw, 5s) < 8", "only mean, min, max"),
+        ("acvpu == 'X'", "acvpu is never 'X'; it is A, C, V, P, U"),
+        ("acvpu > 1", "as in acvpu == 'A'"),
+        ("acvpu == a", "as in acvpu == 'A'"),
+        ("max(rhythm, 5s) > 1", "rhythm is not a number"),
+        ("hr == '70'", "hr is a number"),
         ("hr > 1e999", "larger than"),
         ("hr > 2 ** 8", "not allowed"),
         ("hr > true", "unknown channel"),

@@ -60,6 +60,7 @@ def test_a_hold_agrees_with_the_contract_on_random_streams(bed):
 
 def test_a_sleeping_rule_misses_nothing(bed):
     conditions = ["not hr >= 50", "not (50 <= hr <= 120)", "120 < hr or spo2 < 90", "hr == 72", "hr < spo2 - 50"]
+    conditions += ["hr < 72 and hr > 40", "hr > 50 and (hr < 125 or spo2 < 90)", "not (hr > 50 and hr < 125)"]
     site = "".join(f'[rules.r{index}]\nsteps = [{{ when = "{when}" }}]\n' for index, when in enumerate(conditions))
     for index, when in enumerate(conditions):
         chance, expected, was = random.Random(index), [], False
@@ -167,7 +168,7 @@ def test_unless_abandons_the_pass(bed):
 
 
 def test_escalation_is_said_once_and_keeps_the_alert_id(bed):
-    bedside = bed("", ["adult"]).stream(0, 199, etco2=0, spo2=97).stream(200, 400, etco2=0, spo2=85)
+    bedside = bed("", ["adult"]).send(-1, etco2=35).stream(0, 199, etco2=0, spo2=97).stream(200, 400, etco2=0, spo2=85)
     bedside.stream(401, 420, etco2=35, spo2=97)
     assert bedside.story("airway-loss") == [("start", 15), ("escalate", 200), ("end", 411)]
     events = [event for event in bedside.events if event.rule == "airway-loss"]

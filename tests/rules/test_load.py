@@ -21,6 +21,9 @@ LOW = '{ when = "hr < 50" }'
         (f'steps = [{LOW}, {{ all = [{LOW}, {{ for = "1s" }}] }}]', "step 2: part 2: when: is required"),
         (f'steps = [{LOW}]\nends = {{ when = "hr" }}', "ends: when: 'hr' is a number"),
         (f'steps = [{LOW}]\nunless = "puls > 1"', "unless: unknown channel 'puls'; did you mean 'pulse'?"),
+        ('steps = [{ when = "hr < 9", for = "9s", out_of = "9s" }]', "step 1: out_of needs a shorter for"),
+        (f"steps = [{LOW}]\ntiers = [{LOW}]", "tiers need ends"),
+        (f'steps = [{LOW}]\nends = {LOW}\ntiers = [{{ when = "hr" }}]', "tier 1: when: 'hr' is a number"),
         ("steps = []", "steps: "),
         ('steps = [{ for = "1s" }]', "step 1: give exactly one of"),
         ('steps = [{ when = "hr < 9", within = "1s" }]', "step 1: within runs from the step before"),
@@ -93,3 +96,9 @@ def test_every_shipped_rule_loads_and_asks_for_approval(tmp_path, pack):
     tables = tomllib.loads(packs()[pack].read_text(encoding="utf-8"))["rules"]
     assert [rule.name for rule in load_rules([pack], tmp_path, CATALOGUE)] == list(tables)
     assert all(table["source"].endswith(". A site must approve it.") for table in tables.values())
+
+
+def test_a_rule_added_to_a_pack_leaves_a_sites_earlier_rule_of_that_name(tmp_path):
+    (tmp_path / "site.toml").write_text('[rules.hypertension]\nsteps = [{ when = "art_sys > 180" }]')
+    rules = {rule.name: rule for rule in load_rules(["site.toml", "adult"], tmp_path, CATALOGUE)}
+    assert rules["hypertension"].channels == ("art_sys",)

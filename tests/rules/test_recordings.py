@@ -29,7 +29,7 @@ def starts(bedside, rule):
 def test_one_desaturation_where_a_bare_limit_gives_five(play):
     bedside = play("uw_100004", '[rules.bare]\nsteps = [{ when = "spo2 < 90" }]')
     assert starts(bedside, "bare") == [314, 380, 416, 446, 498]
-    start, end = (event for event in bedside.events if event.rule == "desaturation")
+    start, _, end = (event for event in bedside.events if event.rule == "desaturation")
     assert (seconds(start.onset_ms), seconds(start.time_ms)) == (498, 513)
     assert seconds(end.time_ms) >= 870
     assert end.alert_id == start.alert_id
@@ -43,7 +43,7 @@ def test_a_heart_that_is_already_slow_completes_the_chain_at_the_next_sample(pla
 def test_an_ecg_dropout_is_no_bradycardia(play, blank_is_invalid):
     bedside = play("uw_100003", '[rules.bare]\nsteps = [{ when = "hr < 50" }]', blank_is_invalid=blank_is_invalid)
     assert starts(bedside, "bare") == starts(bedside, "bradycardia") == []
-    assert starts(bedside, "desaturation")[0] == 331
+    assert starts(bedside, "desaturation")[0] == 328  # with the dip at 312-314
 
 
 def test_loss_of_co2_alerts_at_once_and_escalates_with_the_saturation(play):
@@ -52,15 +52,24 @@ def test_loss_of_co2_alerts_at_once_and_escalates_with_the_saturation(play):
 
 @pytest.mark.parametrize("blank_is_invalid", [True, False])
 def test_rows_a_minute_apart_show_the_fall_of_spo2_and_no_bradycardia_from_lead_off(play, blank_is_invalid):
-    site = '[rules.bradycardia]\nmax_age = "90s"\n[rules.desaturation]\nmax_age = "90s"'
-    bedside = play("mimic_s25047n", site, blank_is_invalid=blank_is_invalid)
+    bedside = play("mimic_s25047n", blank_is_invalid=blank_is_invalid)
     assert starts(bedside, "bradycardia") == []
-    assert starts(bedside, "desaturation")[0] == 2460
-    assert starts(bedside, "low-cuff-pressure")[0] == 420
+    assert starts(bedside, "desaturation")[0] == 2400
+    assert starts(bedside, "low-cuff-pressure")[0] == 360
 
 
-def test_hypotension_at_second_62_never_clears(play):
-    assert play("mimic_037_abp_derived").story("hypotension") == [("start", 62)]
+@pytest.mark.parametrize(("site", "start"), [("", 32), ("[rules.hypotension]\ntiers = []", 62)])
+def test_a_mean_pressure_of_30_alerts_sooner_by_its_tier_and_never_clears(play, site, start):
+    assert play("mimic_037_abp_derived", site).story("hypotension") == [("start", start)]
+
+
+def test_bradycardia_after_desaturation_is_said_once_for_one_desaturation(play):
+    assert starts(play("uw_100004"), "hypoxic-bradycardia") == [514]
+
+
+@pytest.mark.parametrize("pack", ["adult", "opioid"])
+def test_a_poor_impedance_signal_beside_full_saturation_is_never_high(play, pack):
+    assert {event.priority for event in play("bidmc_13_Numerics", packs=[pack]).events} == {"medium"}
 
 
 def test_flushing_and_zeroing_a_line_is_no_event(play):

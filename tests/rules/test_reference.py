@@ -39,6 +39,11 @@ def test_escalation(tmp_path):
     assert [(event.phase, event.priority) for event in bedside.events] == [("start", "medium"), ("escalate", "high")]
 
 
+def test_tiers(tmp_path):
+    bedside = Bedside(rules_from(tmp_path, example("slow-heart"))).stream(0, 700, hr=45)
+    assert bedside.story() == [("start", 10), ("escalate", 610)]
+
+
 @pytest.mark.parametrize(("later", "story"), [(50, [("start", 660)]), (75, [])])
 def test_something_that_does_not_happen(tmp_path, later, story):
     bedside = Bedside(rules_from(tmp_path, example("unchecked"))).stream(0, 99, abp_mean=50)
