@@ -59,15 +59,19 @@ def replay(
         if picture:
             picture.add(time_ms, {name: it for name, it in values.items() if not isinstance(it, str)})
 
+    doubt = "" if run.events else report.why_unreliable(run, recording)
     if as_json:
         for line in report.event_lines(run, recording):
             print(json.dumps(line))
     else:
-        _show(run, recording)
+        _show(run, recording, doubt)
     for note in (*notes_on_files(rules, Path()), *_notes_on_beds(loaded, run), *report.notes(run, recording)):
         print(printable(f"note: {note}"), file=sys.stderr)
     if picture:
         picture.save()
+    if doubt:
+        print(printable(f"No result: {doubt}"), file=sys.stderr)
+        raise typer.Exit(1)
 
 
 def _site(file: Path | None) -> tuple[Catalogue, tzinfo]:
@@ -117,14 +121,16 @@ def _with_progress(recording: Recording) -> Iterator[Row]:
             yield row
 
 
-def _show(run: Replay, recording: Recording) -> None:
+def _show(run: Replay, recording: Recording, doubt: str) -> None:
     say(f"{format_duration(run.length_ms)} of {', '.join(sorted(recording.channels))}")
     say()
     if run.events:
         say_table(report.EPISODES, report.episode_rows(run, recording))
-    else:
-        say("No episodes.")
-    say()
+        say()
+    elif not doubt:
+        idle = sum(bool(run.lacking(rule)) for rule in run.rules)
+        say("No episodes." + (f" {idle} of the {len(run.rules)} rules lacked a channel." if idle else ""))
+        say()
     say_table(report.RATES, report.rate_rows(run))
 
 

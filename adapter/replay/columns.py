@@ -3,15 +3,19 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from unicodedata import normalize
 
 from adapter.core.catalogue import Catalogue, Channel
 from adapter.core.errors import UsageError, suggest
+from adapter.core.numbers import values_by_decimal_mark
 from adapter.core.tables import Table, fold, quoted
 from adapter.core.units import Unit, find_unit
+from adapter.replay.exports import Export, export_with
 from adapter.replay.notation import time_unit
 
 TIME, DATE, IGNORE = "time", "date", "ignore"
+SAMPLED_ROWS = 1000
 _ROLES = {
     **dict.fromkeys(("time", "t", "timestamp", "datetime", "dateandtime", "timeofday", "clock"), TIME),
     **dict.fromkeys(("elapsed", "elapsedtime", "timeanddate", "charttime"), TIME),
@@ -46,16 +50,19 @@ class Columns:
         self._chosen = {header: self._target(header, target) for header, target in chosen.items()}
 
     def knows(self, header: str) -> bool:
-        return bool(self._meaning(header)) or (not header.isdigit() and fold(header) in map(fold, self._chosen))
+        is_chosen = not header.isdigit() and fold(header) in map(fold, self._chosen)
+        return is_chosen or bool(self._meaning(header) or export_with([header]))
 
-    def of(self, table: Table) -> dict[str, Column]:
-        """The table's columns by role. A chosen column wins over one that only has the role's name."""
+    def of(self, table: Table, export: Export | None) -> dict[str, Column]:
+        """The table's columns by role. A chosen column wins, then a known export's, then one with the role's name."""
         chosen = {_index_of(header, table): target for header, target in self._chosen.items()}
+        if export:
+            self._add_from_export(chosen, export, table)
         taken = {role for role, _ in chosen.values()}
         columns: dict[str, Column] = {}
         for index, header in enumerate(table.header):
             role, unit = chosen.get(index) or self._meaning(header) or (IGNORE, "")
-            if role == IGNORE or (role in taken and index not in chosen):
+            if role == IGNORE or (index not in chosen and (role in taken or self._is_misnamed(role, index, table))):
                 continue
             column = Column(index, header, role, unit or self._stated_unit(header, role))
             if (first := columns.setdefault(role, column)) is not column:
@@ -65,6 +72,23 @@ class Columns:
                     f"choose one with {first.option(role)} or {column.option(role)}",
                 )
         return columns
+
+    def not_considered(self, indices: list[int], table: Table) -> list[int]:
+        """Those of the unread columns that the user has not decided on. Whoever names a channel has looked at all."""
+        if any(role in self._catalogue for role, _ in self._chosen.values()):
+            return []
+        named = {_index_of(header, table) for header in self._chosen}
+        return [index for index in indices if index not in named]
+
+    def _add_from_export(self, chosen: dict[int, tuple[str, str]], export: Export, table: Table) -> None:
+        for channel in (export.channels.keys() & self._catalogue.keys()) - {role for role, _ in chosen.values()}:
+            if indices := [index for index in export.candidates(channel, table.header) if index not in chosen]:
+                chosen[_first_with_values(indices, table)] = channel, ""
+
+    def _is_misnamed(self, role: str, index: int, table: Table) -> bool:
+        """Whether a column has a coded channel's name but holds numbers, as `Oxygen` may hold a saturation."""
+        is_coded = role in self._catalogue and self._catalogue[role].value_type == "coded"
+        return is_coded and holds_numbers(index, table)
 
     def _target(self, header: str, target: str) -> tuple[str, str]:
         if fold(target) == IGNORE:
@@ -111,6 +135,17 @@ def unit_for(channel: Channel, spelling: str) -> Unit | None:
     """The unit so spelled, if it converts to the channel's. No spelling means the channel's own."""
     unit = channel.unit if spelling.casefold() in ("", channel.unit.ucum.casefold()) else find_unit(spelling)
     return unit if unit and unit.converts_to(channel.unit) else None
+
+
+def holds_numbers(index: int, table: Table) -> bool:
+    """Whether one of the column's first cells is a number."""
+    return any(values_by_decimal_mark(cells[index]) for _, cells in islice(table, SAMPLED_ROWS))
+
+
+def _first_with_values(indices: list[int], table: Table) -> int:
+    """An export has columns for probes that were never attached."""
+    filled = (index for index in indices if any(cells[index][-1:].isdigit() for _, cells in table))
+    return next(filled, indices[0]) if len(indices) > 1 else indices[0]
 
 
 def _index_of(header: str, table: Table) -> int:

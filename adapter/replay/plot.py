@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from adapter.core.catalogue import Channel
 from adapter.core.errors import UsageError
+from adapter.core.model import Value
 from adapter.core.text import printable
 from adapter.core.times import HOUR, MINUTE, SECOND
 from adapter.replay.run import Episode, Replay
@@ -29,9 +30,10 @@ class Plot:
         self._points: dict[str, array[float]] = defaultdict(lambda: array("d"))
         """The points to draw, as time, value, time, value and so on."""
 
-    def add(self, time_ms: int, values: Mapping[str, float | None]) -> None:
+    def add(self, time_ms: int, values: Mapping[str, Value | None]) -> None:
         for channel, value in values.items():
-            self._points[channel].extend((time_ms, math.nan if value is None else value))
+            if self._replay.catalogue[channel].value_type == "number":
+                self._points[channel].extend((time_ms, math.nan if value is None else float(value)))
 
     def save(self) -> None:
         try:

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from adapter.core.catalogue import Catalogue
 from adapter.core.errors import UsageError
+from adapter.core.model import Value
 from adapter.core.numbers import AmbiguousNumber
 from adapter.core.tables import MEGABYTE, Table, fold, quoted
 from adapter.core.units import Unit
 from adapter.replay import notation
-from adapter.replay.columns import DATE, TIME, Column, Columns, unit_for
+from adapter.replay.columns import DATE, TIME, Column, Columns, holds_numbers, unit_for
+from adapter.replay.exports import export_with
 from adapter.replay.notation import DateOrder, Notation, Numbers, Time, TimesOfDay, Timestamps, UnitNeeded
 
 MAX_BYTES = 500 * MEGABYTE
@@ -30,7 +32,7 @@ class Row(NamedTuple):
     """The time since the first row."""
     time: Time
     """The time in the recording's own notation."""
-    values: dict[str, float | None]
+    values: dict[str, Value | None]
     """The values by channel, in catalogue units. An empty cell is left out; a no-value mark such as NaN is None."""
 
 
@@ -49,25 +51,35 @@ class Recording:
         meanings = Columns(catalogue, columns)
         self.table = Table(path, meanings.knows, MAX_BYTES, decimal_mark)
         self._catalogue = catalogue
-        found = meanings.of(self.table)
+        self._export = export_with(self.table.header)
+        found = meanings.of(self.table, self._export)
         unread = [index for index in range(len(self.table.header)) if index not in {c.index for c in found.values()}]
         self._patient_columns = [index for index in unread if _PATIENT_COLUMN.fullmatch(fold(self.table.header[index]))]
         self.unmapped = self._names_of(unread)
         """The columns that are not read."""
+        self.unknown_numbers = [
+            self.table.header[index] or f"column {index + 1}"
+            for index in (() if self._export else meanings.not_considered(unread, self.table))
+            if index not in self._patient_columns and holds_numbers(index, self.table)
+        ]
+        """Those of them that might be a vital sign under a name that is not known."""
         self._heading_rows = self.table.header_row
         found = self._with_units_row(found)
         self._times = [found.pop(role) for role in (DATE, TIME) if role in found]
         self._check_found(found)
         self.channels = list(found)
         self._columns = [(column, self._unit_of(column)) for column in found.values()]
+        if self._export and self._export.day_first:
+            date_order = date_order or DateOrder.DMY
         self._notation, self._first_ms = self._find_notation(date_order, zone)
 
     def __iter__(self) -> Iterator[Row]:
+        empty = ("nan", "NaN") if self._export and self._export.nan_is_empty else ()
         for row, offset_ms, time, cells in self._timed_rows():
             values = {
                 column.role: self._value(row, column, unit, cell)
                 for column, unit in self._columns
-                if (cell := cells[column.index])
+                if (cell := cells[column.index]) and cell not in empty
             }
             yield Row(offset_ms, time, values)
 
@@ -165,8 +177,10 @@ class Recording:
             time = self._notation.write(time_ms) if isinstance(self._notation, Numbers) else cell
             yield row, time_ms - self._first_ms, time, cells
 
-    def _value(self, row: int, column: Column, unit: Unit, cell: str) -> float | None:
+    def _value(self, row: int, column: Column, unit: Unit, cell: str) -> Value | None:
         channel = self._catalogue[column.role]
+        if channel.value_type != "number":
+            return None if _NO_VALUE.fullmatch(cell) and not channel.find_answer(cell) else cell
         if not cell[-1].isdigit():
             if _NO_VALUE.fullmatch(cell):
                 return None

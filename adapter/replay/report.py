@@ -46,6 +46,23 @@ def rate_rows(replay: Replay) -> Iterator[tuple[object, ...]]:
         yield rule.name, count, f"{count * HOUR / replay.length_ms:.1f}" if has_rate else "", " ".join(lacking)
 
 
+def why_unreliable(replay: Replay, recording: Recording) -> str:
+    """Why finding no episode says little about this recording; empty if it can be believed."""
+    absent = {rule.name: set(replay.lacking(rule)) - set(recording.channels) for rule in replay.rules}
+    needed = ", ".join(sorted(set().union(*absent.values())))
+    if not replay.rules:
+        return "no rule was run"
+    if all(absent.values()):
+        return f"no rule had its channels; they need {needed}"
+    if needed and recording.unknown_numbers:
+        unread = ", ".join(recording.unknown_numbers)
+        return (
+            f"some rules lacked {needed}, and columns of numbers were not read: {unread}; "
+            "give each a channel with --column HEADER=CHANNEL, or leave it out with --column HEADER=ignore"
+        )
+    return ""
+
+
 def notes(replay: Replay, recording: Recording) -> Iterator[str]:
     if recording.unmapped:
         yield f"columns not read: {', '.join(recording.unmapped)}; map one with --column HEADER=CHANNEL"

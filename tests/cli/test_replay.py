@@ -134,6 +134,34 @@ def test_a_deadline_in_a_silence_is_stamped_on_time(replay):
     assert starts(replay("time,spo2,hr\n100,85,\n200,,70\n", "--json", rules=rules), "late") == [130]
 
 
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [("ring-oximeter", ["02:10:36 Apr 03 2026", "02:11:00 Apr 03 2026"]), ("vitaldb-tracks", [37.5, 61.5])],
+)
+def test_exports_are_replayed_with_no_option(replay, name, times):
+    found = events(replay(shared(f"field-inputs/{name}.csv"), "--json"))
+    assert [(event["rule"], event["time"]) for event in found] == [("desaturation", time) for time in times]
+
+
+@pytest.mark.parametrize("header", ["Sat", "Oxygen"])
+@pytest.mark.parametrize("output", [(), ("--json",)])
+def test_no_episodes_is_not_the_answer_while_a_needed_channel_may_be_unread(replay, header, output):
+    text = f"time,pulse,{header}\n" + "".join(f"{second},60,70\n" for second in range(60))
+    printed = replay(text, *output, status=1)
+    assert "No episodes" not in printed.out
+    assert f"columns of numbers were not read: {header}; give each a channel" in printed.err
+    assert "No episodes. 14 of the 16 rules lacked a channel." in replay(text, f"--column={header}=ignore").out
+
+
+def test_a_file_with_nothing_for_any_rule_has_no_result(replay):
+    assert "No result: no rule had its channels; they need abp_mean," in replay("time,temp\n0,37\n", status=1).err
+
+
+def test_rules_compare_a_column_of_codes(replay):
+    printed = replay("time,ACVPU\n0,Alert\n60,\n120,v\n180,a\n", "--plot=night.png", rules=bare("acvpu != 'A'"))
+    assert "bare medium 120 120 180 60 s acvpu=V" in [" ".join(line.split()) for line in printed.out.splitlines()]
+
+
 def test_a_rule_file_without_rules_is_pointed_out(replay):
     assert "site.toml has no rules" in replay(LOW, rules="# nothing yet").err
 

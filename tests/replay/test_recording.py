@@ -164,3 +164,45 @@ def test_what_is_doubtful_names_its_cause(recording, text, message):
 def test_a_wrong_choice_of_column_is_refused(recording, text, columns, message):
     with pytest.raises(UsageError, match=message):
         recording(text, columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        (
+            "Time,RelativeTime,SystemLocalTime,NOM_PULS_OXIM_SAT_O2,NOM_ECG_CARD_BEAT_RATE,NOM_RESP_RATE\n"
+            "03-04-2026 10:05:24.480,8000,03-04-2026 10:04:34.674,97,72,-\n",
+            {"spo2": 97, "hr": 72, "rr": None},
+        ),
+        (
+            "Time,ECG_HR,NIBP_Systolic,SpO2,ET_CO2,AA_MAC_SUM,Agent_AA,ECG_RR,CO2_RR,P1_Mean,RR,\n"
+            "03-04-2026 14:05:10,72,120,97,35,0.80,SEV,-,12,9,0,\n",
+            {"hr": 72, "nibp_sys": 120, "spo2": 97, "etco2": 35, "rr": 12},
+        ),
+        (
+            "VitalSignsCaptureWave v1.005\nDatex AS3 Monitor\n"
+            "Date,Time,Heart Rate(/min),Systolic BP(mmHg),SpO2(%),ETCO2(mmHg), AA MAC SUM, RR, P1 HR, RR,\n"
+            "4/13/2026,2:05:10 PM,72,120,97,35,0.8,12,70,0,\n",
+            {"hr": 72, "nibp_sys": 120, "spo2": 97, "etco2": 35, "rr": 12},
+        ),
+        (
+            "Time,SNUADC/ART,Primus/ETCO2,Solar8000/ETCO2,Solar8000/RR,Solar8000/RR_CO2,Solar8000/ART_MBP,Solar8000/HR\n"
+            "0.5,91.2,,35,,12,80,nan\n",
+            {"etco2": 35, "rr": 12, "abp_mean": 80},
+        ),
+        (
+            "Time,Oxygen Level(%),Pulse Rate(bpm),Motion,Oxygen Level Reminder,PR Reminder,\n"
+            '"10:15:02PM Apr 03, 2026",97,58,0,0,0,\n',
+            {"spo2": 97, "pulse": 58},
+        ),
+        ("Time,Oxygen Level,Pulse Rate,Motion\n21:34:53 16/07/2026,--,62,5\n", {"spo2": None, "pulse": 62}),
+    ],
+    ids=["philips", "ge", "earlier ge", "vitaldb", "ring on a desktop", "ring on a phone"],
+)
+def test_other_programs_exports_need_no_option(recording, text, values):
+    assert [row.values for row in recording(text)] == [values]
+
+
+def test_a_chosen_column_wins_over_an_exports(recording):
+    text = "Time,Solar8000/RR,Solar8000/RR_CO2\n0,20,12\n"
+    assert [row.values for row in recording(text, {"Solar8000/RR_CO2": "rr"})] == [{"rr": 12}]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from adapter.core.catalogue import standard_catalogue
 from adapter.core.errors import UsageError
+from adapter.core.model import Value
 from adapter.core.times import DAY, MINUTE, SECOND
 from adapter.pipeline.intake.clock import BEHIND_LIMIT_MS
 from adapter.replay.recording import Recording
@@ -22,7 +23,7 @@ _MESSAGES_IN_STORY = 9
 _INTERVALS_MS = SECOND, 5 * SECOND, 15 * SECOND, 30 * SECOND, MINUTE
 _LONGEST_MS = 365 * DAY
 
-Values = Mapping[str, float | None]
+Values = Mapping[str, Value | None]
 
 
 class Moment(NamedTuple):
