@@ -27,6 +27,8 @@ class Patient(Struct, frozen=True, omit_defaults=True):
     visit: str = ""
     account: str = ""
     patient_class: str = ""
+    location: tuple[tuple[str, ...], ...] = ()
+    """PV1-3 as components of subcomponents, if ADT gave any subcomponents."""
 
 
 @dataclass(frozen=True, slots=True)

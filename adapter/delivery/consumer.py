@@ -47,6 +47,8 @@ class Health:
     """Its last acceptance or outage, or else its start."""
     reached: bool = False
     outage: str = ""
+    standby: str = ""
+    """Why messages go to `fallback_url`; empty while they do not."""
     is_rejecting: bool = False
     last_error: str = ""
     last_error_ms: int | None = None
@@ -123,6 +125,13 @@ class Consumer(Listener):
 
     def stray_answer(self) -> None:
         self.health.stray_answers += 1
+
+    def on_standby(self, cause: str) -> None:
+        if cause and not self.health.standby:
+            log.warning("destination %s turns to its standby: %s", self.route.name, cause)
+        elif self.health.standby and not cause:
+            log.info("destination %s is back from its standby", self.route.name)
+        self.health.standby = cause
 
     def late_rejection(self, message_id: str, outcome: Outcome) -> None:
         log.warning("destination %s: message %s was refused after it was taken", self.route.name, message_id)

@@ -60,6 +60,9 @@ class Listener:
     def stray_answer(self) -> None:
         """An acknowledgement came that names no message in flight."""
 
+    def on_standby(self, cause: str) -> None:
+        """Messages go to the standby for this cause; or, if it is empty, to the first receiver."""
+
     def late_rejection(self, message_id: str, outcome: Outcome) -> None:
         """A message that the receiver had taken into custody was refused after all."""
 

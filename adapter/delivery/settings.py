@@ -1,5 +1,6 @@
 """What every destination has, whatever its format."""
 
+from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -80,6 +81,10 @@ class Destination(Section):
     @property
     def has_secrets(self) -> bool:
         return bool(self.model_fields_set & {"tls", "auth"})
+
+    def advice(self, facility: str) -> Iterable[tuple[str, str]]:
+        """The settings that are allowed but doubtful, each as its key and a warning."""
+        return ()
 
     def make_encoder(self, facility: str) -> Encoder:
         raise NotImplementedError

@@ -42,7 +42,7 @@ def assert_valid(payload):
     assert {field(segment, 0) for segment in message} <= {"MSH", "PID", "PV1", "OBR", "NTE", "OBX"}
     assert len(field(message.segment("MSH"), 10)) <= 20
     rows = message.segments("OBX")
-    paths = [field(row, 4) for row in rows if field(row, 4)]
+    paths = [field(row, 4) for row in rows if "." in field(row, 4)]
     assert len(paths) == len(set(paths))
     for position, row in enumerate(rows, 1):
         assert field(row, 1) == str(position)

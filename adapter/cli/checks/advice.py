@@ -31,6 +31,8 @@ def advice(site: Site, now_ms: int) -> Iterator[Finding]:
         yield from _device(f"devices.{name}", device)
     for name, destination in config.destinations.items():
         yield from _plain_text(f"destinations.{name}.url", destination.url)
+        for key, text in destination.advice(config.facility):
+            yield Finding("warning", f"destinations.{name}.{key}", text)
     for key, secret in secrets_in(config).items():
         yield from _secret(key, secret)
     for key, tls in settings(config):

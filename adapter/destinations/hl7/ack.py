@@ -1,10 +1,12 @@
-"""Reading an HL7 acknowledgement, and what it means for a message."""
+"""Reads an HL7 acknowledgement, and says what it means for a message."""
 
-import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from adapter.delivery.contract import Outcome, Verdict
 from adapter.destinations.hl7.settings import REFUSALS
+from adapter.hl7.message import Message, TooManySegments, parse
+from adapter.hl7.segment import Hl7Error, Segment
 
 _ACCEPTANCES = ("AA", "CA")
 _CONFIGURATION_ERRORS = {
@@ -25,7 +27,6 @@ _ERRORS = _CONFIGURATION_ERRORS | {
     "206": "record locked",
     "207": "application error",
 }
-_PADDING = "\0\t \ufeff"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +35,19 @@ class Ack:
     message_id: str
     """MSA-2: empty if the receiver could not read the id."""
     text: str
+    errors: tuple[str, ...] = ()
+    reason: str = ""
 
     @classmethod
-    def parse(cls, text: str) -> "Ack | None":
-        """None unless it has an MSA segment with one of the six codes."""
-        for msa in _segments(text, "MSA"):
-            if (code := msa[1].upper()) in _ACCEPTANCES + REFUSALS:
-                return cls(code, "" if msa[2] == '""' else msa[2], text)
+    def parse(cls, data: bytes, charset: str = "utf-8") -> "Ack | None":
+        """Read an acknowledgement. None unless it has an MSA segment with one of the six codes."""
+        try:
+            message = parse(data, charset, needs_header=False)
+        except TooManySegments as error:
+            message = error.beginning
+        for msa in message.all("MSA"):
+            if (code := msa.field(1).upper()) in _ACCEPTANCES + REFUSALS:
+                return cls(code, msa.field(2), data.decode(msa.encoding.charset, "replace"), *_complaints(message))
         return None
 
     @property
@@ -50,7 +57,7 @@ class Ack:
     def outcome(self, peer: str) -> Outcome:
         if self.is_positive:
             return Outcome(Verdict.ACCEPTED, code=self.code, answer=self.text)
-        errors, reason = self._complaints()
+        errors = self.errors
         is_misconfigured = self.code == "CR" or (self.code == "AR" and _CONFIGURATION_ERRORS.keys() & errors)
         meanings = [_ERRORS[error] for error in errors if error in _ERRORS]
         if self.code == "CR" and not meanings:
@@ -59,37 +66,26 @@ class Ack:
             Verdict.UNAVAILABLE if is_misconfigured else Verdict.REJECTED,
             cause=f"{peer} answered {self.code}" + (f" ({'; '.join(meanings)})" if meanings else ""),
             code=self.code,
-            reason=reason,
+            reason=self.reason,
             answer=self.text,
             may_be_stored=_DUPLICATE in errors,
         )
 
-    def _complaints(self) -> tuple[list[str], str]:
-        """The error codes, and the receiver's own words."""
-        component, repeat, escape, subcomponent = delimiters = _delimiters(self.text)
-        codes, words = [], [msa[3] for msa in _segments(self.text, "MSA")]
-        for err in _segments(self.text, "ERR"):
-            # Before version 2.5 the code is the fourth component of ERR-1, which repeats.
-            old_style = [old.split(component)[3] for old in err[1].split(repeat) if old.count(component) >= 3]
-            for code, *texts in [err[3].split(component), *(old.split(subcomponent) for old in old_style)]:
-                codes.append(code)
-                words += texts[:1]
-            words += [err[7], err[8]]
-        plain = dict(zip("SRET", delimiters, strict=True)) | {"F": "|"}
-        sequence = re.compile(f"{re.escape(escape)}([SRETF]){re.escape(escape)}")
-        reason = sequence.sub(lambda match: plain[match[1]], "; ".join(dict.fromkeys(filter(None, words))))
-        return list(dict.fromkeys(codes)), reason
+
+def _complaints(message: Message) -> tuple[tuple[str, ...], str]:
+    """The error codes, and the receiver's own words."""
+    codes, words = [], [_whole(msa, 3) for msa in message.all("MSA")]
+    for err in message.all("ERR"):
+        codes.append(err.text(3))
+        words.append(err.text(3, 2))
+        with suppress(Hl7Error):  # too many repeats to read; the refusal itself still counts
+            for old in err.repeats(1):  # before version 2.5 the code is in ERR-1.4
+                codes.append(old.text(4, 1))
+                words.append(old.text(4, 2))
+        words += [_whole(err, 7), _whole(err, 8)]
+    return tuple(dict.fromkeys(codes)), "; ".join(dict.fromkeys(filter(None, words)))
 
 
-def _segments(text: str, name: str) -> list[list[str]]:
-    """The fields of each such segment, padded so that the first eight can be read."""
-    lines = (line.strip(_PADDING) for line in text.replace("\n", "\r").split("\r"))
-    return [
-        [field.strip() for field in line.split(line[3])] + [""] * 8
-        for line in lines
-        if line.startswith(name) and len(line) > 3
-    ]
-
-
-def _delimiters(text: str) -> list[str]:
-    return list(next((msh[1][:4] for msh in _segments(text, "MSH") if len(msh[1]) >= 4), "^~\\&"))
+def _whole(segment: Segment, number: int) -> str:
+    """A field of free text, in which receivers often leave delimiters unescaped."""
+    return segment.encoding.unescape(segment.field(number))

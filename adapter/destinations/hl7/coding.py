@@ -1,4 +1,4 @@
-"""Which code names a measurement, a unit or an event."""
+"""Chooses the code that names a measurement, a unit, a coded value or an event."""
 
 from adapter.core.catalogue import Channel
 from adapter.core.entities import Alert, Observation
@@ -7,6 +7,9 @@ from adapter.destinations.hl7.settings import Hl7Settings
 from adapter.hl7.syntax import Escaper
 
 LOCAL_SYSTEM = "99VG"
+
+Code = tuple[str, str, str]
+"""A code, its text and its coding system, not yet escaped."""
 
 
 class Coding:
@@ -17,31 +20,51 @@ class Coding:
         self._escape = Escaper(destination.codec)
 
     def measurement(self, observation: Observation) -> str:
+        return self._coded(*self.measurement_parts(observation))
+
+    def measurement_parts(self, observation: Observation) -> Code:
         site, channel = observation.site_code, observation.channel
         if site and site.code:
-            return self._coded(site.code, site.text or channel.label, site.system or "L")
-        return self.channel(channel)
+            return site.code, site.text or channel.label, site.system or "L"
+        return self._channel_parts(channel)
 
     def channel(self, channel: Channel) -> str:
-        if channel.mdc and (self._prefers_mdc or not channel.loinc):
-            return self._mdc(channel.mdc)
-        if channel.loinc:
-            return self._coded(channel.loinc, channel.label, "LN")
-        return self._coded(channel.name, channel.label, LOCAL_SYSTEM)
+        return self._coded(*self._channel_parts(channel))
 
     def unit(self, observation: Observation) -> str:
         site, unit = observation.site_code, observation.unit
         if site and site.unit_text:
             return self._escape.identifier(site.unit_text)
+        if observation.channel.value_type != "number" and unit.ucum == "1":
+            return ""
         if unit.mdc and self._prefers_mdc:
             return self._mdc(unit.mdc)
         return self._coded(unit.ucum, unit.label, "UCUM")
+
+    def unit_text(self, observation: Observation) -> str:
+        """The unit as one word, not yet escaped: the site's spelling, else the usual one."""
+        site, unit = observation.site_code, observation.unit
+        return (site and site.unit_text) or ("" if unit.ucum == "1" else unit.label)
+
+    def answer(self, observation: Observation) -> str:
+        """A coded value: its SNOMED CT code if it has one, and then its local code."""
+        if not (answer := observation.answer):
+            raise ValueError(f"the value of {observation.channel.name} is not one of its answers")
+        local = self._coded(answer.value, answer.label, LOCAL_SYSTEM)
+        return f"{self._coded(answer.snomed, answer.label, 'SCT')}^{local}" if answer.snomed else local
 
     def event(self, alert: Alert) -> str:
         if alert.code:
             return self._mdc(alert.code)
         # No channel's name has a dot, so a rule's local code is never a measurement's.
         return self._coded(f"event.{alert.event.name}", alert.event.name, LOCAL_SYSTEM)
+
+    def _channel_parts(self, channel: Channel) -> Code:
+        if channel.mdc and (self._prefers_mdc or not channel.loinc):
+            return channel.mdc.code, channel.mdc.refid, "MDC"
+        if channel.loinc:
+            return channel.loinc, channel.label, "LN"
+        return channel.name, channel.label, LOCAL_SYSTEM
 
     def _mdc(self, term: Mdc) -> str:
         return self._coded(term.code, term.refid, "MDC")

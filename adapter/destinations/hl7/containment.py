@@ -1,11 +1,17 @@
-"""Where a measurement sits in PCD's tree of device (MDS), subsystem (VMD), channel and metric: OBX-4."""
+"""Where a measurement sits in PCD's tree of device (MDS), subsystem (VMD), channel and metric: OBX-4.
+
+The paths here lack their first number, which counts the devices in a message.
+"""
 
 from functools import cache
 from typing import NamedTuple
 from zlib import crc32
 
 from adapter.core.catalogue import Channel
+from adapter.core.model import DeviceKind
 from adapter.core.shipped import shipped_table
+
+MDS_PATH = "0.0.0"
 
 
 class Node(NamedTuple):
@@ -13,10 +19,15 @@ class Node(NamedTuple):
     code: str
 
 
-MDS = Node("1.0.0.0", "69965^MDC_DEV_MON_PHYSIO_MULTI_PARAM_MDS^MDC")
-
 Branch = tuple[Node, ...]
 """The nodes between the device and a metric."""
+
+
+@cache
+def mds_code(kind: DeviceKind) -> str:
+    """The code that names a kind of device."""
+    codes = {row["kind"]: f"{row['mds']}^{row['mds_refid']}^MDC" for row in shipped_table("device-kinds.csv")}
+    return codes[kind]
 
 
 def branch_of(channel: Channel) -> Branch:
@@ -24,7 +35,7 @@ def branch_of(channel: Channel) -> Branch:
 
 
 def path_of(channel: Channel) -> str:
-    """The same in every message, whichever other channels are in it."""
+    """A channel's path, which does not depend on the other channels in the message."""
     metric = channel.mdc.code if channel.mdc else crc32(channel.name.encode()) >> 1  # receivers read a signed 32 bits
     return f"{branch_of(channel)[-1].path.removesuffix('.0')}.{metric}"
 
@@ -33,7 +44,7 @@ def path_of(channel: Channel) -> str:
 def _branches() -> dict[str, Branch]:
     return {
         row["subsystem"]: tuple(
-            Node(f"1.{row['number']}.{depth}.0", f"{row[level]}^{row[f'{level}_refid']}^MDC")
+            Node(f"{row['number']}.{depth}.0", f"{row[level]}^{row[f'{level}_refid']}^MDC")
             for depth, level in enumerate(("vmd", "channel"))
             if row[level]
         )

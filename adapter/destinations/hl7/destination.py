@@ -24,6 +24,8 @@ class Hl7Destination(Hl7Settings):
         return payload.decode(self.codec).rstrip("\r").replace("\r", "\n")
 
     def make_sender(self, listener: Listener) -> Sender:
+        from adapter.destinations.hl7.failover import FailoverSender
         from adapter.destinations.hl7.sender import MllpSender
 
-        return MllpSender(self, listener)
+        first, *standby = (MllpSender(self, address, listener) for address in self.addresses)
+        return FailoverSender(first, standby[0], listener) if standby else first

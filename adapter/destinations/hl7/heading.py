@@ -5,7 +5,7 @@ from functools import lru_cache
 from adapter.core.entities import Patient
 from adapter.delivery.contract import Envelope
 from adapter.destinations.hl7.settings import Hl7Settings
-from adapter.hl7.syntax import NULL, Escaper, segment, timestamp
+from adapter.hl7.syntax import NULL, Escaper, segment
 
 MONITORING = "182777000^monitoring of patient^SCT"
 _NAME_UNKNOWN = "^^^^^^U"
@@ -24,7 +24,7 @@ class Heading:
 
     def header(self, envelope: Envelope, *, alert: bool) -> str:
         before_time, before_id, rest = self._alert_header if alert else self._vitals_header
-        built = timestamp(envelope.built_ms, self._destination.timezone)
+        built = self._destination.timestamp(envelope.built_ms)
         return f"{before_time}{built}{before_id}{self._escape.identifier(envelope.message_id)}{rest}"
 
     def order(self, order_id: str, service: str, time: str, parent_id: str = "") -> str:
@@ -56,10 +56,12 @@ class Heading:
         }
         return segment("MSH", fields).split(cut)
 
-    def _subject(self, patient: Patient | None, bed: str) -> str:
+    def _subject(self, patient: Patient | None, bed: str) -> tuple[str, str]:
         """PID and PV1."""
         pid = {1: "1", 3: NULL, 5: _NAME_UNKNOWN}
-        pv1 = {1: "1", 2: _CLASS_UNKNOWN, 3: self._escape.identifiers(bed)}
+        pv1 = {1: "1", 2: _CLASS_UNKNOWN, 3: self._location(patient, bed)}
+        if not patient and self._destination.is_pcd:
+            pid[31] = "Y"  # identity unknown
         if patient:
             wanted, escape = self._destination.patient_details, self._escape
             other_ids = patient.other_ids if "other_ids" in wanted else ()
@@ -76,7 +78,14 @@ class Heading:
             ):
                 if detail in wanted:
                     fields[number] = escape.identifier(value)
-        return f"{segment('PID', pid)}\r{segment('PV1', pv1)}"
+        return segment("PID", pid), segment("PV1", pv1)
+
+    def _location(self, patient: Patient | None, bed: str) -> str:
+        """PV1-3. An `&` in a bed's name is text, unless ADT gave this very bed with subcomponents."""
+        given = patient.location if patient else ()
+        if bed not in ("^".join(map("&".join, given)), "^".join(parts[0] for parts in given)):
+            return self._escape.identifiers(bed)
+        return "^".join("&".join(map(self._escape.identifier, parts)) for parts in given)
 
     def _identifier(self, value: str, authority: str, kind: str) -> str:
         escape, fallback = self._escape, self._destination.assigning_authority

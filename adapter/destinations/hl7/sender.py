@@ -5,65 +5,16 @@ import os
 import socket
 import ssl
 from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import cast
 
-from adapter.core.sockets import keep_alive
 from adapter.core.times import SECOND, format_duration
 from adapter.delivery.contract import Listener, Outcome, Verdict
 from adapter.destinations.hl7.ack import Ack
+from adapter.destinations.hl7.connection import AnswerTooLongError, Connection
 from adapter.destinations.hl7.settings import ACK_LIMIT, Hl7Settings
-from adapter.hl7.mllp import Deframer, FrameError, frame
 
 CUSTODY_LIMIT = 10_000
 """So many messages that were settled by CA are remembered, in case an application ACK follows."""
-
-
-class _AnswerTooLongError(Exception):
-    pass
-
-
-class _Connection(asyncio.Protocol):
-    """Reports frames and its own end, and nothing once it has been dropped."""
-
-    def __init__(self, on_frame: Callable[[bytes], None], on_end: Callable[[Exception | None], None]) -> None:
-        self._on_frame, self._on_end = on_frame, on_end
-        self._deframer = Deframer(ACK_LIMIT)
-        self.is_open = False
-        self.has_answered = False
-        self.has_loose_bytes = False
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-        self.is_open = True
-        keep_alive(transport.get_extra_info("socket"))
-
-    def data_received(self, data: bytes) -> None:
-        found = self._deframer.feed(data)
-        if any(each.error is FrameError.TOO_LONG for each in found):
-            self.connection_lost(_AnswerTooLongError())
-            return
-        frames = [each.data for each in found if not each.error]
-        self.has_loose_bytes = not frames and data != b"\r"
-        for message in frames:
-            if self.is_open:
-                self.has_answered = True
-                self._on_frame(message)
-
-    def eof_received(self) -> None:
-        self.connection_lost(None)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        if self.is_open:
-            self.drop()
-            self._on_end(exc)
-
-    def drop(self) -> None:
-        if self.is_open:
-            self.is_open = False
-            self.transport.close()  # says goodbye under TLS
-            self.transport.abort()  # but waits for nothing
 
 
 @dataclass(slots=True)
@@ -75,24 +26,24 @@ class _Flight:
 
 
 class MllpSender:
-    def __init__(self, destination: Hl7Settings, listener: Listener) -> None:
+    def __init__(self, destination: Hl7Settings, address: tuple[str, int], listener: Listener) -> None:
         self._destination = destination
         self._listener = listener
         self._tls = destination.tls.client_context() if destination.is_encrypted else None
-        host, port = destination.address
+        self._address = host, port = address
         self._peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        self._connection = _Connection(self._on_frame, self._on_end)
+        self._connection = Connection(self._on_frame, self._on_end)
         self._flight: _Flight | None = None
         self._in_custody: OrderedDict[str, None] = OrderedDict()
 
     async def connect(self) -> Outcome | None:
         if self._connection.is_open:
             return None
-        self._connection = connection = _Connection(self._on_frame, self._on_end)
+        self._connection = connection = Connection(self._on_frame, self._on_end)
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(self._destination.connect_timeout / SECOND):
-                await loop.create_connection(lambda: connection, *self._destination.address, ssl=self._tls)
+                await loop.create_connection(lambda: connection, *self._address, ssl=self._tls)
         except OSError as error:
             return Outcome(Verdict.UNAVAILABLE, self._why_no_connection(error), may_be_stored=False)
         return None
@@ -119,7 +70,7 @@ class MllpSender:
             flight.outcome.set_result(failure or Outcome(Verdict.UNAVAILABLE, cause, may_be_stored=False))
             return flight
         self._flight = flight
-        self._connection.transport.write(frame(payload))
+        self._connection.write(payload)
         deadline = loop.call_later(self._destination.ack_timeout / SECOND, self._on_timeout)
         try:
             await flight.outcome
@@ -135,13 +86,13 @@ class MllpSender:
         return self._flight if self._flight and not self._flight.outcome.done() else None
 
     def _on_frame(self, message: bytes) -> None:
-        text = message.decode(self._destination.codec, "replace")
-        ack, flight = Ack.parse(text), self._waiting
+        ack, flight = Ack.parse(message, self._destination.codec), self._waiting
         if ack and flight and self._answers(ack, flight):
             self._settle(ack, flight)
         elif ack and ack.message_id in self._in_custody:
             self._follow_up(ack)
         elif flight and not ack:
+            text = message.decode(self._destination.codec, "replace")
             self._give_up(f"{self._peer} answered with something that is not an HL7 acknowledgement", text)
         else:
             self._listener.stray_answer()
@@ -185,7 +136,7 @@ class MllpSender:
     def _on_end(self, error: Exception | None) -> None:
         if not (flight := self._waiting):
             return
-        if isinstance(error, _AnswerTooLongError):
+        if isinstance(error, AnswerTooLongError):
             self._give_up(f"{self._peer} sent an answer of more than {ACK_LIMIT} bytes")
         elif isinstance(error, ssl.SSLError):
             self._give_up(self._why_no_connection(error))
@@ -209,7 +160,7 @@ class MllpSender:
             case TimeoutError():
                 return f"no connection to {self._peer} within {format_duration(self._destination.connect_timeout)}"
             case socket.gaierror():
-                return f"cannot look up {self._destination.address[0]}: {error.strerror}"
+                return f"cannot look up {self._address[0]}: {error.strerror}"
             case ssl.SSLCertVerificationError():
                 return f"the certificate of {self._peer} is not trusted: {error.verify_message}"
             case ssl.SSLError():

@@ -1,16 +1,18 @@
 """The HL7 part of an interface specification, in Markdown, from a destination's settings."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from adapter.core.entities import Observation, Patient
 from adapter.core.times import format_duration
 from adapter.delivery.contract import Envelope
 from adapter.destinations.hl7.coding import LOCAL_SYSTEM, Coding
-from adapter.destinations.hl7.containment import MDS
+from adapter.destinations.hl7.event_rows import ALARM
 from adapter.destinations.hl7.heading import MONITORING, Heading
-from adapter.destinations.hl7.results import ALARM
-from adapter.destinations.hl7.settings import ACK_LIMIT, Hl7Settings
+from adapter.destinations.hl7.pressures import combine_pressures
+from adapter.destinations.hl7.reading_rows import SETTING
+from adapter.destinations.hl7.settings import ACK_LIMIT, VITALS_ONLY, Hl7Settings
+from adapter.destinations.markdown import literal, table
 from adapter.hl7.syntax import NULL, fields_of
 
 Rows = Iterable[tuple[str, str]]
@@ -51,9 +53,10 @@ def describe(destination: Hl7Settings, facility: str) -> str:
         "## Transport",
         _table("Item", _transport(destination)),
         "## Segments and fields",
-        "A message is MSH, PID, PV1, OBR and its OBX segments, for one device, one patient and one time."
+        "A message is MSH, PID, PV1, OBR and its OBX segments, for one patient and one time."
         f" An event has an NTE after its OBR, with a summary for people.{tree}",
         _table("Field", [*_header(heading), *_subject(heading), *_results(destination)]),
+        *_templates(destination),
         "### Events",
         _table("Field", _events(destination)),
         "## Acknowledgements",
@@ -64,7 +67,12 @@ def describe(destination: Hl7Settings, facility: str) -> str:
 
 def columns(destination: Hl7Settings, observation: Observation) -> dict[str, str]:
     """A measurement's code and unit as they are sent: plain text, not yet escaped for Markdown."""
-    coding = Coding(destination)
+    coding, panel = Coding(destination), observation.channel.panel
+    if panel and destination.blood_pressure == "combined" and observation.channel.name in panel.channels[:2]:
+        systolic, diastolic = (replace(observation.channel, name=name) for name in panel.channels[:2])
+        if observation.channel == diastolic:
+            return {"OBX-3": f"sent with {systolic.name}", "OBX-6": coding.unit(observation)}
+        [observation] = combine_pressures([observation, replace(observation, channel=diastolic)])
     return {"OBX-3": coding.measurement(observation), "OBX-6": coding.unit(observation)}
 
 
@@ -72,12 +80,16 @@ def _transport(destination: Hl7Settings) -> Rows:
     host, port = destination.address
     identity = " and presents its own" if destination.tls.cert_file else ""
     yield "Direction", f"vitalgate connects to {_code(host)}, TCP port {port}"
+    for host, port in destination.addresses[1:]:
+        yield "Standby", f"{_code(host)}, TCP port {port}, while the first is down; never both at once"
     yield "Framing", "MLLP: `0x0B`, the message, `0x1C 0x0D`. Each segment ends in `0x0D`"
     yield "TLS", f"vitalgate verifies the receiver's certificate{identity}" if destination.is_encrypted else "none"
     yield "Connection", "one for each message" if destination.connect_per_message else "kept open, with TCP keep-alive"
     yield "In flight", "one message at a time"
     yield "Duplicates", "possible after a lost ACK; a repeat has the same bytes, MSH-10 included"
-    yield "Times", f"in {destination.timezone}, always with the offset"
+    precision = destination.time_precision or "second, with milliseconds where there are any"
+    offset = "always with" if destination.time_offset else "without"
+    yield "Times", f"in {destination.timezone}, {offset} the offset, to the {precision}"
 
 
 def _header(heading: Heading) -> Rows:
@@ -95,27 +107,47 @@ def _subject(heading: Heading) -> Rows:
         "PID-5": ". A name of type `U` is unknown or withheld",
         "PV1-2": ", or `U` if unknown",
     }
-    for fields in map(fields_of, heading.subject(_PLACEHOLDERS, "<unit>^<room>^<bed>").split("\r")):
+    for fields in map(fields_of, heading.subject(_PLACEHOLDERS, "<unit>^<room>^<bed>")):
         for number, value in fields.items():
             if number > 1 and value:
                 yield (name := f"{fields[0]}-{number}"), _code(value) + notes.get(name, "")
 
 
+def _templates(destination: Hl7Settings) -> Iterator[str]:
+    shared = "all messages"
+    rows = [
+        (key, _code(text), "vitals" if key.startswith(VITALS_ONLY) or key in destination.event_fields else shared)
+        for key, text in destination.fields.items()
+    ]
+    rows += [(key, _code(text), "events") for key, text in destination.event_fields.items()]
+    if rows:
+        yield "### Fields set by this site"
+        yield "These take the place of what the other tables say. A name in braces is filled in for each message."
+        yield table(("Field", "Template", "In"), rows)
+
+
 def _results(destination: Hl7Settings) -> Rows:
     systems, units = ("MDC, else LOINC", "MDC, else UCUM") if destination.is_pcd else ("LOINC, else MDC", "UCUM")
+    if destination.is_pcd:
+        yield "PID-31", "`Y` for a bed with no patient"
     yield "OBR-2, OBR-3", "an id for this set of readings, and the sending application"
     yield "OBR-4", _code(MONITORING)
-    yield "OBR-7, OBX-14", "time of measurement"
-    yield "OBX-2, OBX-5", "`NM`, and a plain decimal"
+    periodic = "; a periodic value has no OBX-14" if destination.obx_time == "episodic" else ""
+    yield "OBR-7, OBX-14", f"time of measurement{periodic}"
+    coded = "CWE" if destination.version == "2.6" else "CE"
+    pair = "; `ST` and `120/80` for a blood pressure" if destination.blood_pressure == "combined" else ""
+    yield "OBX-2, OBX-5", f"`NM` and a plain decimal; `ST` and text; `{coded}` and a SNOMED CT or local code{pair}"
     yield "OBX-3", f"the site's own code if it has one, else {systems}, else a local code in `{LOCAL_SYSTEM}`"
     if destination.is_pcd:
-        yield "OBX-4", f"`MDS.VMD.channel.metric`, the same in every message. The MDS is {_code(MDS.code)}"
+        yield "OBX-4", "`MDS.VMD.channel.metric`. The MDS number counts the devices in the message"
     yield "OBX-6", f"the site's own spelling if it has one, else {units}"
     yield "OBX-11", f"`{destination.result_status}`; `W` withdraws a result that went out under the wrong patient"
-    if destination.version == "2.3":
+    if not destination.has_obx_18:
         yield "OBX-15", "the device's name"
-    else:
-        yield "OBX-18", "the device's name, and as a repeat its serial number if it reports one"
+    yield "OBX-16", "the id of the person who measured, if the device gives it"
+    yield "OBX-17", f"{_code(SETTING)} for a device's setting; empty for a measurement"
+    if destination.has_obx_18:
+        yield "OBX-18", "the device's name and any EUI-64, and as a repeat its serial number if it reports one"
 
 
 def _events(destination: Hl7Settings) -> Rows:
@@ -150,11 +182,8 @@ def _answers(destination: Hl7Settings) -> Rows:
 
 
 def _table(key: str, rows: Rows, value: str = "Content") -> str:
-    return "\n".join(f"| {left} | {right} |" for left, right in [(key, value), ("---", "---"), *rows])
+    return table((key, value), rows)
 
 
 def _code(text: str) -> str:
-    """An HL7 field, in which bars and line ends are already escaped, as a Markdown code span."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " if "`" in text else ""
-    return f"{fence}{padding}{text}{padding}{fence}" if text else "empty"
+    return literal(text) or "empty"

@@ -7,7 +7,7 @@ HEADER = "MSH|^~\\&|ENGINE||||20260301101500||ACK|9|P|2.5.1\r"
 
 
 def outcome(text):
-    return Ack.parse(HEADER + text).outcome("engine:2575")
+    return Ack.parse((HEADER + text).encode()).outcome("engine:2575")
 
 
 @pytest.mark.parametrize(
@@ -21,12 +21,13 @@ def outcome(text):
     ],
 )
 def test_msa_is_read_tolerantly(text):
-    assert Ack.parse(text) == Ack("AA", "ID1", text)
+    ack = Ack.parse(text.encode())
+    assert (ack.code, ack.message_id, ack.text) == ("AA", "ID1", text)
 
 
 @pytest.mark.parametrize("text", ["", "OK", "\x06", HEADER, "MSA", "MSA|", "MSA|OK|ID1", "NTE|1||MSA|AA|ID1"])
 def test_what_cannot_be_read_is_no_acknowledgement(text):
-    assert Ack.parse(text) is None
+    assert Ack.parse(text.encode()) is None
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,8 @@ from tests.destinations.hl7.samples import (
 from tests.support.hl7 import assert_valid, field, parse, readings
 from tests.support.needs import ROOT, shared
 
-FORMATS = [{"format": "hl7-pcd"}, *({"format": "hl7-oru", "version": version} for version in ("2.3", "2.5.1", "2.6"))]
+VERSIONS = ("2.3", "2.3.1", "2.4", "2.5", "2.5.1", "2.6")
+FORMATS = [{"format": "hl7-pcd"}, *({"format": "hl7-oru", "version": version} for version in VERSIONS)]
 each_format = pytest.mark.parametrize("keys", FORMATS, ids=lambda keys: "-".join(keys.values()))
 LATER = Envelope("MESSAGE2", MEASURED + HOUR, "SERIES1")
 
@@ -51,7 +52,12 @@ def fields(payload, name, *numbers):
 @each_format
 def test_every_kind_of_message_passes_hl7apy(keys):
     encoder = destination(patient_details=EVERY_DETAIL, **keys).make_encoder("GENERAL")
-    entities = [vitals(observe(hr=70, spco=1.5)), vitals(patient=None), alert(phase="end", code=None), technical()]
+    entities = [
+        vitals(observe(hr=70, spco=1.5, vent_mode="PCV", acvpu="A")),
+        vitals(patient=None),
+        alert(phase="end", code=None),
+        technical(),
+    ]
     payloads = [encoder.encode(entity, ENVELOPE) for entity in entities]
     for payload in [*payloads, encoder.withdraw(payloads[0], LATER)]:
         assert_valid(payload)
@@ -79,7 +85,7 @@ def test_vitals_under_pcd():
 
 
 def test_every_channel_keeps_its_own_value_and_path():
-    values = {name: position for position, name in enumerate(CHANNELS)}
+    values = {name: position for position, name in enumerate(CHANNELS) if CHANNELS[name].value_type == "number"}
     payload = encode(vitals(observe(**values)))
     codes = {name: it.mdc.code if it.mdc else it.loinc or name for name, it in CHANNELS.items()}
     assert readings(parse(payload)) == {codes[name]: value for name, value in values.items()}
@@ -94,7 +100,7 @@ def test_the_device_and_alert_codes_are_the_verified_ones():
     used = {f"{row[level]}^{row[f'{level}_refid']}^MDC" for row in table for level in ("vmd", "channel") if row[level]}
     used |= {field(row, 3) for row in parse(encode(technical())).segments("OBX")}
     assert used <= verified
-    assert {channel.subsystem for channel in CHANNELS.values()} == {row["subsystem"] for row in table}
+    assert {channel.subsystem for channel in CHANNELS.values()} - {"score"} == {row["subsystem"] for row in table}
 
 
 def test_plain_oru_prefers_loinc_then_mdc_then_a_local_code():
@@ -164,7 +170,7 @@ def test_an_empty_bed_carries_nothing_of_the_last_patient():
     encoder = destination(patient_details=EVERY_DETAIL).make_encoder("GENERAL")
     encoder.encode(vitals(), ENVELOPE)
     assert encoder.encode(vitals(patient=None), ENVELOPE).split(b"\r")[1:3] == [
-        b'PID|1||""||^^^^^^U',
+        b'PID|1||""||^^^^^^U' + b"|" * 26 + b"Y",  # PID-31: identity unknown
         b"PV1|1|U|ICU^07",
     ]
 

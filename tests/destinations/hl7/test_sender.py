@@ -9,6 +9,8 @@ import trustme
 
 from adapter.delivery.contract import Outcome, Verdict
 from adapter.destinations.hl7 import sender as mllp
+from adapter.destinations.hl7.connection import FREE_BYTES, READ_SIZE
+from adapter.destinations.hl7.failover import RETURN_AFTER_S, FailoverSender
 from adapter.destinations.hl7.settings import ACK_LIMIT
 from tests.destinations.hl7.samples import ENVELOPE, destination, encode, vitals
 from tests.support.hl7 import Hl7Server, parse, readings
@@ -34,6 +36,9 @@ class Sender:
 
     def stray_answer(self):
         self.strays += 1
+
+    def on_standby(self, cause):
+        self.standby = cause
 
     def late_rejection(self, message_id, outcome):
         self.late.append((message_id, outcome))
@@ -182,7 +187,7 @@ async def test_an_answer_that_cannot_be_read_is_never_a_success(script, reply, k
 async def test_the_socket_keeps_alive_and_does_not_delay(sender, server):
     ours = sender(server.url)
     await ours.sender.connect()
-    raw = ours.sender._connection.transport.get_extra_info("socket")
+    raw = ours.sender._connection._transport.get_extra_info("socket")
     assert raw.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     assert raw.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
     assert raw.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 15
@@ -319,3 +324,78 @@ async def test_a_handshake_that_stalls_runs_into_the_connect_timeout(sender):
         peer = f"127.0.0.1:{deaf.getsockname()[1]}"
         outcome = await sender(f"mllps://{peer}", connect_timeout="50ms").sender.connect()
     assert outcome.cause == f"no connection to {peer} within 50 ms"
+
+
+async def test_endless_stray_acks_are_read_slowly_and_the_receiver_is_held_back(stack, sender):
+    stray, blocked = ack("AA", "NOBODY"), asyncio.Event()
+
+    async def flood(reader, writer):
+        stack.callback(writer.transport.abort)
+        while not writer.transport.get_write_buffer_size():
+            writer.write(stray * 1000)
+            await asyncio.sleep(0)
+        blocked.set()
+
+    server = await asyncio.start_server(flood, "127.0.0.1", 0)
+    stack.callback(server.close)
+    ours = sender(f"mllp://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+    await ours.sender.connect()
+    await asyncio.wait_for(blocked.wait(), 20)
+    await eventually(lambda: ours.strays * len(stray) > FREE_BYTES)
+    read = ours.strays
+    for _ in range(50):  # without the pause, each turn of the loop would read once
+        await asyncio.sleep(0)
+    assert (ours.strays - read) * len(stray) < 10 * READ_SIZE
+
+
+@pytest.fixture
+def pair(stack, server):
+    """A sender with a standby, on a clock of the test's own."""
+    standby, now, told = stack.enter_context(Hl7Server()), [0.0], Sender(server.url)
+    settings = destination(url=server.url, fallback_url=standby.url, ack_timeout="1s")
+    ours = FailoverSender(*(mllp.MllpSender(settings, it, told) for it in settings.addresses), told, lambda: now[0])
+    stack.push_async_callback(ours.close)
+    return ours, standby, now, told
+
+
+def ids(server):
+    return [message["MSH.F10"] for message in server.accepted]
+
+
+async def test_the_standby_takes_over_and_hands_back_with_one_connection_at_a_time(pair, server):
+    ours, standby, now, told = pair
+    await ours.send("A", payload("A"))
+    assert standby.connections == 0
+    server.stop()
+    while (await ours.send("B", payload("B"))).verdict is not Verdict.ACCEPTED:
+        pass
+    assert server.url.removeprefix("mllp://") in told.standby
+    server.start()
+    await ours.send("C", payload("C"))
+    now[0] += RETURN_AFTER_S
+    await ours.send("D", payload("D"))
+    assert (ids(server), ids(standby), told.standby) == (["A", "D"], ["B", "C"], "")
+    await eventually(lambda: not standby._writers)
+
+
+async def test_an_engine_that_connects_but_never_answers_is_left_for_its_standby(pair, server):
+    ours, standby, _, _ = pair
+    server.answer = "hang-up"
+    first = await ours.send("A", payload("A"))
+    assert (first.verdict, first.may_be_stored) == (Verdict.UNAVAILABLE, True)
+    assert (await ours.send("A", payload("A"))).verdict is Verdict.ACCEPTED
+    assert standby.payloads == server.payloads
+
+
+async def test_a_rejection_is_no_reason_to_turn_to_the_standby(pair, server):
+    ours, standby, _, _ = pair
+    server.answer = "AE"
+    assert [(await ours.send("A", payload("A"))).verdict for _ in range(2)] == [Verdict.REJECTED] * 2
+    assert standby.connections == 0
+
+
+async def test_both_engines_are_named_when_both_are_down(sender):
+    ports = free_port(), free_port()
+    ours = sender(f"mllp://127.0.0.1:{ports[0]}", fallback_url=f"mllp://127.0.0.1:{ports[1]}")
+    cause = (await ours.sender.connect()).cause
+    assert all(f"refused by 127.0.0.1:{port}" in cause for port in ports)

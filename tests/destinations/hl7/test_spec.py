@@ -30,7 +30,7 @@ def test_the_specification_follows_the_settings():
     rows = table(describe(settings, "A|`B`"))
     assert rows["Direction"] == "vitalgate connects to `engine.example`, TCP port 6661"
     assert (rows["Connection"], rows["`CA`"]) == ("one for each message", "waits for the application ACK")
-    assert (rows["MSH-4"], rows["PV1-19"]) == ("sending facility: `` A\\F\\`B` ``", "`<visit number>`")
+    assert (rows["MSH-4"], rows["PV1-19"]) == ("sending facility: ``` A\\F\\`B` ```", "`<visit number>`")
     assert any(key.startswith("No ACK within 5 s") for key in rows)
     assert not {"OBX-4", "OBX-18"} & rows.keys()
 

@@ -19,14 +19,13 @@ def test_good_messages_pass():
         (b"|97|", b"|1e-05|", "OBX-5"),
         (b"|97|", b"|nan|", "OBX-5"),
         (b"|R|", b"|Z|", "OBX-11"),
-        (b"|R|||20260301101500+0000", b"|R|||20260301101500", "OBX-14"),
+        (b"|R|||20260301101500+0000", b"|R|||2026-03-01", "OBX-14"),
         (b"MESSAGE1", b"M" * 21, "MSH-10"),
         (b"\rOBX", b"\nOBX", "control character"),
         (b"\rOBX", b"\rFOO|1\rOBX", "a segment is not one of"),
         (b"ICU", b"S\xfcd", "MSH-18"),
         (b"||^^^^^^U", b"", "hl7apy.*PID_5"),
         (b"59408-5^SpO2^LN", b"", "hl7apy.*OBX_3"),
-        (b"|GENERAL|", b"|A facility with a long name|", "hl7apy.*A facility with a long name.*20"),
     ],
 )
 def test_a_known_bad_message_fails_both_checks(right, wrong, complaint):
