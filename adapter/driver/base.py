@@ -61,6 +61,9 @@ class Driver(Generic[OptionsT]):
     """How long without a frame means that the device is silent; 0 if it speaks only now and then."""
     simulator: ClassVar[type[Simulator[Any]] | None] = None
 
+    patient_from: Literal["bed", "reading", "association"] = "bed"
+    """The device's setting of that name, which the daemon sets on each instance before it is used."""
+
     def __init__(self, options: OptionsT, *, listen_only: bool = False, datagrams: bool = False) -> None:
         self.options = options
         self.listen_only = listen_only

@@ -1,120 +1,126 @@
-"""Numerics and waveforms."""
+"""Turns the OBX rows of a monitor's reports into readings."""
 
 import re
-from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
-from adapter.driver import Fault, Readings, Waveform
-from device_drivers.hl7_monitor import codes
-from device_drivers.hl7_monitor.codes import Term
-from device_drivers.hl7_monitor.framing import Message, Report, Segment, Unreadable
-from device_drivers.multiparameter.naming import name_in_unit
+from msgspec.structs import replace
+
+from adapter.driver import Fault, Readings, Value
+from adapter.driver.hl7 import Hl7Error, Segment
+from device_drivers.hl7_monitor import codes, cuff
+from device_drivers.hl7_monitor.alarms import is_philips_alarm
+from device_drivers.hl7_monitor.messages import MonitorMessage, Report, flags, time_in
+from device_drivers.multiparameter.terms import UNSTATED, Term, numerics
 
 _NUMBER = re.compile(r"[-+]?([0-9]{1,12}\.?[0-9]*|\.[0-9]+)")
 _NO_VALUE = (-100, -1000, -999, -99.9)
 _INVALID_FLAGS = {"INV", "NAV", "QUES", "CAL"}
 _VALID_STATUSES = ("", "F", "R", "P", "C", "S", "U")
-_NO_SAMPLE = 32767
-_HERTZ = ("264640", "264608")
-_PDS_VALUE_KINDS = ("103", "204", "503")
+_CODED_TYPES = ("CE", "CWE", "CNE")
+_TEXT_TYPES = ("ST", "TX", *_CODED_TYPES)
 _PDS_SETTING = re.compile(r"[2-9]\d{3}|\d{5,}")
-_UNSTATED = "unstated"
-"""No such unit exists, so a pressure or temperature without one is refused."""
+_SPOT_CHECK = re.compile(r"spot[ _-]?check", re.IGNORECASE)
+PDS_SETTINGS = Fault("Mindray PDS settings or waveforms, which are not read")
 
 
 class Observation(NamedTuple):
     term: Term
-    value: float | None
+    value: Value | None
     unit: str
-    episodic: bool
     time: datetime | None
+    time_in_row: bool
+    """The time is from OBX-14, and not from OBR-7."""
+    episodic: bool
+    spot: bool
+    """It is part of a spot check, whose time is always its own."""
+    operator: str
 
 
 def number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
-def observations(message: Message, reports: Iterable[Report]) -> Iterator[Observation | Fault]:
-    if message.is_pds and message.kind not in _PDS_VALUE_KINDS:
-        return
-    for report in reports:
-        # Beside a waveform, the numbers are its rate and resolution.
-        if any(row.field(2) == "NA" for row in report.rows):
-            continue
-        rows = [(row, codes.term(message, row)) for row in report.rows if _is_numeric(message, row)]
-        only_episodic = all(_is_episodic(row, term) for row, term in rows)
-        for row, term in rows:
-            episodic = _is_episodic(row, term)
-            try:
-                # A time that a cuff result shares with live values would make each repeat of it look new.
-                time = row.time(14) or (report.request.time(7) if only_episodic or not episodic else None)
-            except Unreadable as error:
-                yield Fault(str(error))
-            else:
-                yield Observation(term, _value(row), codes.unit(row) or term.unit or _UNSTATED, episodic, time)
-
-
-def readings(found: Iterable[Observation], sent: datetime | None, demo: bool) -> Iterator[Readings]:
-    """One for the live values of each time, and one for each single measurement."""
-    groups: dict[tuple[bool, datetime | None], list[Observation]] = {}
-    for observation in found:
-        groups.setdefault((observation.episodic, observation.time), []).append(observation)
-    for (episodic, time), group in groups.items():
-        values: dict[str, float | None] = {}
-        units = {}
-        for term, value, unit, *_ in sorted(group, key=lambda observation: observation.term.rank):
-            channel = next(name for name in _names(term, unit) if name and name not in values)
-            values[channel], units[channel] = value, unit
-        if episodic:
-            yield Readings(values, units, time=sent, measured=time, demo=demo)
-        else:
-            yield Readings(values, units, time=time or sent, demo=demo)
-
-
-def waveforms(message: Message, report: Report) -> Iterator[Waveform | Fault]:
-    """Each NA row is followed by rows that describe it."""
-    curves: list[tuple[Segment, dict[str, Segment]]] = []
+def observations(message: MonitorMessage, report: Report, all_are_spot: bool) -> Iterator[Observation | Fault]:
+    """The values in a report. Raises Hl7Error for a spot check that does not say when it was taken."""
+    if any(row.field(2) == "NA" for row in report.rows):
+        return  # beside a waveform, the numbers are its rate and resolution
+    spot = all_are_spot or bool(_SPOT_CHECK.search(report.request.field(4)))
+    found: list[Observation] = []
     for row in report.rows:
-        if row.field(2) == "NA":
-            curves.append((row, {}))
-        elif curves:
-            # These attributes have no agreed numbers, only names.
-            curves[-1][1][row.component(3, 2)] = row
-    for row, attributes in curves:
-        rate, resolution, marker = (
-            attributes.get(name, Segment()) for name in ("MDC_ATTR_SAMP_RATE", "MDC_ATTR_NU_MSMT_RES", "MDC_EVT_INOP")
-        )
-        rate_hz, step = number(rate.field(5)), number(resolution.field(5))
-        if not rate_hz or rate_hz < 1 or rate.component(6) not in _HERTZ or not step:
-            yield Fault("waveform without rate or resolution")
-            continue
-        invalid = (None, _NO_SAMPLE, number(marker.field(5)))
-        samples = [None if level in invalid else (level or 0) * step for level in map(number, row.field(5).split("^"))]
-        first = report.request.time(7)
-        last = first and first + timedelta(seconds=(len(samples) - 1) / rate_hz)
-        unit = codes.unit(resolution) or codes.unit(row) or _UNSTATED
-        yield Waveform(codes.term(message, row).channel, samples, rate_hz, unit, last, message.is_demo)
+        if message.is_pds and _PDS_SETTING.fullmatch(row.text(3)):
+            yield PDS_SETTINGS
+        elif _is_numeric(row) or (row.field(2) in _TEXT_TYPES and row.field(5) and not is_philips_alarm(row)):
+            try:
+                found.append(_observation(message, report, row, spot))
+            except Hl7Error as error:
+                yield Fault(str(error))
+        elif row.field(5) and not is_philips_alarm(row):
+            yield Fault("a value of a type that is not read")
+    found = _with_one_cuff_time(found)
+    if spot and any(each.time is None for each in found):
+        raise Hl7Error("a spot check without its time in OBX-14 or OBR-7")
+    operators = {each.operator for each in found} - {""}
+    # Many monitors name the nurse in one row only.
+    yield from (each._replace(operator=min(operators)) for each in found) if len(operators) == 1 else found
 
 
-def _is_numeric(message: Message, row: Segment) -> bool:
-    if message.is_pds and _PDS_SETTING.fullmatch(row.component(3)):
-        return False
-    return row.field(2) == "NM" or (not row.field(2) and bool(row.flags(8) & _INVALID_FLAGS))
+def readings(found: Sequence[Observation], sent: datetime | None, demo: bool) -> Iterator[Readings]:
+    """One for the live values of each time, and one for each single measurement."""
+    live = (each for each in found if not (each.episodic or each.spot or isinstance(each.value, str)))
+    live_times = {time for each in live if (time := each.time or sent)}
+    groups: dict[tuple[bool, datetime | None, str], list[Observation]] = {}
+    for each in found:
+        groups.setdefault((each.episodic or each.spot, each.time, each.operator), []).append(each)
+    for (episodic, time, operator), group in groups.items():
+        named = numerics((each.term, each.value, each.unit) for each in group)
+        in_row = any(each.time_in_row for each in group)
+        if time and (group[0].spot or (episodic and cuff.is_own_time(time, in_row, live_times, sent))):
+            dated = named.readings(sent, measured=time, demo=demo)
+        else:
+            dated = named.readings(time or sent, demo=demo)
+        yield replace(dated, operator=operator or None)
 
 
-def _is_episodic(row: Segment, term: Term) -> bool:
-    return term.episodic or "APERIODIC" in (row.field(13), row.component(17, 2))
+def _observation(message: MonitorMessage, report: Report, row: Segment, spot: bool) -> Observation:
+    term, row_time = codes.term(message, row), time_in(row, 14)
+    return Observation(
+        term=term,
+        value=_value(message, row),
+        unit=codes.unit(row) or term.unit or UNSTATED if _is_numeric(row) else "1",
+        time=row_time or time_in(report.request, 7),
+        time_in_row=row_time is not None,
+        episodic=term.episodic or "APERIODIC" in (row.field(13), row.text(17, 2)),
+        spot=spot,
+        operator=message.readable(row.text(16)),
+    )
 
 
-def _value(row: Segment) -> float | None:
-    value = number(row.field(5))
-    valid = row.field(11) in _VALID_STATUSES and not row.flags(8) & _INVALID_FLAGS and value not in _NO_VALUE
-    return value if valid else None
+def _with_one_cuff_time(found: Iterable[Observation]) -> list[Observation]:
+    """Give all parts of a cuff result one time, where the monitor has dated only some, or each by its own second."""
+    found = list(found)
+    dated = [each.time for each in found if _is_cuff(each) and each.time_in_row and each.time]
+    if not dated or any(cuff.apart(dated[0], time) > cuff.SAME_MOMENT for time in dated):
+        return found
+    return [each._replace(time=dated[0], time_in_row=True) if _is_cuff(each) else each for each in found]
 
 
-def _names(term: Term, unit: str) -> Iterator[str]:
-    yield from (name_in_unit(term.channel, unit), term.otherwise)
-    # Not `mdc:1234_2`, which the catalogue would read as the code 12342.
-    yield from (f"{term.channel.replace(':', '_')}_{n}" for n in count(2))
+def _is_cuff(observation: Observation) -> bool:
+    return observation.term.channel.startswith("nibp_")
+
+
+def _is_numeric(row: Segment) -> bool:
+    return row.field(2) == "NM" or (not row.field(2) and bool(flags(row) & _INVALID_FLAGS))
+
+
+def _value(message: MonitorMessage, row: Segment) -> Value | None:
+    if row.field(11) not in _VALID_STATUSES or flags(row) & _INVALID_FLAGS:
+        return None
+    if _is_numeric(row):
+        value = number(row.field(5))
+        return None if value in _NO_VALUE else value
+    text = row.text(5, 2) or row.text(5) if row.field(2) in _CODED_TYPES else row.encoding.unescape(row.field(5))
+    if not message.readable(text):
+        raise Hl7Error("a text that is not in the character set of MSH-18 or the option charset")
+    return text

@@ -1,14 +1,15 @@
 """A monitor of any of the four families; Mindray PCD-01 unless `family` names another.
 
-Where the real one would hang up on a host, it complains and starts afresh. Datagrams and MQTT payloads
+Where the real one would hang up on a host, it complains and starts again. Datagrams and MQTT payloads
 need no answer.
 """
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
-from adapter.driver import Fault, Simulator, Source
-from device_drivers.hl7_monitor.framing import Deframer, frame
+from adapter.driver import Simulator, Source
+from adapter.driver.hl7 import Deframer, frame
+from device_drivers.hl7_monitor.messages import LONGEST_MESSAGE
 from device_drivers.hl7_monitor.options import Hl7MonitorOptions
 
 _REPORT_MS = 1000
@@ -35,7 +36,7 @@ _Values = Mapping[str, float | None]
 class Hl7MonitorSimulator(Simulator[Hl7MonitorOptions]):
     def __init__(self, options: Hl7MonitorOptions, source: Source, started: datetime, datagrams: bool = False) -> None:
         super().__init__(options, source, started, datagrams)
-        self._deframer = Deframer()
+        self._deframer = Deframer(LONGEST_MESSAGE, binary=True)
         self._bed = options.monitor_bed or "SIM^^1"
         self._cuff: tuple[_Values, str] = ({}, "")
         self._due_ms = self._count = self._attempts = 0
@@ -44,9 +45,9 @@ class Hl7MonitorSimulator(Simulator[Hl7MonitorOptions]):
         self._queried = self._introduced = False
 
     def on_bytes(self, data: bytes, now_ms: int) -> Iterator[bytes]:
-        for found in self._deframer.feed(data):
-            if isinstance(found, Fault):
-                self.complaints.append(found.cause)
+        for found, error in self._deframer.feed(data):
+            if error:
+                self.complaints.append(error.value)
             elif self.options.family != "mindray-pds":
                 self._on_acknowledgement(found, now_ms)
             elif b"|ORU^R01|106|" in found:
@@ -73,7 +74,7 @@ class Hl7MonitorSimulator(Simulator[Hl7MonitorOptions]):
             self._unacknowledged = b""
         if not self._unacknowledged:
             self._count += 1
-            self._unacknowledged, self._attempts = frame(*self._segments(now_ms)), 0
+            self._unacknowledged, self._attempts = _framed(*self._segments(now_ms)), 0
         self._attempts += 1
         self._due_ms = now_ms + _REPEAT_MS
         yield self._unacknowledged
@@ -143,5 +144,9 @@ def _mdil(mdc: int) -> str:
     return f"{mdc >> 16:04x}-{mdc & 0xFFFF:04x}^^MDIL"
 
 
+def _framed(*segments: str) -> bytes:
+    return frame("".join(f"{segment}\r" for segment in segments).encode("latin-1", "replace"))
+
+
 def _pds(kind: int, *segments: str) -> bytes:
-    return frame(rf"MSH|^~\&|||||||ORU^R01|{kind}|P|2.3.1|", *segments)
+    return _framed(rf"MSH|^~\&|||||||ORU^R01|{kind}|P|2.3.1|", *segments)

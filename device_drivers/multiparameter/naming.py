@@ -6,13 +6,14 @@ from collections.abc import Collection
 from datetime import datetime
 from itertools import count
 
-from adapter.driver import Readings, shipped_table
+from adapter.driver import Readings, Value, shipped_table
 
 _FIXED_NAMES = [
     (row["fixed"], row["sources"].split(), row["parts"].split() or [""], row["source_keeps_its_name"] == "yes")
     for row in shipped_table("devices/monitor-fixed-names.csv")
 ]
-_SUFFIXES = {("st", "mm"): "_mm", ("perf", "1"): "_number"}
+# `perf_number` is the catalogue's alias for `perf`. Sites have given that name channels and `rename` entries.
+_PERFUSION = {("perf", "1"): "perf_number", ("perf", "%"): "pi"}
 _VALUE_AND_LIMIT = re.compile(r"-?\d[\d.,]*\s*([<>])\s*-?\d[\d.,]*")
 
 
@@ -20,10 +21,10 @@ class Numerics:
     """Gathers the numbers of one poll or record."""
 
     def __init__(self) -> None:
-        self.values: dict[str, float | None] = {}
+        self.values: dict[str, Value | None] = {}
         self.units: dict[str, str] = {}
 
-    def set(self, channel: str, value: float | None, unit: str) -> None:
+    def set(self, channel: str, value: Value | None, unit: str) -> None:
         self.values[channel], self.units[channel] = value, unit
 
     def add(self, channel: str, value: float | None, unit: str) -> None:
@@ -54,8 +55,10 @@ class Numerics:
 
 
 def name_in_unit(channel: str, unit: str) -> str:
-    """The channel's name for this unit: ST in mm and perfusion with no unit are not the catalogue's (mV and %)."""
-    return channel + _SUFFIXES.get((channel.partition("_")[0], unit), "")
+    """The channel's name for this unit: ST in mm is not the catalogue's ST in mV, and a perfusion in % is `pi`."""
+    if channel.startswith("st_") and unit == "mm" and not channel.endswith("_mm"):
+        return f"{channel}_mm"
+    return _PERFUSION.get((channel, unit), channel)
 
 
 def unused_name(channel: str, taken: Collection[str]) -> str:

@@ -7,7 +7,7 @@ from adapter.core.catalogue import standard_catalogue
 from adapter.driver import Alarm, Alarms, Fault, Readings, Send, Waveform
 from adapter.driver.testing import Conversation, DriverSuite
 from device_drivers.hl7_monitor import Hl7Monitor
-from device_drivers.hl7_monitor.framing import LONGEST_MESSAGE
+from device_drivers.hl7_monitor.messages import LONGEST_MESSAGE
 from tests.support.needs import shared
 from tests.support.streams import only, values
 
@@ -79,7 +79,8 @@ def test_the_nihon_kohden_capture_gives_its_expected_values_and_is_acknowledged_
 
 
 def test_the_mindray_capture_gives_one_cuff_result_and_no_settings():
-    alarms, aborted, cuff = read(capture("mindray-umec10-pds"))
+    alarms, limits, aborted, switches, cuff = read(capture("mindray-umec10-pds"))
+    assert limits == switches == Fault("Mindray PDS settings or waveforms, which are not read")
     assert alarms == Alarms([])
     assert aborted.values == {"nibp_sys": None, "nibp_dia": None, "nibp_mean": None}
     assert cuff.values == {"nibp_sys": 120, "nibp_dia": 80, "nibp_mean": 93}
@@ -137,7 +138,7 @@ def test_units_are_passed_on_and_never_assumed_for_a_pressure():
         ([obx("0002-4bb0^Perf^MDIL", 2, "0004-0200^^MDIL")], {"perf_number": 2}),
         ([obx(15045, 1), obx(15045, 2)], {"mdc:15045": 1, "mdc_15045_2": 2}),
         ([obx("101^HR^99MNDRY", 1), obx("001000^HR", 2)], {"99mndry_101": 1, "local_001000": 2}),
-        ([obx("0002-4182^HR^MDIL", 70), obx("0002-F0E5^Pulse^MDIL", 71)], {"hr": 70, "philips_0002_f0e5": 71}),
+        ([obx("0002-4182^HR^MDIL", 70), obx("0002-F081^SD NN^MDIL", 71)], {"hr": 70, "philips_0002_f081": 71}),
     ],
 )
 def test_values_are_named_by_code_and_never_overwrite_each_other(rows, wanted):
@@ -167,7 +168,7 @@ def test_a_cuff_result_takes_the_time_of_its_request_only_if_that_is_its_own():
     request, cuff = "OBR|1||||||20260506070809", obx("0002-4a05^^MDIL", 111, "0004-0f20^^MDIL")
     live, shared_time = only(Readings, read(oru(request, HR, cuff, time="")))
     assert (live.time, shared_time.measured, shared_time.units) == (SENT, None, {"nibp_sys": "mm[Hg]"})
-    assert only(Readings, read(oru(request, cuff, time="")))[0].measured == SENT
+    assert only(Readings, read(oru(request, cuff, time="20260506071000")))[0].measured == SENT
 
 
 def test_the_modules_of_one_second_are_one_set_of_readings():
@@ -282,7 +283,7 @@ def test_each_family_holds_a_link_through_a_disconnection(family):
     link = wired(family)
     before = only(Readings, link.run(30_000))
     assert sum(readings.values.get("hr") == 72 for readings in before) >= 29
-    assert len({readings.measured for readings in before if readings.values.get("nibp_sys") == 121}) == 1
+    assert len({each.measured or each.time for each in before if each.values.get("nibp_sys") == 121}) == 1
     assert all(readings.values.get("spo2") is None for readings in before)
     assert all(standard_catalogue().find(name) for readings in before for name in readings.values)
     assert link.simulator.complaints == []

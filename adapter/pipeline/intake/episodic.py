@@ -6,6 +6,7 @@ from adapter.core.model import Stamp, Value
 
 _KEPT = 16
 """Enough to recognise what a broker redelivers, or a device sends from its memory."""
+_SAME_MOMENT_MS = 5000
 
 
 class _Measurement(msgspec.Struct, array_like=True):
@@ -28,6 +29,8 @@ class EpisodicMemory:
         past = self._groups.get(group, [])
         if measured is not None:
             candidates = [earlier for earlier in past if earlier.measured == measured]
+            # A result first sent in the moment of measuring shows only in its repeats that this time was its own.
+            candidates += [it for it in past if not it.measured and abs(it.time_ms - stamp.time_ms) <= _SAME_MOMENT_MS]
         elif stamp.by_gateway:
             candidates = past[-1:]
         else:  # a redelivered payload repeats what was current at its own time
