@@ -52,6 +52,8 @@ class Readings(Struct, frozen=True):
     """Give it with every frame that names one. A frame without it never inherits the last."""
     operator: str | None = None
     """The id of the person who took the measurement."""
+    age_ms: int = 0
+    """How long before sending they were measured, for a device that says so and has no clock."""
 
 
 class Waveform(Struct, frozen=True):

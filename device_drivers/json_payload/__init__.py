@@ -11,7 +11,8 @@ from adapter.driver import Driver, Fault, Output, Readings, Splitter
 from device_drivers.json_payload.options import JsonOptions
 from device_drivers.json_payload.records import MOST_KEYS, RecordReader
 from device_drivers.json_payload.times import Unreadable, read_time
-from device_drivers.toolbox.numbers import is_ambiguous, number_in
+from device_drivers.json_payload.values import value_in
+from device_drivers.toolbox.numbers import is_ambiguous
 from device_drivers.toolbox.paced import PacedSimulator
 
 _LONGEST_LINE = 64 * 1024
@@ -105,5 +106,5 @@ def _plain_readings(payload: bytes) -> Readings | None:
     if str in map(type, values.values()):
         if any(map(is_ambiguous, values.values())):
             return None
-        values = {key: number_in(raw) for key, raw in values.items()}
+        values = {key: value_in(raw) for key, raw in values.items()}
     return Readings(values, None, None if time is None else read_time(time))

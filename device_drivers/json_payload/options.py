@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from adapter.driver import Section
 
-Preset = Literal["vscapture", "framed"]
+Preset = Literal["vscapture", "framed", "senml"]
 
 
 def _listed(given: object) -> object:
@@ -57,6 +57,12 @@ class JsonOptions(Section):
     time_format: Annotated[tuple[Annotated[str, AfterValidator(_dates_fully)], ...], BeforeValidator(_listed)] = ()
     utc: bool = False
     device_key: str | None = None
+    patient_key: str | None = None
+    operator_key: str | None = None
+
+    valid_key: Annotated[str | dict[str, str] | None, BeforeValidator(_by_path)] = None
+    valid_values: Annotated[tuple[bool | float | str, ...], BeforeValidator(_listed)] = (True, 1)
+    senml_percent: Literal["ratio", "percent"] | None = None
 
     channel: str | None = None
     name_key: str | None = None

@@ -4,14 +4,17 @@ A document is one record or an array of them. A record is flattened to dotted pa
 names one channel and gives its value, or a set of values under their own keys. Keys match in any letter case.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from adapter.driver import DeviceTime, Fault, Output, Readings, Waveform, shipped_table
+from adapter.driver import DeviceTime, Fault, Output, Readings, Value, Waveform, shipped_table
+from device_drivers.json_payload import senml
 from device_drivers.json_payload.options import JsonOptions, SampleArray
 from device_drivers.json_payload.times import Unreadable, read_time
+from device_drivers.json_payload.values import spelling, value_in
 from device_drivers.toolbox.numbers import AMBIGUOUS, is_ambiguous, number_in
 
 MOST_KEYS = 1000
@@ -26,16 +29,26 @@ Record = dict[str, object]
 T = TypeVar("T")
 
 
+class _Heading(NamedTuple):
+    """When a record was measured, by which device, on whom and by whom."""
+
+    time: DeviceTime | None
+    age_ms: int
+    device: str | None
+    patient: str | None
+    operator: str | None
+
+
 @dataclass
 class _Frame:
-    """The values that share a time and a device."""
+    """The values that share a heading."""
 
-    values: dict[str, float | None] = field(default_factory=dict)
+    values: dict[str, Value | None] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     note: str = ""
 
 
-_Frames = dict[tuple[DeviceTime | None, str | None], _Frame]
+_Frames = dict[_Heading, _Frame]
 
 
 class RecordReader:
@@ -45,41 +58,72 @@ class RecordReader:
         self._waveforms = _by_lower_case(options.waveforms)
         self._units = {_usual_name(name): unit for name, unit in options.units.items()}
         self._ignored = {key.lower() for key in options.ignore}
-        self._markers = {number_in(marker) for marker in options.no_value}
+        self._markers = {value_in(marker) for marker in options.no_value}
+        # The key of the validity flag, by the channel or key that it is about. The empty name stands for all.
+        flags = options.valid_key if isinstance(options.valid_key, dict) else {"": options.valid_key}
+        self._flag_keys = {_usual_name(name): key for name, key in flags.items() if key}
+        self._valid_values = set(map(spelling, options.valid_values))
 
     def read(self, document: object, channel: str | None) -> list[Output]:
-        records = document if isinstance(document, list) else [document]
+        records: Sequence[object] = document if isinstance(document, list) else [document]
         if len(records) > MOST_RECORDS:
             raise Unreadable("too many records")
         frames: _Frames = {}
         outputs: list[Output] = []
+        if senml.is_pack(document, self._options):
+            records, faults = senml.resolve(document, self._options)
+            outputs += faults
         for record in records:
             try:
                 outputs += self._read_record(record, channel, frames)
             except Unreadable as error:
                 outputs.append(Fault(str(error)))
         return outputs + [
-            Readings(frame.values, frame.units or None, time, new=self._options.spot, note=frame.note, device=device)
-            for (time, device), frame in frames.items()
+            Readings(frame.values, frame.units or None, new=self._options.spot, note=frame.note, **heading._asdict())
+            for heading, frame in frames.items()
             if frame.values
         ]
 
-    def _read_record(self, nested: object, channel: str | None, frames: _Frames) -> Iterator[Waveform]:
+    def _read_record(self, nested: object, channel: str | None, frames: _Frames) -> Iterator[Waveform | Fault]:
+        options = self._options
         record = {path: raw for path, raw in _flattened(nested).items() if path.lower() not in self._ignored}
         time, device = self._take_time(record), self._take_device(record)
-        stated_unit = _take_text(record, self._options.unit_key)
-        frame = frames.setdefault((time, device), _Frame())
+        patient, operator = _take(record, options.patient_key), _take(record, options.operator_key)
+        if any(raw is not None and _id(raw) is None for raw in (patient, operator)):
+            yield Fault("unreadable patient or operator id", device)
+        age_ms = round(time / timedelta(milliseconds=1)) if isinstance(time, timedelta) else 0
+        when = None if isinstance(time, timedelta) else time
+        heading = _Heading(when, age_ms, device, _id(patient) or None, _id(operator) or None)
+        stated_unit, invalid = _take_text(record, options.unit_key), self._take_invalid(record)
+        frame = frames.setdefault(heading, _Frame())
         for key, raw in self._named_values(record, channel).items():
+            if key.lower() in self._ignored:
+                continue
+            is_invalid = not invalid.isdisjoint(("", _usual_name(key), _usual_name(self._channel_of(key))))
             if array := self._waveforms.get(key.lower()):
-                yield self._waveform(array, raw, time, device)
-            elif key.lower() not in self._ignored:
-                self._add(frame, key, raw, stated_unit)
+                yield self._waveform(array, raw, heading, is_invalid)
+                continue
+            if is_invalid:
+                frame.note = "the payload does not mark it as valid"
+            elif raw and isinstance(raw, list):
+                yield Fault("an array that the option waveforms does not name", device)
+            self._add(frame, key, None if is_invalid else raw, stated_unit)
+
+    def _channel_of(self, key: str) -> str:
+        return self._channels.get(key.lower(), key)
+
+    def _take_invalid(self, record: Record) -> set[str]:
+        """The names whose validity flag is missing, or has none of the valid values."""
+        flags = {key: spelling(_take(record, key)) for key in set(self._flag_keys.values())}
+        return {name for name, key in self._flag_keys.items() if flags[key] not in self._valid_values}
 
     def _add(self, frame: _Frame, key: str, raw: object, stated_unit: str | None) -> None:
-        channel = self._channels.get(key.lower(), key)
+        channel = self._channel_of(key)
         unit = stated_unit or self._units.get(_usual_name(channel)) or self._units.get(_usual_name(key))
-        value = self._value(raw)
-        if self._options.unit_key and not unit:
+        value = value_in(raw, self._options.decimal_comma)
+        if value in self._markers:
+            value = None
+        if isinstance(value, float) and self._options.unit_key and not unit:
             value, frame.note = None, "no unit in the payload or in the option units"
         elif is_ambiguous(raw) and not self._options.decimal_comma:
             frame.note = AMBIGUOUS
@@ -99,8 +143,12 @@ class RecordReader:
             raise Unreadable("row without a value")
         return {name: record.get(value_path)}
 
-    def _take_time(self, record: Record) -> DeviceTime | None:
+    def _take_time(self, record: Record) -> DeviceTime | timedelta | None:
+        """The record's time, or its age if the time is relative."""
         options = self._options
+        if isinstance(resolved := record.get("t"), senml.Time):
+            del record["t"]
+            return read_time(resolved.value) if isinstance(resolved.value, float) else resolved.value
         keys = (options.time_key,) if options.time_key else _USUAL_TIME_KEYS
         if found := [raw for key in keys if (raw := _take(record, key)) is not None]:
             return read_time(found[0], options.time_format, options.utc)
@@ -116,15 +164,13 @@ class RecordReader:
             raise Unreadable("no device id")
         return device
 
-    def _value(self, raw: object) -> float | None:
-        number = number_in(raw, self._options.decimal_comma)
-        return None if number is None or number in self._markers else float(number)
-
-    def _waveform(self, array: SampleArray, counts: object, time: DeviceTime | None, device: str | None) -> Waveform:
+    def _waveform(self, array: SampleArray, counts: object, heading: _Heading, is_invalid: bool) -> Waveform:
         if not isinstance(counts, list) or not counts:
             raise Unreadable("not an array of samples")
-        samples = [None if count is None else (count - array.zero) * array.scale for count in map(self._value, counts)]
-        return Waveform(array.channel, samples, array.rate_hz, array.unit, time, device=device)
+        numbers = (None if is_invalid else number_in(count, self._options.decimal_comma) for count in counts)
+        samples = [None if it is None or it in self._markers else (it - array.zero) * array.scale for it in numbers]
+        whose = heading.device, heading.patient
+        return Waveform(array.channel, samples, array.rate_hz, array.unit, heading.time, False, *whose)
 
 
 def _flattened(nested: object) -> Record:
@@ -157,6 +203,13 @@ def _take(record: Record, key: str | None) -> object:
 def _take_text(record: Record, key: str | None) -> str | None:
     raw = _take(record, key)
     return str(raw).strip() if isinstance(raw, str | float) else None
+
+
+def _id(raw: object) -> str | None:
+    """An id as it was spelled. None for a fraction or a garbled text, which might read as someone else's id."""
+    text = str(raw).strip()
+    is_whole = isinstance(raw, str) or (isinstance(raw, float) and text.isdecimal())
+    return text if is_whole and text.isprintable() and "\ufffd" not in text else None
 
 
 def _by_lower_case(table: Mapping[str, T]) -> dict[str, T]:

@@ -63,7 +63,7 @@ def test_a_bad_time_costs_the_payload(time, options):
 
 @both_paths
 @pytest.mark.parametrize(
-    "raw", ["true", "NaN", "-Infinity", "nan", "-inf", "1e999", "9" * 5000, '"nan"', '"--"', '"off"', "[61]", '"1,234"']
+    "raw", ["NaN", "-Infinity", "nan", "-inf", "1e999", "9" * 5000, '"nan"', '"--"', "[61]", '"1,234"']
 )
 def test_what_is_no_number_is_no_value_and_spoils_nothing(raw, options):
     assert values(read(b'{"spo2": %s, "HR": "61"}' % raw.encode(), **options)) == [{"spo2": None, "HR": 61}]
@@ -189,7 +189,7 @@ def test_the_simulator_gives_a_timed_line_a_second():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"preset": "other"}, "'vscapture' or 'framed'"),
+        ({"preset": "other"}, "'framed' or 'senml'"),
         ({"time_format": "%H:%M:%S"}, "must give year"),
         ({"time_format": "dd-MM-yyyy HH:mm"}, "must give year"),
         ({"time_format": "%d-%m-%Y %H:%m"}, "repeats a field"),

@@ -126,7 +126,9 @@ class DeviceIntake:
     def _frames(self, readings: Readings, device_ms: int | None, arrival: Arrival) -> list[Frame]:
         if readings.measured is None:
             stamp = self.clock.stamp(device_ms, arrival)
-            if stamp and stamp.by_gateway:
+            if stamp and readings.age_ms:
+                stamp = replace(stamp, time_ms=stamp.time_ms - readings.age_ms)
+            elif stamp and stamp.by_gateway:
                 stamp = self._distinct(stamp)
         else:
             stamp = self._stamp_measured(readings.measured, device_ms, arrival)
