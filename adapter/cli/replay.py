@@ -14,6 +14,7 @@ from rich.progress import Progress
 
 from adapter.cli.options import AsJson
 from adapter.cli.output import say, say_table
+from adapter.cli.pictures import preparing_plot, save_plot
 from adapter.core.beds import normal_bed
 from adapter.core.catalogue import Catalogue, standard_catalogue
 from adapter.core.errors import UsageError
@@ -26,6 +27,8 @@ from adapter.replay.notation import DateOrder
 from adapter.replay.recording import Recording, Row
 from adapter.replay.run import Replay
 from adapter.rules.load import Rule, load_rules, notes_on_files
+from adapter.rules.scores.load import load_scores
+from adapter.rules.scores.score import Score
 from adapter.service.site import load_config
 
 if TYPE_CHECKING:
@@ -36,7 +39,13 @@ _LONG_FILE = MEGABYTE // 2
 
 def replay(
     file: Annotated[Path, typer.Argument(metavar="CSV", help="A recording of one patient.")],
-    rules: Annotated[list[str], typer.Option(metavar="PACK_OR_FILE", help="A rule pack or file. Repeatable.")],
+    rules: Annotated[
+        list[str] | None, typer.Option(metavar="PACK_OR_FILE", help="A rule pack or file. Repeatable.")
+    ] = None,
+    scores: Annotated[
+        list[str] | None, typer.Option(metavar="NAME_OR_FILE", help="A score, such as news2. Repeatable.")
+    ] = None,
+    spo2_scale: Annotated[int, typer.Option(min=1, max=2, help="The patient's SpO2 scale, for NEWS2.")] = 1,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="HEADER=CHANNEL", help="Read a column, by header or number, as a channel or the time."),
@@ -46,14 +55,19 @@ def replay(
     decimal_mark: Annotated[Literal[".", ","] | None, typer.Option(help="For 1,234.")] = None,
     timezone: Annotated[str, typer.Option(help="For timestamps without an offset, as Europe/Berlin.")] = "",
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it into a PNG, SVG or PDF file.")] = None,
-    config: Annotated[Path | None, typer.Option("--config", "-c", help="For a site's channels and time zone.")] = None,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", help="For a site's channels and time zone.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what rules would have done on a recording."""
-    catalogue, zone = _site(config)
-    loaded = load_rules(rules, Path(), catalogue)
+    catalogue, zone, loaded_scores = _site(config, scores or [])
+    if not (rules or loaded_scores):
+        raise UsageError("nothing to run: give --rules, as in --rules adult, or --scores")
+    loaded = load_rules(rules or [], Path(), catalogue)
     recording = Recording(file, catalogue, _chosen(column or []), date_order, decimal_mark or "", _zone(timezone, zone))
-    run = Replay(loaded, normal_bed(bed), catalogue)
+    run = Replay(loaded, normal_bed(bed), catalogue, loaded_scores)
+    run.watch.set_spo2_scale(spo2_scale)
     picture = _picture(plot, file.name, run) if plot else None
     for time_ms, values in run.play(_with_progress(recording)):
         if picture:
@@ -61,25 +75,27 @@ def replay(
 
     doubt = "" if run.events else report.why_unreliable(run, recording)
     if as_json:
-        for line in report.event_lines(run, recording):
+        for line in (*report.event_lines(run, recording), *report.score_lines(run, recording)):
             print(json.dumps(line))
     else:
         _show(run, recording, doubt)
-    for note in (*notes_on_files(rules, Path()), *_notes_on_beds(loaded, run), *report.notes(run, recording)):
+    for note in (*notes_on_files(rules or [], Path()), *_notes_on_beds(loaded, run), *report.notes(run, recording)):
         print(printable(f"note: {note}"), file=sys.stderr)
-    if picture:
-        picture.save()
+    if plot and picture:
+        save_plot(picture.figure(), plot)
     if doubt:
         print(printable(f"No result: {doubt}"), file=sys.stderr)
         raise typer.Exit(1)
 
 
-def _site(file: Path | None) -> tuple[Catalogue, tzinfo]:
-    catalogue = standard_catalogue()
-    if not file:
-        return catalogue, UTC
-    config = load_config(file)
-    return load_site_channels(config.channels, catalogue) if config.channels else catalogue, config.timezone
+def _site(file: Path | None, score_names: list[str]) -> tuple[Catalogue, tzinfo, list[Score]]:
+    """The channels, the time zone and the scores."""
+    config = load_config(file) if file else None
+    catalogue, folder = standard_catalogue(), Path()
+    if config and config.channels:
+        catalogue = load_site_channels(config.channels, catalogue)
+    scores, catalogue = load_scores(score_names, folder, catalogue)
+    return catalogue, config.timezone if config else UTC, scores
 
 
 def _zone(name: str, default: tzinfo) -> tzinfo:
@@ -101,11 +117,9 @@ def _chosen(options: list[str]) -> dict[str, str]:
 
 
 def _picture(file: Path, title: str, run: Replay) -> "Plot":
-    try:
+    with preparing_plot(file):
         from adapter.replay.plot import Plot
-    except ModuleNotFoundError:
-        raise UsageError("--plot needs matplotlib: install vitalgate with its extra, as 'vitalgate[plot]'") from None
-    return Plot(file, title, run)
+    return Plot(title, run)
 
 
 def _with_progress(recording: Recording) -> Iterator[Row]:
@@ -131,7 +145,11 @@ def _show(run: Replay, recording: Recording, doubt: str) -> None:
         idle = sum(bool(run.lacking(rule)) for rule in run.rules)
         say("No episodes." + (f" {idle} of the {len(run.rules)} rules lacked a channel." if idle else ""))
         say()
-    say_table(report.RATES, report.rate_rows(run))
+    if run.scored:
+        say_table(report.SCORES, report.score_rows(run, recording))
+        say()
+    if run.rules:
+        say_table(report.RATES, report.rate_rows(run))
 
 
 def _notes_on_beds(loaded: list[Rule], run: Replay) -> Iterator[str]:

@@ -12,6 +12,8 @@ from adapter.core.units import Mdc, Unit, find_unit
 
 Kind = Literal["continuous", "episodic", "waveform"]
 ValueType = Literal["number", "text", "coded"]
+SCORE = "score"
+"""The `subsystem` of a channel that holds a score, which vitalgate derives and no device measures."""
 MAX_TEXT_LENGTH = 80
 """The most characters that a text value may have. A longer one is refused, since a part may mean something else."""
 

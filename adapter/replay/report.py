@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
 
 from adapter.core.times import HOUR, format_duration
 from adapter.replay.notation import Time
@@ -9,6 +11,7 @@ from adapter.replay.recording import Recording
 from adapter.replay.run import Replay
 
 EPISODES = ("RULE", "PRIORITY", "ONSET", "START", "END", "LASTED", "VALUES AT START")
+SCORES = ("SCORE", "FROM", "RESULT")
 RATES = ("RULE", "ALARMS", "PER HOUR", "NO VALUES OF")
 
 
@@ -17,6 +20,20 @@ def event_lines(replay: Replay, recording: Recording) -> Iterator[dict[str, obje
     for event in replay.events:
         line = {"rule": event.rule, "phase": event.phase, "time": times[event.time_ms], "onset": times[event.onset_ms]}
         yield line | {"priority": event.priority, "text": event.text, "values": event.values, "reason": event.reason}
+
+
+def score_lines(replay: Replay, recording: Recording) -> Iterator[dict[str, object]]:
+    times = recording.times_at({time_ms for time_ms, _ in replay.scored})
+    return ({"time": times[time_ms], "scores": values} for time_ms, values in replay.scored)
+
+
+def score_rows(replay: Replay, recording: Recording) -> Iterator[tuple[object, ...]]:
+    """Each score that differs from the one before it."""
+    times = recording.times_at({time_ms for time_ms, _ in replay.scored})
+    for score in replay.scores:
+        described = ((time_ms, text) for time_ms, values in replay.scored if (text := score.describe(values)))
+        for text, run in groupby(described, itemgetter(1)):
+            yield score.name, times[next(run)[0]], text
 
 
 def episode_rows(replay: Replay, recording: Recording) -> Iterator[tuple[object, ...]]:
@@ -48,11 +65,14 @@ def rate_rows(replay: Replay) -> Iterator[tuple[object, ...]]:
 
 def why_unreliable(replay: Replay, recording: Recording) -> str:
     """Why finding no episode says little about this recording; empty if it can be believed."""
-    absent = {rule.name: set(replay.lacking(rule)) - set(recording.channels) for rule in replay.rules}
+    derived = {channel.name for score in replay.scores for channel in score.channels}
+    absent = {rule.name: set(replay.lacking(rule)) - derived - set(recording.channels) for rule in replay.rules}
+    for score in replay.scores:
+        absent[score.name] = {each[0] for each in score.sources.values() if not set(each) & set(recording.channels)}
     needed = ", ".join(sorted(set().union(*absent.values())))
-    if not replay.rules:
+    if not absent:
         return "no rule was run"
-    if all(absent.values()):
+    if all(absent.values()) and not replay.scored:
         return f"no rule had its channels; they need {needed}"
     if needed and recording.unknown_numbers:
         unread = ", ".join(recording.unknown_numbers)

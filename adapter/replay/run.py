@@ -13,10 +13,13 @@ from adapter.driver import Readings
 from adapter.pipeline.intake.device import DeviceIntake
 from adapter.replay.recording import Row
 from adapter.rules.load import Rule
+from adapter.rules.scores.score import Score
 from adapter.rules.watch import BedWatch
 
 # Intake believes no clock that shows 1970, and rules look only at differences of time.
 _FIRST_ROW_MS = to_ms(datetime(2020, 1, 1, tzinfo=UTC))
+
+Moment = tuple[int, dict[str, Value | None]]
 
 
 @dataclass
@@ -36,27 +39,31 @@ class Episode:
 class Replay:
     """One run of the rules over a recording. All its times are milliseconds from the first row."""
 
-    def __init__(self, rules: Sequence[Rule], bed: str, catalogue: Catalogue) -> None:
+    def __init__(self, rules: Sequence[Rule], bed: str, catalogue: Catalogue, scores: Sequence[Score] = ()) -> None:
         self.rules = [rule for rule in rules if rule.plan_for(bed)]
         self.bed = bed
         self.catalogue = catalogue
         self.intake = DeviceIntake("recording", bed, catalogue)
-        self.watch = BedWatch(rules, bed, catalogue)
+        self.watch = BedWatch(rules, bed, catalogue, scores=scores)
+        self.scores = scores
+        self.scored: list[tuple[int, dict[str, Value]]] = []
+        """Each time at which a score was worked out, with its channels."""
         self.events: list[Event] = []
         self.length_ms = 0
-        self.channels: set[str] = set()
-        """Those that had a valid value."""
 
-    def play(self, rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, Value | None]]]:
+    def play(self, rows: Iterable[Row]) -> Iterator[Moment]:
         """Gathers `events`, and yields each time with the values that the rules saw then."""
         for now_ms, _, values in rows:
             self.length_ms = now_ms
-            yield from map(self._observe, self.intake.overdue(now_ms))
+            yield from self._observe(self.intake.overdue(now_ms))
             self._gather(self.watch.tick(now_ms, waiting=()))
+            yield from self._take_scores()
             if values:
                 arrival = Arrival(_FIRST_ROW_MS + now_ms, now_ms)
-                yield from map(self._observe, self.intake.readings(Readings(values, None, arrival.wall_ms), arrival))
-        yield from map(self._observe, self.intake.overdue(FOREVER))
+                yield from self._observe(self.intake.readings(Readings(values, None, arrival.wall_ms), arrival))
+        yield from self._observe(self.intake.overdue(FOREVER))
+        self._gather(self.watch.flush())
+        yield from self._take_scores()
         self.events.sort(key=lambda event: event.time_ms)
 
     @property
@@ -70,11 +77,18 @@ class Replay:
         """The channels that the rule cannot fire without, and that never had a valid value."""
         return self.watch.lacking.get(rule.name, [])
 
-    def _observe(self, frame: Frame) -> tuple[int, dict[str, Value | None]]:
-        self._gather(self.watch.observe(frame))
-        now_ms = frame.stamp.time_ms - _FIRST_ROW_MS
-        self.channels.update(frame.valid)
-        return now_ms, frame.values
+    def _observe(self, frames: Iterable[Frame]) -> Iterator[Moment]:
+        for frame in frames:
+            self._gather(self.watch.observe(frame))
+            yield frame.stamp.time_ms - _FIRST_ROW_MS, frame.values
+            yield from self._take_scores()
+
+    def _take_scores(self) -> Iterator[Moment]:
+        frames, self.watch.scored = self.watch.scored, []
+        for frame in frames:
+            time_ms = frame.stamp.time_ms - _FIRST_ROW_MS
+            self.scored += [(time_ms, frame.valid)] if frame.valid else []
+            yield time_ms, frame.values
 
     def _gather(self, events: Iterable[Event]) -> None:
         for event in events:

@@ -31,7 +31,10 @@ class HoldTracker(ABC):
     def _lapses_ms(self) -> int:
         """The last time at which the condition is still true, if no other sample comes."""
         inputs, condition = self._inputs, self._hold.condition
-        for expires_ms in sorted(inputs.signals[channel].expires_ms for channel in condition.reads.channels):
+        reads = condition.reads
+        if len(reads.channels) == 1 and not (reads.asks_missing or reads.windows):  # the usual case
+            return inputs.signals[next(iter(reads.channels))].expires_ms - inputs.timeline_offset_ms
+        for expires_ms in sorted(inputs.signals[channel].expires_ms for channel in reads.channels):
             if expires_ms >= inputs.newest.time_ms and not condition.test(inputs.signals, expires_ms + 1):
                 return expires_ms - inputs.timeline_offset_ms
         return FOREVER

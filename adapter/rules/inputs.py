@@ -54,7 +54,10 @@ class RuleInputs:
         return condition.test(self.signals, self.newest.time_ms)
 
     def updated_by(self, channels: Iterable[str], sample: SampleTime) -> bool:
-        return any(self.signals[channel].sample is sample for channel in channels)
+        for channel in channels:  # noqa: SIM110  # `any` takes three times as long
+            if self.signals[channel].sample is sample:
+                return True
+        return False
 
     def values(self, reads: Reads) -> dict[str, Value]:
         now_ms, signals = self.newest.time_ms, self.signals

@@ -47,6 +47,8 @@ class RuleRun:
         """These two are what the pass had got before a restart, until the chain has taken it over."""
         self._episode: Event | None = None
         """The latest event of the open episode."""
+        self._can_escalate = False
+        """Whether a further pass could escalate that episode."""
         self._ending: HoldTracker | None = None
         self._fault = ("", -FOREVER)
         self._stored_until_ms = remembered.time_ms if remembered else -FOREVER
@@ -147,7 +149,7 @@ class RuleRun:
             self._ending.progress = HoldProgress()
 
     def _evaluate_steps(self) -> list[Event]:
-        if self._cannot_escalate():
+        if self._episode and not self._can_escalate:
             self._chain, self._saved_holds = None, ()
             return []
         chain = self._chain = self._chain or self._new_chain()
@@ -262,13 +264,10 @@ class RuleRun:
         if not (self._ending and self.plan.spec.ends):
             self._ending = tracker_for(hold, self.inputs)
         self._episode = event
+        self._can_escalate = self._steps_can_escalate(event)
 
-    def _cannot_escalate(self) -> bool:
-        """Whether an episode is open that no pass could escalate."""
-        if not self._episode:
-            return False
-        alerts = enumerate((step.alert for step in self.plan.steps), 1)
-        return self._episode.reason == TIMED_OUT or not (
-            (self.plan.timeout_alert and len(self._episode.steps) < len(self.plan.steps))
-            or any(alert and self._is_news(alert, number) for number, alert in alerts)
-        )
+    def _steps_can_escalate(self, episode: Event) -> bool:
+        if self.plan.timeout_alert:
+            return episode.reason != TIMED_OUT and len(episode.steps) < len(self.plan.steps)
+        steps = enumerate(self.plan.steps, 1)
+        return episode.reason != TIMED_OUT and any(it.alert and self._is_news(it.alert, count) for count, it in steps)

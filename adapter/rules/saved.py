@@ -66,7 +66,23 @@ class SavedSignal(Struct, frozen=True):
     """For each span of `highest`, its entries, with times relative to `time`."""
 
 
+class Measurement(Struct, frozen=True, array_like=True, gc=False):
+    time_ms: int
+    value: Value
+    is_single: bool
+    """It is a measurement of its own, as from a spot check, and not one of a stream."""
+
+
+class SavedScore(Struct, frozen=True):
+    scored: SavedTime
+    latest: dict[str, Measurement]
+    """By channel, with times relative to `scored`."""
+    risk: int
+    last_event_ms: int
+
+
 class SavedRules(Struct, frozen=True):
     offsets_ms: dict[str, int]
     signals: list[SavedSignal]
     runs: dict[str, SavedRun]
+    scores: dict[str, SavedScore] = {}

@@ -19,11 +19,12 @@ class Signal:
     """One channel at one bed. It follows one device until its value is invalid or too old, and then another."""
 
     __slots__ = (
-        *("_ignored_interval_ms", "_other", "fixed_age_ms", "highest", "kind"),
+        *("_ignored_interval_ms", "_is_derived", "_other", "fixed_age_ms", "highest", "kind"),
         *("max_age_ms", "pace", "sample", "value", "windows"),
     )
 
-    def __init__(self, kind: Kind, fixed_age_ms: int | None) -> None:
+    def __init__(self, kind: Kind, fixed_age_ms: int | None, is_derived: bool = False) -> None:
+        self._is_derived = is_derived
         self.kind = kind
         self.fixed_age_ms = fixed_age_ms
         """The rule's `max_age`. Without it, `max_age_ms` follows the pace."""
@@ -131,6 +132,8 @@ class Signal:
         return sample.steady_ms < self.sample.steady_ms or value == self.value
 
     def _switches_device(self, sample: SampleTime, value: Value | None) -> bool:
+        if self._is_derived:  # there is one source, whichever device's sample made it due
+            return True
         if value is None or self.value is None:
             return value is not None
         followed_ms, other, self._other = self.sample.time_ms, self._other, sample

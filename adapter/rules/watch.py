@@ -1,228 +1,127 @@
-"""The rules of one bed and one patient. No I/O and no clock: the daemon and `replay` run this same code.
+"""Everything that watches one patient: rules, scores, and the memory of waveforms.
 
-For speed, a rule sleeps (is not evaluated) until a value could make its first step true. Each channel has a band of
-values in which none of its rules can begin, so a sample inside it costs one comparison, however many rules there are.
-A rule that begins with arithmetic has no fixed band. It sleeps while its channels stay in ranges near their recent
-values, if its condition cannot hold anywhere in those ranges.
+It does no I/O and reads no clock, so the daemon and `replay` run this same code.
 """
 
-import math
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass
 
-from adapter.core.catalogue import Catalogue, Channel
+from msgspec.structs import replace
+
+from adapter.core.catalogue import Catalogue
 from adapter.core.model import Arrival, Block, Event, Frame
 from adapter.rules import coverage
-from adapter.rules.operators import Range, around
-from adapter.rules.rule import Plan, Rule
-from adapter.rules.run import RuleRun, ended
+from adapter.rules.dispatch import Dispatcher
+from adapter.rules.rule import Rule
 from adapter.rules.saved import SavedRules
-from adapter.rules.signals import Signal
-from adapter.rules.timeline import JITTER_MS, NEVER, SampleTime, SteadyClock, Timeline
-
-
-@dataclass(slots=True)
-class _Input:
-    """A signal, and the rules that its values wake, by index."""
-
-    signal: Signal
-    low: float = -math.inf
-    high: float = math.inf
-    woken_outside: tuple[int, ...] = ()
-    without_band: tuple[int, ...] = ()
-    near: Range = ()
-    woken_near: tuple[int, ...] = ()
-    """Those of `without_band` that could begin a pass while all values stay in their `near`."""
+from adapter.rules.scores.score import Score
+from adapter.rules.scores.scorer import Scored, Scorer
+from adapter.rules.timeline import JITTER_MS, Timeline
+from adapter.rules.waves import WaveMemory
 
 
 class BedWatch:
-    """Runs all rules of one bed. `remembered` is the last stored event of each rule there."""
+    """`remembered` is the last stored event of each rule and score."""
 
-    def __init__(self, rules: Iterable[Rule], bed: str, catalogue: Catalogue, remembered: Iterable[Event] = ()) -> None:
+    def __init__(
+        self,
+        rules: Iterable[Rule],
+        bed: str,
+        catalogue: Catalogue,
+        remembered: Iterable[Event] = (),
+        scores: Iterable[Score] = (),
+    ) -> None:
+        last = {event.rule: event for event in remembered}
         self._timeline = Timeline()
-        self._inputs: dict[str, list[_Input]] = {}
-        self._runs: list[RuleRun] = []
-        self._never_asleep: set[int] = set()
-        """The rules that a missing value can set off, and that therefore never sleep."""
-        self._waiting: Container[str] = ()
-        last = {event.rule: event for event in remembered if not event.technical and event.rule == event.name}
-        for rule in rules:
-            if plan := rule.plan_for(bed):
-                self._runs.append(RuleRun(plan, bed, self._connect(plan, catalogue), last.pop(rule.name, None)))
-        self._awake = self._never_asleep | {index for index, run in enumerate(self._runs) if not run.idle}
-        self._episodes_to_end = [event for event in last.values() if event.phase != "end"]
-        """Open episodes of rules that no longer watch this bed."""
+        self._scorers = [Scorer(score, bed, last.pop(score.name, None)) for score in scores]
+        self._rules = Dispatcher(rules, bed, catalogue, last.values(), self._timeline)
+        self.scored: list[Frame] = []
+        """The scores' new values. The caller charts them and empties the list."""
+        self.waves = WaveMemory(catalogue)
+        """The caller fills it, if anyone wants strips."""
         self._restored_until_ms: dict[str, int] = {}
         """For each device that has not spoken since a restart, the time of its last sample before."""
 
     @property
     def faults(self) -> dict[str, str]:
         """The type of exception, for each rule whose plug-in function has lately raised one."""
-        return {run.plan.name: run.fault for run in self._runs if run.fault}
+        return {run.plan.name: run.fault for run in self._rules.runs if run.fault}
 
     @property
     def too_slow(self) -> dict[str, str]:
         """The cause and the remedy, for each rule that has its channels but cannot fire since they come too seldom."""
-        runs = (run for run in self._runs if not coverage.channels_lacking(run.plan, run.inputs.signals))
-        return {run.plan.name: cause for run in runs if (cause := coverage.too_slow(run.plan, run.inputs.signals))}
+        slow = ((run, coverage.too_slow(run.plan, run.inputs.signals)) for run in self._rules.runs)
+        return {r.plan.name: why for r, why in slow if why and not coverage.channels_lacking(r.plan, r.inputs.signals)}
 
     @property
     def lacking(self) -> dict[str, list[str]]:
         """The channels that no device has given, for each rule that cannot fire without them."""
-        found = ((run.plan.name, coverage.channels_lacking(run.plan, run.inputs.signals)) for run in self._runs)
+        found = ((run.plan.name, coverage.channels_lacking(run.plan, run.inputs.signals)) for run in self._rules.runs)
         return {rule: channels for rule, channels in found if channels}
 
     @property
     def is_busy(self) -> bool:
-        """Whether a hold has begun or an episode is open."""
-        return any(not self._runs[index].idle for index in self._awake)
+        """Whether a hold has begun or a rule's episode is open."""
+        return self._rules.is_busy
 
-    def save(self) -> SavedRules:
-        """The result shares its holds with the running rules, so encode it before the next sample."""
-        inputs = ((channel, each.signal) for channel, inputs in self._inputs.items() for each in inputs)
-        return SavedRules(
-            self._timeline.saved_offsets(),
-            [signal.save(name) for name, signal in inputs if signal.sample is not NEVER and signal.kind != "waveform"],
-            {run.plan.name: run.save() for run in self._runs if not run.idle and run.inputs.newest is not NEVER},
-        )
-
-    def restore(self, saved: SavedRules, now: Arrival) -> None:
-        """Go on from an earlier run, before the first sample. To the rules, the restart is a pause of the devices."""
-        timeline = self._timeline
-        timeline.restore(saved.offsets_ms, now)
-        for signal in saved.signals:
-            for each in self._inputs.get(signal.channel, ()):
-                if each.signal.fixed_age_ms == signal.fixed_age_ms:
-                    each.signal.restore(signal, timeline.restored(signal.time))
-        for index, run in enumerate(self._runs):
-            if progress := saved.runs.get(run.plan.name):
-                run.restore(progress, timeline.restored(progress.newest))
-                self._awake.add(index)
-        self._restored_until_ms = {device: clock.latest_ms for device, clock in timeline.clocks.items()}
+    def set_spo2_scale(self, scale: int) -> None:
+        for scorer in self._scorers:
+            scorer.spo2_scale = scale
 
     def observe(self, frame: Frame) -> Sequence[Event]:
         if self._restored_until_ms and not (frame.stamp.waited or frame.once):
             self._check_restored_time(frame)
         sample = self._timeline.place(frame.device, frame.stamp, episodic=bool(frame.once))
-        inputs, awake, moved = self._inputs, self._awake, False
-        for channel, value in frame.values.items():
-            for each in inputs.get(channel, ()):
-                if each.signal.take(sample, value) and value is not None:
-                    if isinstance(value, str):
-                        awake.update(each.without_band)
-                        continue
-                    if not each.low < value < each.high:
-                        awake.update(each.woken_outside)
-                    if each.without_band:
-                        is_near = each.near and each.near[0] <= value <= each.near[1]
-                        awake.update(each.woken_near if is_near else each.without_band)
-                        moved = moved or not is_near
-        if moved:
-            self._update_near_ranges()
-        return self._evaluate(sample) if awake or self._episodes_to_end else ()
+        if not self._scorers:
+            return self._rules.observe(frame.values, sample)
+        scored = [each for scorer in self._scorers for each in scorer.observe(frame, sample)]
+        # The rules must see the scores and the frame in the order of their times.
+        events = self._use(each for each in scored if each.sample is not sample) if scored else []
+        events += self._rules.observe(frame.values, sample)
+        return events + self._use(each for each in scored if each.sample is sample) if scored else events
 
     def observe_block(self, block: Block) -> Sequence[Event]:
-        if block.channel not in self._inputs or not block.samples:
-            return ()
-        sample = self._timeline.place(block.device, block.stamp)
-        for each in self._inputs[block.channel]:
-            if each.signal.take_wave(sample, block.samples, block.rate_hz):
-                self._awake.update(each.without_band)
-        return self._evaluate(sample)
+        return self._rules.observe_block(block)
 
     def tick(self, now_ms: int, waiting: Container[str]) -> Sequence[Event]:
-        """Fire the deadlines that silent devices have passed by the monotonic time, unless a backlog may yet come."""
-        self._waiting = waiting
-        if not self._awake:
-            return ()
+        """Act on silence up to this monotonic time. `waiting` has the devices whose backlog may yet come."""
+        if not self._scorers:
+            return self._rules.tick(now_ms, waiting)
+        events = self._use(each for scorer in self._scorers for each in scorer.tick(now_ms))
+        return [*events, *self._rules.tick(now_ms, waiting)]
+
+    def flush(self) -> list[Event]:
+        """Work out the scores that are due, since no more frames will come."""
+        return self._use(each for scorer in self._scorers for each in scorer.flush())
+
+    def save(self) -> SavedRules:
+        """The result shares its holds with the running rules, so encode it before the next sample."""
+        scores = {scorer.score.name: saved for scorer in self._scorers if (saved := scorer.save())}
+        return replace(self._rules.save(), scores=scores)
+
+    def restore(self, saved: SavedRules, now: Arrival) -> None:
+        """Go on from an earlier run, before the first sample. To the rules, the restart is a pause of the devices."""
+        self._timeline.restore(saved.offsets_ms, now)
+        self._rules.restore(saved)
+        for scorer in self._scorers:
+            if score := saved.scores.get(scorer.score.name):
+                scorer.restore(score, self._timeline.restored(score.scored))
+        self._restored_until_ms = {device: clock.latest_ms for device, clock in self._timeline.clocks.items()}
+
+    def _use(self, scored: Iterable[Scored]) -> list[Event]:
         events = []
-        for index in sorted(self._awake):
-            run = self._runs[index]
-            if (deadline_ms := run.deadline_ms) is not None:
-                clocks = self._clocks_of(run, run.awaited_channels)
-                if all(clock.device not in waiting and clock.reached(now_ms) > deadline_ms for clock in clocks):
-                    events += run.expire()
-                    self._sleep_if_idle(index)
+        for each in scored:
+            self.scored.append(each.frame)
+            events += each.events
+            if not each.is_late:
+                # A sample of its own, so that no rule takes the frame's values for new a second time.
+                events += self._rules.observe(each.frame.values, replace(each.sample))
         return events
 
     def _check_restored_time(self, frame: Frame) -> None:
         """A clock that went back during the restart would make new samples look old, so forget what was restored."""
         if frame.stamp.time_ms < self._restored_until_ms.pop(frame.device, 0) - JITTER_MS:
-            self._timeline, self._restored_until_ms = Timeline(), {}
-            for run in self._runs:
-                run.forget_progress()
-                for signal in run.inputs.signals.values():
-                    signal.forget()
-
-    def _update_near_ranges(self) -> None:
-        inputs = [each for inputs in self._inputs.values() for each in inputs if each.without_band]
-        indexes = {index for each in inputs for index in each.without_band}
-        in_reach = {index for index in indexes if self._runs[index].may_begin_nearby}
-        for each in inputs:
-            each.near, each.woken_near = around(each.signal.value), tuple(in_reach.intersection(each.without_band))
-
-    def _evaluate(self, sample: SampleTime) -> list[Event]:
-        events = [ended(episode, sample.stamp.time_ms, "rule removed") for episode in self._episodes_to_end]
-        self._episodes_to_end.clear()
-        for index in sorted(self._awake):
-            run = self._runs[index]
-            if index in self._never_asleep or not run.idle or run.may_begin(sample):
-                events += self._offer(run, sample)
-            self._sleep_if_idle(index)
-        return events
-
-    def _sleep_if_idle(self, index: int) -> None:
-        if self._runs[index].idle and index not in self._never_asleep:
-            self._awake.discard(index)
-
-    def _offer(self, run: RuleRun, sample: SampleTime) -> list[Event]:
-        reads, events = run.plan.reads, []
-        concerned = run.inputs.updated_by(reads.channels, sample)
-        if reads.asks_missing and not concerned:
-            concerned = not self._backlog_due(self._clocks_of(run, reads.channels), sample, sample.time_ms - JITTER_MS)
-        if (deadline_ms := run.deadline_ms) is not None:
-            clocks, late = self._clocks_of(run, run.awaited_channels), sample.time_ms > deadline_ms
-            # The rule's time stands still for a backlog that could finish its step, or that would come too old.
-            if self._backlog_due(clocks, sample, deadline_ms) and (late or not run.needs(sample)):
-                return []
-            if late and (concerned or sample.clock in clocks):
-                events = run.expire()
-        return events + run.evaluate(sample) if concerned else events
-
-    def _backlog_due(self, clocks: Iterable[SteadyClock], sample: SampleTime, until_ms: int) -> bool:
-        """Whether another device may still bring samples from before that time."""
-        others = (clock for clock in clocks if clock is not sample.clock and clock.device in self._waiting)
-        return any(clock.latest_ms + clock.offset_ms < until_ms for clock in others)
-
-    def _clocks_of(self, run: RuleRun, channels: Iterable[str]) -> set[SteadyClock]:
-        """The clocks of the devices that give the channels; all clocks, if a channel has had no value yet."""
-        clocks = {run.inputs.signals[channel].sample.clock for channel in channels}
-        return set(self._timeline.clocks.values()) if NEVER.clock in clocks else clocks
-
-    def _connect(self, plan: Plan, catalogue: Catalogue) -> dict[str, Signal]:
-        """Give the next rule its signals, and register it with those that can wake it."""
-        index, first = len(self._runs), plan.trigger_reads
-        inputs = {name: self._input(catalogue[name], plan.spec.max_age) for name in plan.reads.channels}
-        for channel, key in plan.reads.windows:
-            inputs[channel].signal.start_window(key)
-        has_bands = all(low < high for low, high in first.channels.values())
-        for channel, (low, high) in first.channels.items():
-            each = inputs[channel]
-            if has_bands:
-                each.low, each.high = max(each.low, low), min(each.high, high)
-                each.woken_outside += (index,)
-            else:
-                each.without_band += (index,)
-        if first.asks_missing:
-            self._never_asleep.add(index)
-        return {channel: each.signal for channel, each in inputs.items()}
-
-    def _input(self, channel: Channel, max_age_ms: int | None) -> _Input:
-        """Find or make the channel's input. Rules share one if they have the same `max_age`."""
-        inputs = self._inputs.setdefault(channel.name, [])
-        for each in inputs:
-            if each.signal.fixed_age_ms == max_age_ms:
-                return each
-        # A coded value, such as a level of consciousness, is someone's assessment. It counts until the next one.
-        inputs.append(_Input(Signal("episodic" if channel.value_type == "coded" else channel.kind, max_age_ms)))
-        return inputs[-1]
+            self._restored_until_ms = {}
+            self._timeline.clocks.clear()
+            self._rules.forget()
+            for scorer in self._scorers:
+                scorer.forget()

@@ -162,6 +162,22 @@ def test_rules_compare_a_column_of_codes(replay):
     assert "bare medium 120 120 180 60 s acvpu=V" in [" ".join(line.split()) for line in printed.out.splitlines()]
 
 
+ROUNDS = "time,rr,spo2,oxygen,nibp_sys,pulse,acvpu,temp\n0,16,90,air,120,70,A,37\n3600,22,97,oxygen,121,95,A,37\n"
+
+
+def test_news2_of_each_row_and_its_rise(replay):
+    lines = events(replay(ROUNDS, "--scores=news2", "--spo2-scale=2", "--json"))
+    assert [(line["rule"], line["time"], line["text"]) for line in lines[:1]] == [("news2", 3600, "NEWS2 8, high risk")]
+    assert [(line["time"], line["scores"]["news2"]) for line in lines[1:]] == [(0, 0), (3600, 8)]
+
+
+def test_the_table_of_scores(replay):
+    printed = replay(f"{ROUNDS}90000,,96,,,,,\n", "--scores=news2", "--plot=night.svg")
+    lines = [" ".join(line.split()) for line in printed.out.splitlines()]
+    assert "news2 0 3, low-medium risk" in lines
+    assert "news2 90000 at least 0; no respiration, oxygen, systolic, pulse, ACVPU, temperature" in lines
+
+
 def test_a_rule_file_without_rules_is_pointed_out(replay):
     assert "site.toml has no rules" in replay(LOW, rules="# nothing yet").err
 

@@ -10,7 +10,7 @@ from adapter.rules.load import load_rules
 def test_a_strip_shows_the_limit_the_episode_and_the_gap(tmp_path):
     catalogue = standard_catalogue()
     replay = Replay(load_rules(["adult"], tmp_path, catalogue), "", catalogue)
-    plot = Plot(tmp_path / "night.png", "night", replay)
+    plot = Plot("night", replay)
     seconds = [*range(60), *range(90, 100)]
     for seen in replay.play(Row(t * 1000, t, {"spo2": 85 if 10 <= t < 40 else 97}) for t in seconds):
         plot.add(*seen)

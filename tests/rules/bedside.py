@@ -25,13 +25,17 @@ def stamp(second, arrived=None, jump=0, waited=False):
 
 
 class Bedside:
-    def __init__(self, rules, bed=BED, remembered=()):
+    def __init__(self, rules, bed=BED, remembered=(), scores=(), catalogue=CATALOGUE):
         self.bed, self.events = bed, []
-        self.watch = BedWatch(rules, bed, CATALOGUE, remembered)
+        self.watch = BedWatch(rules, bed, catalogue, remembered, scores)
 
     def send(self, second, device="monitor", arrived=None, jump=0, waited=False, **values):
         once = frozenset(name for name in values if CATALOGUE[name].kind == "episodic" and values[name] is not None)
         self.events += self.watch.observe(Frame(device, self.bed, stamp(second, arrived, jump, waited), values, once))
+        return self
+
+    def spot_check(self, second, device="spot", arrived=None, **values):
+        self.events += self.watch.observe(Frame(device, self.bed, stamp(second, arrived), values, frozenset(values)))
         return self
 
     def stream(self, first, last, **sample):

@@ -1,0 +1,145 @@
+"""Decides when a patient is scored: once for each spot check, and once a minute while a monitor reports.
+
+One set of observations often comes as several frames. So a frame only makes a score due. It is worked out when the set
+is complete, when a frame comes that cannot belong to the set, or after a short silence.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from adapter.core.model import Event, Frame, Value
+from adapter.core.times import FOREVER, MINUTE
+from adapter.rules.saved import SavedScore
+from adapter.rules.scores.parts import MEDIAN_MS, SPOT_CHECK_MS, PartValues
+from adapter.rules.scores.risk import RiskWatch
+from adapter.rules.scores.score import Score
+from adapter.rules.timeline import JITTER_MS, NEVER, SampleTime
+
+EVERY_MS = MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    frame: Frame
+    sample: SampleTime
+    events: list[Event]
+    is_late: bool
+    """It is of a stored measurement, and a newer score is known."""
+
+
+@dataclass(slots=True)
+class _DueScore:
+    sample: SampleTime
+    """The latest of the set. The score gets its time and device."""
+    arrived_ms: int
+    is_spot_check: bool = False
+    values: dict[str, Value] = field(default_factory=dict)
+    single: set[str] = field(default_factory=set)
+
+
+class Scorer:
+    """One score of one patient."""
+
+    def __init__(self, score: Score, bed: str, remembered: Event | None) -> None:
+        self.score, self._bed = score, bed
+        self.spo2_scale = 1
+        self._part_of = {channel: part for part, channels in score.sources.items() for channel in channels}
+        self._risk = RiskWatch(score, bed, remembered)
+        self.forget()
+
+    def forget(self) -> None:
+        """Forget all values. An open episode stays open."""
+        self._parts = PartValues(self.score)
+        self._due: _DueScore | None = None
+        self._scored = NEVER
+        self._previous_ms = -FOREVER
+        self._awaited = frozenset(self._part_of)
+        """The channels of the parts that the last score lacked."""
+
+    def observe(self, frame: Frame, sample: SampleTime) -> Sequence[Scored]:
+        values = {channel: value for channel, value in frame.values.items() if channel in self._part_of}
+        if not values:
+            return ()
+        time_ms, due = sample.time_ms, self._due
+        scored = [*self.flush()] if due and not _belongs_to(due, frame, values, time_ms) else []
+        is_spot_check, is_due = False, self._minute_is_over(time_ms)
+        for channel, value in values.items():
+            is_single = channel in frame.once
+            if is_single or (isinstance(value, str) and self._is_new_answer(channel, value, time_ms)):
+                is_spot_check = True
+            elif channel in self._awaited and value is not None and time_ms >= self._scored.time_ms:
+                is_due = True
+            self._parts.add(channel, value, time_ms, is_single)
+        if is_spot_check or is_due or self._due:
+            due = self._due = self._due or _DueScore(sample, 0)
+            due.sample, due.arrived_ms = max(due.sample, sample, key=lambda it: it.time_ms), frame.stamp.arrived_ms
+            due.is_spot_check |= is_spot_check
+            due.values |= {channel: value for channel, value in values.items() if value is not None}
+            due.single |= frame.once
+            if self._is_complete(due):
+                scored += self.flush()
+        return scored
+
+    def tick(self, now_ms: int) -> Sequence[Scored]:
+        return self.flush() if self._due and now_ms - self._due.arrived_ms >= JITTER_MS else ()
+
+    def flush(self) -> Sequence[Scored]:
+        """Work out the score that is due, if any."""
+        due, self._due = self._due, None
+        if not due:
+            return ()
+        sample, is_whole_check = due.sample, due.is_spot_check and self._is_complete(due)
+        own = {channel: value for channel, value in due.values.items() if is_whole_check or channel in due.single}
+        risks = self.score.spec.risks
+        parts = self._parts.at(sample.time_ms, risks[min(self._risk.risk, len(risks) - 1)].observe_every, own)
+        result = self.score.calculate({part: value for part, (_, value) in parts.items()}, self.spo2_scale)
+        values = self.score.values(result) if parts else dict.fromkeys(self.score.values(result))
+        frame = Frame(sample.clock.device, self._bed, sample.stamp, values)
+        if due.is_spot_check:
+            frame = replace(frame, once=frozenset(frame.valid))
+        if sample.time_ms < self._scored.time_ms - EVERY_MS:
+            return [Scored(frame, sample, [], is_late=True)]
+        self._scored = max(self._scored, sample, key=lambda it: it.time_ms)
+        self._awaited = frozenset(channel for channel, part in self._part_of.items() if part in result.missing)
+        self._parts.forget_streams_before(sample.time_ms - MEDIAN_MS)
+        events = self._risk.observe(result, frame.valid | dict(parts.values()), sample, due.is_spot_check)
+        return [Scored(frame, sample, events, is_late=False)]
+
+    def save(self) -> SavedScore | None:
+        if self._scored is NEVER:
+            return None
+        time_ms, last = self._scored.time_ms, self._risk.last_event
+        latest = {channel: replace(it, time_ms=it.time_ms - time_ms) for channel, it in self._parts.latest.items()}
+        return SavedScore(self._scored.saved, latest, self._risk.risk, last.time_ms if last else -FOREVER)
+
+    def restore(self, saved: SavedScore, scored: SampleTime) -> None:
+        self._scored, self._awaited, last = scored, frozenset(), self._risk.last_event
+        for channel, known in saved.latest.items():
+            if self.score.takes(channel, known.value):
+                self._parts.latest[channel] = replace(known, time_ms=scored.time_ms + known.time_ms)
+        if last and last.phase != "end" and last.time_ms == saved.last_event_ms:
+            self._risk.risk = saved.risk
+
+    def _minute_is_over(self, time_ms: int) -> bool:
+        """True for the frame nearest to the end of the minute, so that jitter costs a slow monitor no score."""
+        interval_ms = min(max(0, time_ms - self._previous_ms), 2 * JITTER_MS)
+        self._previous_ms = max(time_ms, self._previous_ms)
+        return time_ms + interval_ms // 2 >= self._scored.time_ms + EVERY_MS
+
+    def _is_new_answer(self, channel: str, value: str, time_ms: int) -> bool:
+        """Whether someone has just made this assessment, and it is not a sender's repeat with every frame."""
+        if not (known := self._parts.latest.get(channel)):
+            return True
+        return time_ms >= known.time_ms and (known.value != value or time_ms - known.time_ms > SPOT_CHECK_MS)
+
+    def _is_complete(self, due: _DueScore) -> bool:
+        return {self._part_of[channel] for channel in due.values} == self.score.sources.keys()
+
+
+def _belongs_to(due: _DueScore, frame: Frame, values: dict[str, Value | None], time_ms: int) -> bool:
+    apart_ms = abs(time_ms - due.sample.time_ms)
+    is_more_of_a_spot_check = due.single and values.keys() <= frame.once
+    is_repeat = any(apart_ms or due.values[channel] != values[channel] for channel in values.keys() & due.values)
+    return not is_repeat and apart_ms <= (SPOT_CHECK_MS if is_more_of_a_spot_check else JITTER_MS)
