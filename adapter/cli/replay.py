@@ -55,9 +55,7 @@ def replay(
     decimal_mark: Annotated[Literal[".", ","] | None, typer.Option(help="For 1,234.")] = None,
     timezone: Annotated[str, typer.Option(help="For timestamps without an offset, as Europe/Berlin.")] = "",
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it into a PNG, SVG or PDF file.")] = None,
-    config: Annotated[
-        Path | None, typer.Option("--config", "-c", help="For a site's channels and time zone.")
-    ] = None,
+    config: Annotated[Path | None, typer.Option("--config", "-c", help="For a site's channels and time zone.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what rules would have done on a recording."""
