@@ -14,10 +14,11 @@ from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
 from adapter.cli.selection import OnlyBed, Since, Until, describe, select
 from adapter.cli.user import current_user
 from adapter.core.catalogue import Catalogue, standard_catalogue
+from adapter.core.errors import Failure
 from adapter.core.model import Event, Value
 from adapter.core.site_channels import load_site_channels
 from adapter.core.tables import MEGABYTE
-from adapter.core.text import printable
+from adapter.core.text import counted, printable
 from adapter.core.times import to_iso
 from adapter.service.config import Config
 from adapter.service.control import ask, ask_pages
@@ -44,7 +45,9 @@ def export(bed: OnlyBed = None, since: Since = None, until: Until = None, config
     # The header names the channels that occur, so all records are read before any is printed.
     with SpooledTemporaryFile(32 * MEGABYTE, "w+") as spool:
         seen: set[str] = set()
-        for page in ask_pages(site.state_dir, "read", selection=selection):
+        damaged = 0
+        for found in ask_pages(site.state_dir, "read", selection=selection):
+            page, damaged = list(filter(None, found)), damaged + found.count(None)
             seen.update(*(record["body"].get("values", ()) for record in page))
             print(json.dumps(page), file=spool)
         spool.seek(0)
@@ -52,6 +55,8 @@ def export(bed: OnlyBed = None, since: Since = None, until: Until = None, config
         records = (record for line in spool for record in json.loads(line))
         with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as output:
             csv.writer(output).writerows(map(_cells, _rows(records, channels, catalogue, site)))
+    if damaged:
+        raise Failure(f"{counted(damaged, 'record was', 'records were')} damaged on the disk, and left out")
 
 
 def _catalogue(site: Config) -> Catalogue:

@@ -144,7 +144,7 @@ class Daemon:
         self.pipeline.ward.restore(remembered.events, await self._read_store(binding.episode_patient_times))
         self.pipeline.memories = {device.name: device.memory for device in remembered.devices}
         loop = asyncio.get_running_loop()
-        self.store.on_replaced = lambda: loop.call_soon_threadsafe(self._on_store_replaced)
+        self.store.on_salvaged = lambda: loop.call_soon_threadsafe(self._on_store_salvaged)
         self.clock.on_step = self._on_clock_step
         self.outbox.on_stored = self._on_stored
         self.outbox.write(binding.mark_clock)
@@ -152,6 +152,7 @@ class Daemon:
         await self._apply(self.site)
         self.inputs.expect_again(remembered.devices)
         self.start_task("housekeeping", self.housekeeper.run())
+        self.start_task("inspections", self.housekeeper.inspect_now_and_then())
         self.start_task("ticks", self._tick())
         self.start_task("state log", self.reporter.log_changes())
         self._started.set()
@@ -248,12 +249,17 @@ class Daemon:
         self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
         self.consumers.pause_until_stored()
 
-    def _on_store_replaced(self) -> None:
-        """Forget every patient, as the new, empty store knows none, and save the pipeline's other state again."""
+    def _on_store_salvaged(self) -> None:
+        """Take the patients from what was saved of the history, and save the pipeline's other state again."""
+
+        def set_stays(stays: asyncio.Future[list[Stay]]) -> None:
+            ward.set_stays(dict.fromkeys(ward.beds, ()) | ({} if stays.exception() else _by_bed(stays.result())))
+            self.consumers.wake()
+
         ward = self.pipeline.ward
         self.consumers.interrupt()
         self.outbox.write(binding.mark_clock)
-        ward.set_stays(dict.fromkeys(ward.beds, ()))
+        self.store.call(history.stays).add_done_callback(set_stays)
         self.pipeline.save_devices()
         for bed in ward.beds.values():
             for episode in bed.open_episodes:

@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 
 from adapter.core.clock import BoxClock
-from adapter.core.times import MINUTE, SECOND
+from adapter.core.times import DAY, MINUTE, SECOND
 from adapter.service.config import Config
 from adapter.store import upkeep
 from adapter.store.database import Store, StoreError
@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 BUDGET_EVERY_S = 1.0
 EXPIRE_EVERY_MS = MINUTE
+FIRST_INSPECTION_MS = 5 * MINUTE
+_REST_AFTER_INSPECTION = 20  # times as long as it took
 _TREND_MS = 10 * MINUTE
 _SAMPLE_MS = 5 * SECOND
 
@@ -60,6 +62,21 @@ class Housekeeper:
             if not store.failure:
                 await store.call(lambda db: store.space.keep_reserve())
             self._expired_ms = now_ms
+
+    async def inspect_now_and_then(self) -> None:
+        """Look through the whole store soon after the start, once a day, and when an operation has failed oddly."""
+        due_ms = self._clock.monotonic_ms() + FIRST_INSPECTION_MS
+        while True:
+            await asyncio.sleep(BUDGET_EVERY_S)
+            if (started_ms := self._clock.monotonic_ms()) >= due_ms or self._store.suspects_damage:
+                try:
+                    await self._store.inspect()
+                    due_ms = started_ms + DAY
+                except Exception as error:
+                    log.warning("the store could not be inspected: %s", type(error).__name__)
+                    due_ms = started_ms + FIRST_INSPECTION_MS
+                # A fault of our own raises suspicion again and again, and must not keep the disk busy.
+                await asyncio.sleep(_REST_AFTER_INSPECTION * (self._clock.monotonic_ms() - started_ms) / SECOND)
 
     def time_left_ms(self, room_bytes: int) -> int | None:
         """How long the room lasts at the rate at which the backlog has lately grown; None if it has not."""

@@ -47,7 +47,9 @@ async def _serve(site: Site, store: Store, handler: ThinningHandler) -> None:
     loop, stopping, reloading = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
     _on_stop_signal(lambda: loop.is_closed() or loop.call_soon_threadsafe(stopping.set))
     loop.add_signal_handler(signal.SIGHUP, reloading.set)
+    extending = asyncio.create_task(_extend_start(store))
     async with running(site, store) as daemon:
+        extending.cancel()
         daemon.start_task("reloads", _reload_on_request(daemon, reloading))
         daemon.start_task("status line", _report_to_systemd(daemon))
         daemon.start_task("log", _end_log_windows(handler))
@@ -59,6 +61,14 @@ async def _serve(site: Site, store: Store, handler: ThinningHandler) -> None:
         notify("READY=1")
         await stopping.wait()
         notify("STOPPING=1")
+
+
+async def _extend_start(store: Store) -> None:
+    """An upgrade or a salvage of a large store may take longer than systemd allows for a start."""
+    while True:
+        await asyncio.sleep(_STATUS_EVERY_S)
+        if store.long_task:
+            notify(f"EXTEND_TIMEOUT_USEC={STORE_STUCK_MS * 1000}", f"STATUS=store: {store.long_task}")
 
 
 def _on_stop_signal(stop: Callable[[], object]) -> None:
@@ -96,7 +106,10 @@ async def _end_log_windows(handler: ThinningHandler) -> None:
 
 async def _ping_watchdog(daemon: Daemon, interval_s: float) -> None:
     while True:
-        if daemon.clock.monotonic_ms() - daemon.housekeeper.store_answered_ms < STORE_STUCK_MS:
+        if (
+            daemon.clock.monotonic_ms() - daemon.housekeeper.store_answered_ms < STORE_STUCK_MS
+            or daemon.store.long_task
+        ):
             notify("WATCHDOG=1")
         await asyncio.sleep(interval_s)
 

@@ -10,6 +10,8 @@ from adapter.store.rows import dicts
 KEPT_MS = 365 * DAY
 SIGNAL = "(signal)"
 """Stands for the user of a reload, which systemd asks for with a signal."""
+DAEMON = "(daemon)"
+SALVAGE = "salvage"
 
 
 def record(db: Connection, user: str, action: str, detail: str = "", *, bed: str = "", patient_id: str = "") -> None:
@@ -28,6 +30,12 @@ def entries(db: Connection, bed: str | None, since_ms: int, until_ms: int, limit
     query = """SELECT time_ms, user, action, bed, patient_id, detail FROM audit
                WHERE bed IN ('', coalesce(?, bed)) AND time_ms >= ? AND time_ms < ? ORDER BY id DESC LIMIT ?"""
     return dicts(db, query, bed, since_ms, until_ms, limit)[::-1]
+
+
+def last_salvage(db: Connection) -> str:
+    """The report of the latest salvage; empty if there was none."""
+    row = db.execute(f"SELECT detail FROM audit WHERE action = '{SALVAGE}' ORDER BY id DESC LIMIT 1").fetchone()
+    return str(row[0]) if row else ""
 
 
 def purge(db: Connection, keep_patients_ms: int) -> None:

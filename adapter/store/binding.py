@@ -60,7 +60,7 @@ def rebind(db: Connection, spans: Iterable[Span]) -> None:
 
 def mark_clock(db: Connection) -> None:
     """Records up to here were stamped in an earlier run, so no step of the clock from now on applies to them."""
-    db.execute("REPLACE INTO meta SELECT 'stamped_after', coalesce(max(id), 0) FROM records")
+    db.execute("REPLACE INTO meta (key, value) SELECT 'stamped_after', coalesce(max(id), 0) FROM records")
 
 
 def correct_times(db: Connection, step_ms: int) -> None:

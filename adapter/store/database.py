@@ -14,11 +14,13 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from msgspec import DecodeError
-
 from adapter.core.clock import monotonic_ms
-from adapter.store.schema import has_its_columns, migrate
-from adapter.store.space import LOG_BYTES, PAGE_BYTES, Space
+from adapter.core.errors import UsageError
+from adapter.core.threads import in_thread
+from adapter.store import integrity, salvage
+from adapter.store.checksums import StoreDamaged
+from adapter.store.connection import error_code, inspect_store, is_damage, is_disk_failure, open_store
+from adapter.store.space import Space
 
 log = logging.getLogger(__name__)
 
@@ -27,22 +29,6 @@ T = TypeVar("T")
 Operation = Callable[[sqlite3.Connection], Any]
 
 FILE = "vitalgate.db"
-_PRAGMAS = (
-    f"page_size = {PAGE_BYTES}",
-    "journal_mode = WAL",
-    f"journal_size_limit = {LOG_BYTES}",
-    "synchronous = FULL",
-    "secure_delete = ON",
-    "temp_store = MEMORY",
-)
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_DISK = (
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_READONLY,
-    sqlite3.SQLITE_BUSY,
-)
 
 
 class StoreError(Exception):
@@ -62,8 +48,14 @@ class Store:
         self.failure = ""
         """Why the last write failed, until one succeeds with room to spare."""
         self.last_failure: tuple[str, float] | None = None
-        self.on_replaced: Callable[[], object] = lambda: None
-        """Called on the store's thread when a damaged store has made way for an empty one."""
+        self.long_task = ""
+        """Set while an upgrade or a salvage keeps all operations waiting."""
+        self.suspects_damage = False
+        """An operation has failed in a way that damage could explain, and `inspect` has not run since."""
+        self.on_salvaged: Callable[[], object] = lambda: None
+        """Called on the store's thread when a damaged store has been replaced with what could be saved of it."""
+        self._salvages = 0
+        self._inspecting = threading.Lock()
         self._monotonic_ms = monotonic
         self._uptime_offset_ms = 0
         self._db: sqlite3.Connection | None = None
@@ -88,7 +80,7 @@ class Store:
     @property
     def obstacle(self) -> str:
         """Why operations fail or have to wait; empty if nothing is in their way."""
-        return self.failure
+        return self.long_task or self.failure
 
     def call(
         self, function: Callable[Concatenate[sqlite3.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -97,6 +89,26 @@ class Store:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.put((lambda db: function(db, *args, **kwargs), future))
         return future
+
+    async def inspect(self) -> None:
+        """Read the whole store on another thread, and deal with any damage that is found."""
+
+        def read() -> list[int] | StoreDamaged:
+            with self._inspecting:
+                try:
+                    return inspect_store(self.folder / FILE)
+                except StoreDamaged as damage:
+                    return damage
+
+        def act(db: sqlite3.Connection, found: list[int] | StoreDamaged) -> None:
+            if self._salvages != salvages:  # what was found has been dealt with
+                return
+            if isinstance(found, StoreDamaged):
+                raise found
+            integrity.empty_records(db, found)
+
+        self.suspects_damage, salvages = False, self._salvages
+        await self.call(act, await in_thread(read))
 
     def close(self) -> None:
         """Finish what is queued, and let go."""
@@ -145,21 +157,33 @@ class Store:
         if self._db:
             with suppress(sqlite3.Error):
                 self._db.rollback()
-        code = _code_of(error)
-        if code in _DAMAGE and may_retry:
-            self._set_aside()
-            return self._commit(operations, may_retry=False)
-        if code in _DAMAGE + _DISK or (isinstance(error, OSError) and not self._db):
+        if is_damage(error) and may_retry:
+            return self._salvage_and_commit(error, operations)
+        if is_damage(error) or is_disk_failure(error) or (isinstance(error, OSError) and not self._db):
             if may_retry and self._make_room():
-                self._note_failure(error, code)
+                self._note_failure(error)
                 return self._commit(operations, may_retry=False)
-            error = self._note_failure(error, code)
+            error = self._note_failure(error)
+        elif not isinstance(error, UsageError):  # our own fault, unless an inspection finds otherwise
+            self.suspects_damage = True
         if len(operations) > 1:  # one operation's failure is not the others'
             return [self._commit([operation], may_retry)[0] for operation in operations]
         return [error]
 
-    def _note_failure(self, error: Exception, code: int) -> StoreError:
-        cause = "the disk is full" if code == sqlite3.SQLITE_FULL else f"the disk is full or failing ({error})"
+    def _salvage_and_commit(self, damage: Exception, operations: list[Operation]) -> list[Any]:
+        log.error(
+            "the store is damaged: %s", damage if isinstance(damage, StoreDamaged) else "SQLite finds it malformed"
+        )
+        self._disconnect()
+        try:
+            salvage.mark_due(self.folder / FILE)
+        except OSError as error:
+            return [self._note_failure(error)] * len(operations)
+        return self._commit(operations, may_retry=False)
+
+    def _note_failure(self, error: Exception) -> StoreError:
+        is_full = error_code(error) == sqlite3.SQLITE_FULL
+        cause = "the disk is full" if is_full else f"the disk is full or failing ({error})"
         if not self.failure:
             log.error("the store cannot be written: %s", cause)
         self.failure, self.last_failure = cause, (cause, time.monotonic())
@@ -173,21 +197,17 @@ class Store:
 
     def _connect(self) -> sqlite3.Connection:
         path = self.folder / FILE
-        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))  # SQLite gives its other files the same mode
-        db = sqlite3.connect(path, isolation_level=None, cached_statements=256)
         try:
-            for pragma in _PRAGMAS:
-                db.execute(f"PRAGMA {pragma}")
-            migrate(db)
-            if not has_its_columns(db):
-                raise _sqlite_error(sqlite3.SQLITE_CORRUPT)
-            if damaged_files(self.folder):  # no job of the old store, still in flight, may settle one of this store
-                first_job = "SELECT 'jobs', ? WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'jobs')"
-                db.execute(f"INSERT INTO sqlite_sequence {first_job}", (time.time_ns() // 1_000_000,))
-            (uptime_ms,) = db.execute("SELECT coalesce(max(value), 0) FROM meta WHERE key = 'uptime'").fetchone()
-        except Exception:
-            db.close()
-            raise
+            if salvage.is_due(path):
+                self.long_task = "it was damaged, and is being salvaged"
+                with self._inspecting:
+                    salvage.salvage(path)
+                self._salvages += 1
+                self.on_salvaged()
+            db = open_store(path, on_upgrade=lambda: setattr(self, "long_task", "it is being upgraded"))
+        finally:
+            self.long_task = ""
+        (uptime_ms,) = db.execute("SELECT coalesce(max(value), 0) FROM meta WHERE key = 'uptime'").fetchone()
         self._uptime_offset_ms = uptime_ms - self._monotonic_ms()
         db.create_function("uptime", 0, lambda: self._monotonic_ms() + self._uptime_offset_ms)
         return db
@@ -197,27 +217,6 @@ class Store:
             with suppress(sqlite3.Error):
                 self._db.close()
             self._db = None
-
-    def _set_aside(self) -> None:
-        name = f"damaged-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}.db"
-        for suffix in ("", "-wal", "-shm"):
-            with suppress(OSError):
-                (self.folder / f"{FILE}{suffix}").rename(self.folder / f"{name}{suffix}")
-        self._disconnect()
-        log.error("the store is damaged; it is kept as %s, and a new one takes its place", name)
-        self.on_replaced()
-
-
-def damaged_files(folder: Path) -> list[str]:
-    return sorted(path.name for path in folder.glob("damaged-*.db"))
-
-
-def _code_of(error: Exception) -> int:
-    """SQLite does not notice damage inside a value. All our text is UTF-8 and all our JSON is well formed."""
-    is_bad_text = isinstance(error, sqlite3.OperationalError) and str(error).startswith("Could not decode to UTF-8")
-    if is_bad_text or type(error) in (UnicodeDecodeError, DecodeError):
-        return sqlite3.SQLITE_CORRUPT
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _sqlite_error(code: int) -> sqlite3.Error:

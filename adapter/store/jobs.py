@@ -7,6 +7,8 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from adapter.core.times import DAY
+from adapter.store.checksums import intact
+from adapter.store.integrity import park_damaged
 from adapter.store.schema import Receipt
 from adapter.store.states import WAITING, State, Trigger, transition
 
@@ -53,7 +55,14 @@ class AttemptResult(NamedTuple):
 
 
 def next_jobs(db: Connection, destination: str, blocked: Collection[tuple[int, str]], limit: int) -> list[Job]:
-    """The first queued jobs, events before vitals, without those of the blocked order keys."""
+    """The first queued jobs, events before vitals, without those of the blocked order keys. None is damaged."""
+    while True:
+        taken = _first_queued(db, destination, blocked, limit)
+        if not taken or not park_damaged(db, [job.id for job in taken]):
+            return taken
+
+
+def _first_queued(db: Connection, destination: str, blocked: Collection[tuple[int, str]], limit: int) -> list[Job]:
     rows = db.execute(
         f"""SELECT jobs.id, precedence, order_key, sequence, revision, outdated, series, withdraws,
                    external_id, message_id, kind, device, bed, time_ms, patient_id, body
@@ -67,24 +76,31 @@ def next_jobs(db: Connection, destination: str, blocked: Collection[tuple[int, s
 
 
 def last_message(db: Connection, job: Job) -> Message | None:
+    """The job's latest message. If that is damaged or lost, its payload is empty."""
     if not job.revision:
         return None
     row = db.execute(
-        "SELECT message_id, built_ms, receipt, payload FROM messages WHERE job = ? AND revision = ?",
+        f"""SELECT message_id, built_ms, receipt, payload FROM messages
+            WHERE job = ? AND revision = ? AND {intact("messages")}""",
         (job.id, job.revision),
     ).fetchone()
-    return Message(row[0], row[1], Receipt(row[2]), unpack(row[3])) if row else None
+    if row and row[2] in list(Receipt):
+        return Message(row[0], row[1], Receipt(row[2]), unpack(row[3]))
+    return Message("", 0, Receipt.UNKNOWN, b"")
 
 
 def sent_payload(db: Connection, message: int) -> bytes:
-    return zlib.decompress(db.execute("SELECT payload FROM messages WHERE id = ?", (message,)).fetchone()[0])
+    row = db.execute(f"SELECT payload FROM messages WHERE id = ? AND {intact('messages')}", (message,)).fetchone()
+    if row and (payload := unpack(row[0])):
+        return payload
+    raise ValueError("the message that it withdraws is damaged")
 
 
 def unpack(stored: bytes) -> bytes:
     """Empty if its checksum is wrong: SQLite does not notice damage inside a value."""
     try:
         return zlib.decompress(stored)
-    except zlib.error:
+    except (zlib.error, TypeError):
         return b""
 
 
@@ -159,7 +175,8 @@ def discard_jobs(db: Connection, where: str, parameters: Sequence[object], cause
 
 def count_discards(db: Connection, destination: str, cause: str, count: int, first_ms: int, last_ms: int) -> None:
     db.execute(
-        """INSERT INTO discards VALUES (?, ?, uptime() / ?, ?, ?, ?, uptime()) ON CONFLICT DO UPDATE SET
+        """INSERT INTO discards (destination, cause, day_up, n, first_ms, last_ms, last_up)
+           VALUES (?, ?, uptime() / ?, ?, ?, ?, uptime()) ON CONFLICT DO UPDATE SET
            n = n + excluded.n, first_ms = min(first_ms, excluded.first_ms), last_ms = max(last_ms, excluded.last_ms),
            last_up = excluded.last_up""",
         (destination, cause, DAY, count, first_ms, last_ms),

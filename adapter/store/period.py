@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
+from adapter.store.checksums import StoreDamaged, intact
 from adapter.store.records import decode_body
 from adapter.store.states import Trigger, transition
 
@@ -64,14 +65,16 @@ def resend_delivered(db: Connection, selection: Sequence[Any], after: Sequence[A
 
 
 def read(db: Connection, selection: Sequence[Any], after: Sequence[Any] | None) -> Page:
-    """The records, each with its patient and what became of it at each destination."""
+    """The records, each with its patient and what became of it at each destination; None for a damaged one."""
     records, last = _page(db, selection, after)
     return Page([_described(db, record) for record in records], last)
 
 
-def _described(db: Connection, record: int) -> dict[str, Any]:
-    query = "SELECT time_ms, bed, patient_id, device, body FROM records WHERE id = ?"
-    time_ms, bed, patient_id, device, body = db.execute(query, (record,)).fetchone()
+def _described(db: Connection, record: int) -> dict[str, Any] | None:
+    query = f"SELECT time_ms, bed, patient_id, device, body FROM records WHERE id = ? AND {intact('records')}"
+    if not (row := db.execute(query, (record,)).fetchone()):
+        return None
+    time_ms, bed, patient_id, device, body = row
     outcomes = db.execute(
         """SELECT destination, state, EXISTS (SELECT 1 FROM messages WHERE job = jobs.id AND misplaced = 1)
            FROM jobs WHERE record = ? AND withdraws IS NULL ORDER BY destination""",
@@ -84,6 +87,7 @@ def _described(db: Connection, record: int) -> dict[str, Any]:
 def _page(db: Connection, selection: Sequence[Any], after: Sequence[Any] | None) -> tuple[list[int], Position | None]:
     """The ids of the records that follow a position. Both arguments may have come through JSON, as plain lists."""
     only_bed, since_ms, until_ms = Selection(*selection)
+    bed: str | None
     bed, time_ms, record = Position(*after) if after else Position(only_bed or "", since_ms, 0)
     records: list[int] = []
     while bed is not None:
@@ -94,6 +98,12 @@ def _page(db: Connection, selection: Sequence[Any], after: Sequence[Any] | None)
             return records, Position(bed, *rows[-1])
         if only_bed:
             break
-        (bed,) = db.execute("SELECT min(bed) FROM records WHERE bed > ?", (bed,)).fetchone()
-        time_ms, record = since_ms, 0
+        bed, time_ms, record = _next_bed(db, bed), since_ms, 0
     return records, None
+
+
+def _next_bed(db: Connection, bed: str) -> str | None:
+    following: str | None = db.execute("SELECT min(bed) FROM records WHERE bed > ?", (bed,)).fetchone()[0]
+    if following is not None and not db.execute("SELECT 1 FROM records WHERE bed = ?", (following,)).fetchone():
+        raise StoreDamaged("the name of a bed is not text")  # and so cannot be stepped past
+    return following

@@ -40,10 +40,7 @@ class SavedState(NamedTuple):
 
 
 def load(db: Connection) -> SavedState:
-    devices = known_devices(db)
-    for device in devices:  # damage must show here, where the store can be set aside
-        msgspec.json.decode(device.memory)
-    return SavedState(devices, last_events(db), history.stays(db), latest_time(db))
+    return SavedState(known_devices(db), last_events(db), history.stays(db), latest_time(db))
 
 
 def latest_time(db: Connection) -> int:
@@ -60,7 +57,7 @@ def last_events(db: Connection) -> list[Event]:
 
 def save_device(db: Connection, device: KnownDevice) -> None:
     if device.entry or device.memory != b"{}":
-        db.execute("REPLACE INTO devices VALUES (?, ?, ?, ?)", device)
+        db.execute("REPLACE INTO devices (name, entry, bed, memory) VALUES (?, ?, ?, ?)", device)
     else:
         db.execute("DELETE FROM devices WHERE name = ?", (device.name,))
 

@@ -1,11 +1,13 @@
 """What an operator asks of the queue, and does to it."""
 
 import json
+from contextlib import suppress
 from sqlite3 import Connection
 from typing import Any
 
 from msgspec import DecodeError
 
+from adapter.store.checksums import intact
 from adapter.store.jobs import discard_jobs, unpack
 from adapter.store.records import Body, decode_body
 from adapter.store.rows import dicts
@@ -13,7 +15,7 @@ from adapter.store.states import WAITING, Trigger, transition
 
 OPERATOR = "operator"
 # `bound_ms` and `fate` are the released names of two columns in `--json` output.
-_JOBS = """SELECT jobs.id, destination, state, reason, device, bed, time_ms, patient_id, body,
+_JOBS = """SELECT jobs.id, destination, state, reason, device, bed, time_ms, patient_id, record,
                   patient_time_ms AS bound_ms,
                   CASE WHEN withdraws THEN 'withdrawal' ELSE kind END AS kind
            FROM jobs JOIN records ON records.id = record"""
@@ -84,10 +86,10 @@ def _job(db: Connection, name: str) -> int:
 
 
 def _described(db: Connection, job: dict[str, Any], with_messages: bool = False) -> dict[str, Any]:
-    try:
-        body = decode_body(job.pop("body"))
-    except (DecodeError, UnicodeError):  # one damaged record must not hide the rest of a list
-        body = Body()
+    row = db.execute(f"SELECT body FROM records WHERE id = ? AND {intact('records')}", (job.pop("record"),)).fetchone()
+    body = Body()  # a damaged record's values are not shown, and one that cannot be read must not hide the others
+    with suppress(DecodeError):
+        body = decode_body(row[0]) if row else body
     job["values"] = body.event.values if body.event else body.values
     job["event"] = f"{body.event.rule} {body.event.phase}" if body.event else None
     job["device_ms"], job["received_ms"] = body.device_ms, body.received_ms

@@ -11,6 +11,7 @@ from adapter.core.entities import Patient
 from adapter.core.ids import digest
 from adapter.core.model import Event, Value
 from adapter.store import history
+from adapter.store.checksums import intact
 from adapter.store.jobs import discard_jobs
 from adapter.store.schema import Precedence
 from adapter.store.states import State
@@ -70,8 +71,8 @@ def publish(db: Connection, publication: Publication, facility: str) -> None:
     # External ids start with time and device, so one index finds a device's other readings of that moment.
     prefix = f"{publication.time_ms}:{publication.device}:"
     earlier = db.execute(
-        """SELECT destination, body FROM records JOIN jobs ON record = records.id
-           WHERE external_id BETWEEN ? AND ? AND device = ?""",
+        f"""SELECT destination, body FROM records JOIN jobs ON record = records.id
+            WHERE external_id BETWEEN ? AND ? AND device = ? AND {intact("records")}""",
         (prefix, prefix + "~", publication.device),
     ).fetchall()
     if not earlier:
@@ -92,7 +93,7 @@ def event_id(event: Event) -> str:
 
 def remember_episode(db: Connection, event: Event) -> None:
     db.execute(
-        """INSERT INTO episodes VALUES (?1, ?2, ?3, CASE WHEN ?4 THEN uptime() END)
+        """INSERT INTO episodes (bed, rule, event, ended_up) VALUES (?1, ?2, ?3, CASE WHEN ?4 THEN uptime() END)
            ON CONFLICT DO UPDATE SET event = excluded.event, ended_up = excluded.ended_up""",
         (event.bed, event.rule, msgspec.json.encode(event), event.phase == "end"),
     )
@@ -137,7 +138,9 @@ def _add(db: Connection, p: Publication, external_id: str, facility: str) -> Non
     )
     patient_id, patient = occupant(db, p.bed, p.patient_time_ms)
     inserted = db.execute(
-        "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        """INSERT INTO records (external_id, message_id, kind, device, bed, time_ms, patient_time_ms, by_gateway,
+                                patient_id, patient, body)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING""",
         (
             *(external_id, digest(facility, p.bed, external_id), kind, p.device, p.bed),
             *(p.time_ms, p.patient_time_ms, p.by_gateway, patient_id, patient, msgspec.json.encode(p.body)),

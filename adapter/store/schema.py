@@ -2,15 +2,18 @@
 
 A *record* is a published thing. It has a *job* for each destination, and a job has a *message* for each content that
 may have left the box. Columns named `*_up` hold the store's uptime, which no step of the wall clock can move.
+The tables that `checksums.TABLES` lists have a further column, `checksum`, so an INSERT must name its columns.
 """
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from enum import IntEnum, StrEnum
+from functools import cache
+from typing import NamedTuple
 
-from adapter.core.errors import UsageError
-from adapter.store import history
+from adapter.store import checksums, history
 
 
 class Receipt(StrEnum):
@@ -150,27 +153,54 @@ CREATE TABLE audit (
     bed TEXT NOT NULL, patient_id TEXT NOT NULL, detail TEXT NOT NULL, written_up INTEGER NOT NULL
 );
 CREATE INDEX audit_by_age ON audit (written_up);
+CREATE INDEX audit_salvages ON audit (id) WHERE action = 'salvage';
 """
 
 MIGRATIONS = (_VERSION_1 + history.SCHEMA, _VERSION_2)
 """Script n takes a store from version n to n + 1. Never change one that was released: add another."""
 
 
+class Definition(NamedTuple):
+    """A table, index or trigger, as SQLite lists it."""
+
+    type: str
+    name: str
+    table: str
+    sql: str
+
+
+_DEFINITIONS = "SELECT type, name, tbl_name, coalesce(sql, '') FROM sqlite_master"
+_FIRST_WITH_CHECKSUMS = 2
+
+
 def migrate(db: sqlite3.Connection, migrations: Sequence[str] = MIGRATIONS) -> None:
-    """Bring a store up to date. Each step is one transaction, so an interrupted upgrade simply runs again."""
+    """Bring a store up to date in one transaction, so that an interrupted upgrade leaves it as it was."""
     (version,) = db.execute("PRAGMA user_version").fetchone()
-    if version > len(migrations):
-        raise UsageError(f"the store has format {version}, from a newer vitalgate; this one reads {len(migrations)}")
-    for done, script in enumerate(migrations[version:], start=version + 1):
-        try:
-            db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {done}; COMMIT;")
-        finally:
-            db.rollback()
+    if version >= len(migrations):
+        return
+    try:
+        db.executescript(f"BEGIN IMMEDIATE; {';'.join(migrations[version:])}; PRAGMA user_version = {len(migrations)}")
+        if version < _FIRST_WITH_CHECKSUMS <= len(migrations):
+            checksums.add_columns(db)
+        db.execute("COMMIT")
+    finally:
+        db.rollback()
 
 
-def has_its_columns(db: sqlite3.Connection) -> bool:
-    """Damage to a table's definition may leave one that SQLite still accepts."""
-    columns = "SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c WHERE t.type = 'table'"
+@cache
+def definitions(version: int) -> list[Definition]:
+    """What a store of this format consists of."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as model:
-        migrate(model)
-        return set(model.execute(columns)) <= set(db.execute(columns))
+        migrate(model, MIGRATIONS[:version])
+        return list(map(Definition._make, model.execute(_DEFINITIONS)))
+
+
+def has_its_definitions(db: sqlite3.Connection, version: int) -> bool:
+    """Damage to the text of a table or trigger may leave one that SQLite accepts, and that means something else."""
+    found, expected = ({_tokens(it) for it in each} for each in (db.execute(_DEFINITIONS), definitions(version)))
+    return expected <= found if version else not found
+
+
+def _tokens(definition: Sequence[object]) -> tuple[str, ...]:
+    """Comments, spacing and quotes are left out, since releases of ours and of SQLite differ in them."""
+    return tuple(re.findall(r'\w+|[^\s"]', re.sub("--.*", "", "\n".join(map(str, definition)))))

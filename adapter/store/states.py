@@ -31,7 +31,9 @@ class Trigger(Enum):
     ACCEPT = auto()
     """The receiver accepted the message."""
     PARK = auto()
-    """The receiver kept rejecting it, it cannot be rendered, or it is damaged."""
+    """The receiver kept rejecting it, or it cannot be rendered."""
+    DAMAGE = auto()
+    """Its record does not match its checksum."""
     LATE_REJECTION = auto()
     """The receiver refused a message that it had first taken."""
     HOLD = auto()
@@ -54,6 +56,7 @@ TRANSITIONS: dict[Trigger, tuple[tuple[State, ...], State]] = {
     # trigger: (the states in which it applies, the state that follows)
     Trigger.ACCEPT: ((State.QUEUED,), State.DELIVERED),
     Trigger.PARK: ((State.QUEUED,), State.PARKED),
+    Trigger.DAMAGE: (WAITING_STATES, State.PARKED),
     Trigger.LATE_REJECTION: ((State.QUEUED, State.DELIVERED), State.PARKED),
     Trigger.HOLD: ((State.QUEUED,), State.HELD),
     Trigger.STOP_HOLDING: ((State.HELD,), State.QUEUED),

@@ -5,7 +5,8 @@ from sqlite3 import Connection
 from msgspec import Struct
 
 from adapter.core.model import Event
-from adapter.store import history
+from adapter.store import audit, history
+from adapter.store.checksums import StoreDamaged, intact
 from adapter.store.pipeline_state import known_devices, last_events
 from adapter.store.schema import Misplaced, Precedence
 from adapter.store.states import WAITING, State
@@ -50,6 +51,7 @@ class Summary(Struct, frozen=True):
     """By bed, why it is in doubt."""
     used_bytes: int = 0
     backlog_bytes: int = 0
+    last_salvage: str = ""
     devices: list[ExpectedDevice] = []
     events: list[Event] = []
     """The open episodes. Only `summary_at_rest` fills this and `devices`."""
@@ -69,6 +71,7 @@ def summary(db: Connection, now_ms: int) -> Summary:
         conflicts=history.conflicts(db, now_ms),
         used_bytes=used_bytes(db),
         backlog_bytes=backlog_bytes(db),
+        last_salvage=audit.last_salvage(db),
     )
 
 
@@ -86,7 +89,8 @@ def count_misplaced(db: Connection) -> int:
 
 def _oldest(db: Connection, destination: str) -> OldestJob | None:
     query = f"""SELECT time_ms, max(0, uptime() - queued_up) FROM jobs JOIN records ON records.id = record
-                WHERE {WAITING} AND destination = ? AND state = 'queued' AND precedence = ? ORDER BY jobs.id LIMIT 1"""
+                WHERE {WAITING} AND destination = ? AND state = 'queued' AND precedence = ?
+                  AND {intact("jobs")} AND {intact("records")} ORDER BY jobs.id LIMIT 1"""
     heads = [OldestJob(*row) for precedence in Precedence for row in db.execute(query, (destination, precedence))]
     return max(heads, key=lambda head: head.waited_ms, default=None)
 
@@ -95,4 +99,7 @@ def _parked_for(db: Connection, destination: str) -> str:
     """The first line of the reason, which is in our own words and so holds no patient data."""
     query = f"""SELECT reason FROM jobs WHERE {WAITING} AND destination = ? AND state = 'parked'
                 ORDER BY precedence DESC, id DESC"""
-    return str(db.execute(query, (destination,)).fetchone()[0]).partition("\n")[0]
+    row = db.execute(query, (destination,)).fetchone()
+    if not row:
+        raise StoreDamaged("a parked job that was counted is not there")
+    return str(row[0]).partition("\n")[0]

@@ -52,7 +52,7 @@ def backlog_bytes(db: Connection) -> int:
 
 
 def save_clocks(db: Connection, wall_ms: int) -> None:
-    db.execute("REPLACE INTO meta VALUES ('uptime', uptime()), ('wall', ?)", (wall_ms,))
+    db.execute("REPLACE INTO meta (key, value) VALUES ('uptime', uptime()), ('wall', ?)", (wall_ms,))
 
 
 def expire(db: Connection, limits: Limits, wall_ms: int) -> bool:
@@ -80,7 +80,7 @@ def _surely_past(db: Connection, wall_ms: int, age_ms: int) -> int | None:
     It is the earliest time that the clock has shown during that much running time, so a jump ahead cannot raise it.
     """
     db.execute(
-        """REPLACE INTO clock_marks SELECT uptime(), ?1 WHERE NOT EXISTS (
+        """REPLACE INTO clock_marks (marked_up, wall_ms) SELECT uptime(), ?1 WHERE NOT EXISTS (
                SELECT 1 FROM clock_marks WHERE marked_up > uptime() - ?2 AND wall_ms <= ?1)""",
         (wall_ms, age_ms // _CLOCK_MARKS),
     )

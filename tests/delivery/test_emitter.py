@@ -11,7 +11,7 @@ from adapter.core.errors import UsageError
 from adapter.delivery.builtin_emitters import VitalsEmitter
 from adapter.delivery.emitter import EmitterContext
 from adapter.delivery.render import installed_emitters
-from adapter.store.database import damaged_files
+from adapter.store.salvage import damaged_files
 from tests.delivery.rig import queue_in, vitals
 
 CONTEXT = EmitterContext(config=None)

@@ -172,7 +172,7 @@ def execute(file, statement):
         db.execute(statement)
 
 
-def test_a_damaged_store_is_kept_aside_and_new_readings_flow(site, broker, engine):
+def test_a_damaged_store_is_kept_aside_its_patients_are_saved_and_new_readings_flow(site, broker, engine):
     site.run("patient", "assign", "ICU^01", "P1")
     file = site.state_dir / FILE
     overwrite(file, 4096, b"\xaa" * 8192)
@@ -180,10 +180,11 @@ def test_a_damaged_store_is_kept_aside_and_new_readings_flow(site, broker, engin
 
     site.start().wait_until_subscribed()
     broker.publish("icu/01/vitals", {"hr": 70})
-    assert labels(wait_for(lambda: engine.accepted)) == ["01:70"] and b"P1" not in engine.payloads[0]
+    assert labels(wait_for(lambda: engine.accepted)) == ["01:70"] and b"P1" in engine.payloads[0]
     (kept,) = site.state_dir.glob("damaged-*.db")
     assert kept.read_bytes() == damaged
     assert store_state(site) == "damaged" and kept.name in site.run("status", expect=1)
+    assert "the history of patients is whole" in site.run("audit")
     assert site.stop() == 0
     assert store_state(site) == "damaged"
     kept.unlink()
@@ -197,7 +198,7 @@ def test_a_store_from_a_newer_release_is_refused_and_left_as_it_is(site):
     before = file.read_bytes()
     for command in ("run", "queue list"):
         said = site.run(*command.split(), expect=2)
-        assert "format 99, from a newer vitalgate" in said and len(said.splitlines()) == 1
+        assert f"{FILE} has format 99, from a newer vitalgate" in said and len(said.splitlines()) == 1
     assert file.read_bytes() == before
 
 

@@ -9,7 +9,7 @@ from adapter.core.entities import Patient
 from adapter.core.times import DAY, FOREVER, MINUTE
 from adapter.patients.model import Kind, Movement
 from adapter.service import operations
-from adapter.store import binding, history, jobs, records, upkeep
+from adapter.store import binding, checksums, history, jobs, records, upkeep
 from adapter.store.schema import migrate
 
 BED = "ICU^1"
@@ -21,6 +21,7 @@ class Ward:
         self.db, self.uptime_ms = db, 0
         db.create_function("uptime", 0, lambda: self.uptime_ms)
         migrate(db)
+        checksums.keep(db)
         binding.mark_clock(db)
 
     def adt(self, kind, who, at, heard=None, retired="", **details):

@@ -1,6 +1,9 @@
 """What a release stored opens whole. Each released format keeps its `format-N.sql`, unchanged."""
 
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -8,8 +11,9 @@ import pytest
 
 from adapter.pipeline.intake.episodic import EpisodicMemory
 from adapter.service import operations
-from adapter.store import pipeline_state, queries, summary
-from adapter.store.database import FILE, Store, damaged_files
+from adapter.store import checksums, integrity, pipeline_state, queries, summary
+from adapter.store.database import FILE, Store
+from adapter.store.salvage import damaged_files
 from adapter.store.schema import MIGRATIONS, migrate
 from tests.delivery.rig import queue_in
 from tests.support.hl7 import field, parse, readings
@@ -58,6 +62,7 @@ async def test_format_1_keeps_its_patients_episodes_and_counts(tmp_path):
 async def test_format_1_delivers_its_queue_and_repeats_what_may_have_left_unchanged(tmp_path):
     with old_store(tmp_path / "state") as db:
         migrate(db)
+        checksums.define(db)
         db.create_function("uptime", 0, int)
         (possibly_sent,) = queries.show_job(db, "4")["messages"]
     async with queue_in(tmp_path, 'unassigned = "hold"') as queue:
@@ -83,3 +88,34 @@ def test_a_migration_happens_whole_or_not_at_all_and_once(tmp_path):
             migrate(db, [*MIGRATIONS, step])
         assert db.execute("SELECT count(*), sum(extra) FROM jobs").fetchone() == (7, 7)
         assert db.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS) + 1,)
+
+
+KILLED_AFTER_STEPS = """
+import os, signal, sqlite3, sys
+from itertools import count
+from adapter.store.schema import migrate
+
+db, steps = sqlite3.connect(sys.argv[1], isolation_level=None), count()
+db.executescript("PRAGMA journal_mode = WAL; PRAGMA cache_size = 1")  # so that half-done work reaches the disk
+db.set_progress_handler(lambda: next(steps) == int(sys.argv[2]) and os.kill(os.getpid(), signal.SIGKILL), 10)
+migrate(db)
+print(next(steps))
+"""
+
+
+async def test_a_migration_that_is_killed_leaves_the_old_store_which_then_migrates_whole(tmp_path):
+    def migrate_until(folder, step):
+        with old_store(folder) as db:
+            before = list(db.iterdump())
+        command = [sys.executable, "-c", KILLED_AFTER_STEPS, folder / FILE, str(step)]
+        return before, subprocess.run(command, capture_output=True)
+
+    steps = int(migrate_until(tmp_path / "whole", -1)[1].stdout)
+    for step in (steps // 4, steps // 2, steps - 10):
+        before, ended = migrate_until(folder := tmp_path / str(step), step)
+        with closing(sqlite3.connect(folder / FILE)) as db:
+            assert ended.returncode == -signal.SIGKILL and list(db.iterdump()) == before
+        with closing(Store(folder)) as store:
+            assert len(await store.call(queries.list_jobs, ["queued", "held", "parked"], None, 10)) == 5
+            await store.inspect()
+            assert await store.call(integrity.damaged_records) == [] == damaged_files(folder)

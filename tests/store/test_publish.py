@@ -68,7 +68,7 @@ async def test_ids_differ_across_restarts_and_boxes_and_mappings_outlive_deliver
     assert await control_ids(tmp_path / "replacement", vitals(second=1)) == restarted
 
 
-@pytest.mark.parametrize("fault", ["INSERT INTO meta VALUES ('k', NULL)", None])
+@pytest.mark.parametrize("fault", ["INSERT INTO meta (key, value) VALUES ('k', NULL)", None])
 async def test_a_write_that_can_never_succeed_fails_whole_and_alone(tmp_path, fault):
     def half_done(db):
         publish(db, vitals(hr=200), "GENERAL")

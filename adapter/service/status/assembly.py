@@ -20,7 +20,8 @@ from adapter.service.status.model import (
     seconds,
 )
 from adapter.service.status.problems import Problem, in_figures, no_daemon
-from adapter.store.database import FILE, damaged_files
+from adapter.store.database import FILE
+from adapter.store.salvage import damaged_files
 from adapter.store.space import budget_bytes
 from adapter.store.summary import Summary
 
@@ -112,7 +113,7 @@ def store_status(
         state, cause = "failing", f"{failure}; new readings wait at the broker or in memory"
     elif damaged := damaged_files(config.state_dir):
         state = "damaged"
-        cause = f"a damaged store is kept as {damaged[-1]}; its queue and patients are gone. Move it away once noted"
+        cause = f"a damaged store is kept as {damaged[-1]}; {summary.last_salvage}. Move it away once noted"
     elif free is not None and free < LOW_DISK_BYTES:
         state, cause = "nearly full", f"the disk is nearly full, with {free // 1_000_000} MB free"
     elif backlog > BUDGET_WARNING * budget:

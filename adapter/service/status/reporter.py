@@ -19,7 +19,6 @@ from adapter.service.status.assembly import assemble, destination_status, store_
 from adapter.service.status.conditions import destination_condition, device_condition
 from adapter.service.status.model import BrokerStatus, Condition, DestinationStatus, DeviceStatus, Report, seconds
 from adapter.service.status.parts import DaemonParts
-from adapter.store.database import StoreError
 from adapter.store.summary import Summary, summary
 
 log = logging.getLogger(__name__)
@@ -38,7 +37,7 @@ class Reporter:
         """Make the report. If the store does not answer, its last summary is used."""
         daemon, store_answers = self._daemon, False
         daemon.consumers.write_results()
-        with suppress(StoreError, TimeoutError):
+        with suppress(Exception):  # the report must come all the more when the store is failing
             reading = daemon.store.call(summary, daemon.clock.wall_ms())
             self._summary, store_answers = await asyncio.wait_for(reading, _STORE_TIMEOUT_S), True
         now_ms = daemon.clock.monotonic_ms()

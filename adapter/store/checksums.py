@@ -1,0 +1,89 @@
+"""A checksum on each stored row, since SQLite does not notice damage inside a value.
+
+Triggers keep the checksums, so no operation has to think of them. An update adds the difference between the old and
+the new content's checksum, so a row that was damaged before it is still seen to be damaged after it. The triggers
+belong to our own connection: a row that another program has edited counts as damaged.
+"""
+
+import zlib
+from collections.abc import Sequence
+from sqlite3 import Connection
+
+TABLES: dict[str, tuple[str, ...]] = {
+    # table: the columns that its checksum leaves out. They change often, and a wrong value alters no chart.
+    "records": (),
+    "jobs": ("state", "reason", "settled_up"),
+    "messages": ("receipt", "answered_ms", "answer", "payload"),  # zlib gives the payload a checksum of its own
+    "meta": (),
+    "devices": (),
+    "episodes": (),
+    "discards": (),
+    "clock_marks": (),
+    "audit": (),
+}
+NEVER_RIGHT = -1
+"""The checksum of a row that is known to be damaged."""
+
+_checksum_of: dict[str, str] = {}
+
+
+class StoreDamaged(Exception):
+    """An operation met more than one bad reading or message. The store is salvaged, and the operation runs again."""
+
+
+def intact(table: str) -> str:
+    """The SQL condition that a row of this table matches its checksum. `define` must have run."""
+    return f"{table}.checksum IS {_checksum_of[table]}"
+
+
+def require_intact(db: Connection, table: str, where: str = "true", parameters: Sequence[object] = ()) -> None:
+    if db.execute(f"SELECT 1 FROM {table} WHERE ({where}) AND NOT {intact(table)} LIMIT 1", parameters).fetchone():
+        raise StoreDamaged(f"a row of {table} does not match its checksum")
+
+
+def add_columns(db: Connection) -> None:
+    """Give the rows of a format 1 store their checksums. Broken JSON is the only earlier damage that can be seen."""
+    db.create_function("crc32", 1, zlib.crc32, deterministic=True)
+    for table in TABLES:
+        db.execute(f"ALTER TABLE {table} ADD COLUMN checksum INTEGER")
+        columns = _covered(db, table)
+        blobs = db.execute("SELECT name FROM pragma_table_info(?) WHERE type = 'BLOB'", (table,)).fetchall()
+        is_json = [f"json_valid(CAST(coalesce({name}, 0) AS TEXT))" for (name,) in blobs if name in columns]
+        value = f"iif({' AND '.join(is_json) or 'true'}, {_expression(table, columns)}, {NEVER_RIGHT})"
+        db.execute(f"UPDATE {table} SET checksum = {value}")
+
+
+def define(db: Connection) -> None:
+    """Let a connection to an up-to-date store verify checksums."""
+    db.create_function("crc32", 1, zlib.crc32, deterministic=True)
+    for table in TABLES.keys() - _checksum_of.keys():
+        _checksum_of[table] = _expression(table, _covered(db, table))
+
+
+def keep(db: Connection) -> None:
+    """Let a connection to an up-to-date store keep the checksums of what it writes, and verify them."""
+    define(db)
+    for table in TABLES:
+        columns = _covered(db, table)
+        old, new = _expression("old", columns), _expression("new", columns)
+        key = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?) WHERE pk", (table,))] or ["rowid"]
+        this_row = " AND ".join(f"{name} = new.{name}" for name in key)
+        differs = " OR ".join(f"old.{name} IS NOT new.{name}" for name in columns)
+        db.execute(
+            f"""CREATE TEMP TRIGGER {table}_inserted AFTER INSERT ON {table}
+                BEGIN UPDATE {table} SET checksum = {new} WHERE {this_row}; END"""
+        )
+        db.execute(
+            f"""CREATE TEMP TRIGGER {table}_updated AFTER UPDATE OF {", ".join(columns)} ON {table} WHEN {differs}
+                BEGIN UPDATE {table} SET checksum = checksum - {old} + {new} WHERE {this_row}; END"""
+        )
+
+
+def _covered(db: Connection, table: str) -> list[str]:
+    names = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))]
+    return [name for name in names if name not in (*TABLES[table], "checksum")]
+
+
+def _expression(row: str, columns: list[str]) -> str:
+    """`quote` spells a value with its type. As a blob, text that is no longer UTF-8 still reaches the function."""
+    return "crc32(CAST({} AS BLOB))".format(" || ',' || ".join(f"quote({row}.{name})" for name in columns))
