@@ -5,9 +5,11 @@ the new content's checksum, so a row that was damaged before it is still seen to
 belong to our own connection: a row that another program has edited counts as damaged.
 """
 
-import zlib
 from collections.abc import Sequence
 from sqlite3 import Connection
+from zlib import crc32
+
+from msgspec import msgpack
 
 TABLES: dict[str, tuple[str, ...]] = {
     # table: the columns that its checksum leaves out. They change often, and a wrong value alters no chart.
@@ -24,6 +26,13 @@ TABLES: dict[str, tuple[str, ...]] = {
 NEVER_RIGHT = -1
 """The checksum of a row that is known to be damaged."""
 
+_ARGUMENT = {
+    # How a column of each type is passed to the checksum. Text goes as bytes, since damaged text may not be UTF-8, and
+    # a value that has changed its type goes as one that the column cannot hold. SQLite sorts numbers < text < blobs.
+    "INTEGER": "CASE WHEN {0} >= '' THEN x'' ELSE {0} END",
+    "TEXT": "CASE WHEN {0} >= x'' THEN 0 ELSE CAST({0} AS BLOB) END",
+    "BLOB": "CASE WHEN {0} < x'' THEN 0 ELSE {0} END",
+}
 _checksum_of: dict[str, str] = {}
 
 
@@ -43,19 +52,18 @@ def require_intact(db: Connection, table: str, where: str = "true", parameters: 
 
 def add_columns(db: Connection) -> None:
     """Give the rows of a format 1 store their checksums. Broken JSON is the only earlier damage that can be seen."""
-    db.create_function("crc32", 1, zlib.crc32, deterministic=True)
+    db.create_function("checksum_of", -1, _checksum, deterministic=True)
     for table in TABLES:
         db.execute(f"ALTER TABLE {table} ADD COLUMN checksum INTEGER")
         columns = _covered(db, table)
-        blobs = db.execute("SELECT name FROM pragma_table_info(?) WHERE type = 'BLOB'", (table,)).fetchall()
-        is_json = [f"json_valid(CAST(coalesce({name}, 0) AS TEXT))" for (name,) in blobs if name in columns]
+        is_json = [f"json_valid(CAST(coalesce({name}, 0) AS TEXT))" for name in columns if columns[name] == "BLOB"]
         value = f"iif({' AND '.join(is_json) or 'true'}, {_expression(table, columns)}, {NEVER_RIGHT})"
         db.execute(f"UPDATE {table} SET checksum = {value}")
 
 
 def define(db: Connection) -> None:
     """Let a connection to an up-to-date store verify checksums."""
-    db.create_function("crc32", 1, zlib.crc32, deterministic=True)
+    db.create_function("checksum_of", -1, _checksum, deterministic=True)
     for table in TABLES.keys() - _checksum_of.keys():
         _checksum_of[table] = _expression(table, _covered(db, table))
 
@@ -79,11 +87,15 @@ def keep(db: Connection) -> None:
         )
 
 
-def _covered(db: Connection, table: str) -> list[str]:
-    names = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))]
-    return [name for name in names if name not in (*TABLES[table], "checksum")]
+def _covered(db: Connection, table: str) -> dict[str, str]:
+    """The columns that the table's checksum covers, each with its declared type."""
+    columns = db.execute("SELECT name, type FROM pragma_table_info(?)", (table,))
+    return {name: kind for name, kind in columns if name not in (*TABLES[table], "checksum")}
 
 
-def _expression(row: str, columns: list[str]) -> str:
-    """`quote` spells a value with its type. As a blob, text that is no longer UTF-8 still reaches the function."""
-    return "crc32(CAST({} AS BLOB))".format(" || ',' || ".join(f"quote({row}.{name})" for name in columns))
+def _expression(row: str, columns: dict[str, str]) -> str:
+    return f"checksum_of({', '.join(_ARGUMENT[kind].format(f'{row}.{name}') for name, kind in columns.items())})"
+
+
+def _checksum(*values: object) -> int:
+    return crc32(msgpack.encode(values))
