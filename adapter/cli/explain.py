@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from adapter.cli.arguments import known_bed
+from adapter.cli.arguments import bed_or_device, known_device, subject_named
 from adapter.cli.explanation import Explanation
 from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
 from adapter.cli.output import local, say
@@ -20,7 +20,7 @@ _MOST_LISTED = 8
 
 
 def explain(
-    bed: Annotated[str, typer.Argument(help="As in the configuration, such as 'ICU^07'.")],
+    bed: Annotated[str, typer.Argument(help="A bed, such as 'ICU^07', or a device's name.")],
     at: Annotated[
         str | None,
         typer.Option(help="Such as 02:14, 'yesterday 02:14' or ISO 8601. Default: the last minute.", metavar="TIME"),
@@ -28,19 +28,23 @@ def explain(
     channel: Annotated[str | None, typer.Option(help="Only this channel.")] = None,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
-    """Say what became of a bed's readings at a time, and why a value is not in the chart."""
+    """Say what became of a bed's or a device's readings at a time, and why a value is not in the chart."""
     site, now_ms = load_site(config), wall_ms()
-    zone, bed, channel = site.config.timezone, known_bed(site.config, bed), channel and _known_channel(site, channel)
+    zone, channel = site.config.timezone, channel and _known_channel(site, channel)
+    subject, device = subject_named(site.config, bed), bed_or_device(site.config, bed)[1]
     since_ms, length_ms, *_ = parse_time("--at", at or "now", zone, now_ms)
     if since_ms == now_ms:
         since_ms -= length_ms
     if since_ms > now_ms + MINUTE:
         raise UsageError(f"--at: {at} lies in the future; the site's time zone is {zone}")
     period = {"since_ms": since_ms, "until_ms": since_ms + length_ms}
-    evidence = ask(site.config.state_dir, "explain", bed=bed, window_ms=_window_ms(site, channel), **period)
-    told = Explanation(bed, channel, zone=zone, evidence=evidence, **period)
+    evidence = ask(
+        site.config.state_dir, "explain", bed=subject, device=device, window_ms=_window_ms(site, channel), **period
+    )
+    names_patients = bool(device) and known_device(site.config, bed).patient_from == "reading"
+    told = Explanation(subject, channel, zone=zone, evidence=evidence, names_patients=names_patients, **period)
 
-    what = f"{bed}, {channel}" if channel else bed
+    what = ", ".join(filter(None, (device or subject, channel)))
     say(f"{what}, in the {'minute' if length_ms == MINUTE else 'second'} from {local(since_ms, zone)}", bold=True)
     kept_ms = min(site.config.store.keep_delivered, site.config.patients.retention)
     if now_ms - since_ms > kept_ms and not told.has_record:

@@ -7,9 +7,11 @@ from datetime import tzinfo
 from typing import Any
 
 from adapter.cli.output import local
+from adapter.core.text import format_value
 from adapter.core.times import FOREVER, format_duration
 from adapter.delivery.route import Route
 from adapter.patients.model import OPERATOR
+from adapter.patients.subjects import is_bed
 from adapter.pipeline.signal_tracker import VALID
 from adapter.store.schema import Misplaced, Receipt
 
@@ -24,6 +26,8 @@ class Explanation:
     until_ms: int
     zone: tzinfo
     evidence: dict[str, list[Row]]
+    names_patients: bool = False
+    """It is about a device whose readings each name their patient."""
 
     @property
     def jobs(self) -> list[Row]:
@@ -44,6 +48,10 @@ class Explanation:
 
     def patient(self) -> Iterator[str]:
         at_ms = self.since_ms
+        if self.names_patients and not self.evidence["periods"]:
+            named = sorted({job["patient_id"] or "nobody" for job in self._vitals() if self._is_inside(job)})
+            yield f"Patient: each reading names its own{': ' if named else ''}{', '.join(named)}"
+            return
         for period in self.evidence["periods"]:
             if period["since_ms"] > at_ms:
                 yield f"Patient: unassigned until {self.clock(period['since_ms'])}"
@@ -80,7 +88,7 @@ class Explanation:
             others = f" Of {len(inside)} messages in that time: {counts}." if len(inside) > 1 else ""
             return f"{self._reading(job)} is {_state_in_words(job)}.{others}", job
         left_out = self.channel and config.channels is not None and self.channel not in config.channels
-        if left_out or not config.takes("vitals", self.bed):
+        if left_out or (is_bed(self.bed) and not config.takes("vitals", self.bed)):
             return "not sent. Its configuration leaves these readings out (see send, beds and channels).", None
         valid = {span["channel"] for span in self.spans if span["state"] == VALID and self._overlaps(span)}
         if not (valid if config.channels is None else valid & config.channels):
@@ -91,6 +99,7 @@ class Explanation:
             rules = [f"one value every {format_duration(interval_ms)}"] * bool(interval_ms)
             rules += ["only values that changed"] * on_change
             last = f"The last before then, {self._reading(earlier[-1])}, is {_state_in_words(earlier[-1])}."
+            rules += [f"the {config.pick} sample of each interval, at its end"] * (config.pick != "first")
             return f"throttled. It takes {', and '.join(rules)}. {last}", earlier[-1]
         if causes := [d["cause"] for d in self.evidence["discards"] if d["destination"] == route.name]:
             return f"no message is in the store. Some from around then were discarded: {'; '.join(causes)}.", None
@@ -106,7 +115,9 @@ class Explanation:
         return bool(span["since_ms"] < self.until_ms and span["until_ms"] >= self.since_ms)
 
     def _reading(self, job: Row) -> str:
-        what = ", ".join(f"{name} {value:g}" for name, value in job["values"].items() if self.channel in (None, name))
+        what = ", ".join(
+            f"{name} {format_value(value)}" for name, value in job["values"].items() if self.channel in (None, name)
+        )
         return f"{what} of {self.clock(job['time_ms'])}"
 
     def _device(self, name: str) -> Iterator[str]:
@@ -141,6 +152,8 @@ def _state_in_words(job: Row) -> str:
     reason = job["reason"].replace("\n", ": ", 1)
     last = job["messages"][-1] if job["messages"] else {}
     match job["state"]:
+        case "held" if reason:
+            return f"held, since {reason}. `vitalgate patient assign` or `attach`, with --since, settles it"
         case "held":
             return "held, as the bed was unassigned. `vitalgate patient assign --since` sends it"
         case "queued":

@@ -1,12 +1,18 @@
 """Entities: the content of one message, which an emitter fills in and an encoder renders."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from adapter.core.catalogue import Answer, Channel
 from adapter.core.model import DeviceKind, Event, Value, Wave
 from adapter.core.units import Mdc, Unit
+
+Location = tuple[tuple[str, ...], ...]
+"""PV1-3 as components of subcomponents. It is empty unless ADT gave any subcomponents."""
+_KEY_SEPARATOR = "^^^"
 
 
 class Patient(Struct, frozen=True, omit_defaults=True):
@@ -27,8 +33,21 @@ class Patient(Struct, frozen=True, omit_defaults=True):
     visit: str = ""
     account: str = ""
     patient_class: str = ""
-    location: tuple[tuple[str, ...], ...] = ()
-    """PV1-3 as components of subcomponents, if ADT gave any subcomponents."""
+    location: Location = ()
+    shares_id: bool = False
+    """Another patient had this number first, under another authority."""
+
+    @property
+    def key(self) -> str:
+        """What tells this patient from all others."""
+        return f"{self.id}{_KEY_SEPARATOR}{self.authority}" if self.shares_id else self.id
+
+    def with_key(self, key: str) -> Self:
+        """The same details under another patient's key, as after a merge."""
+        if key == self.key:
+            return self
+        number, shares_id, authority = key.partition(_KEY_SEPARATOR)
+        return replace(self, id=number, authority=authority or self.authority, shares_id=bool(shares_id))
 
 
 @dataclass(frozen=True, slots=True)

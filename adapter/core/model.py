@@ -16,6 +16,16 @@ Value = float | str
 DeviceKind = Literal[
     "monitor", "oximeter", "ventilator", "anaesthesia", "thermometer", "cuff", "capnograph", "eeg", "other"
 ]
+PatientFrom = Literal["bed", "reading", "association"]
+PatientCheck = Literal["known", "strict", "off"]
+
+
+class PatientId(Struct, frozen=True, omit_defaults=True):
+    """One of a patient's ids, as in a repeat of PID-3."""
+
+    id: str
+    authority: str = ""
+    id_type: str = ""
 
 
 class Arrival(Struct, frozen=True, gc=False):
@@ -51,6 +61,8 @@ class Stamp(Struct, frozen=True, gc=False):
     """What the device's clock said."""
     behind: bool = False
     """`time_ms` comes from a box clock that shows a time already past, so it cannot say who is in the bed."""
+    other_ms: int | None = None
+    """The other time that it may have been, if the device gave a local time in the hour that comes twice."""
 
 
 class Frame(Struct, frozen=True, gc=False):
@@ -62,6 +74,9 @@ class Frame(Struct, frozen=True, gc=False):
     values: dict[str, Value | None]
     once: frozenset[str] = frozenset()
     """The channels whose value is one new episodic measurement. Repeats of one never get this far."""
+    patient_ids: tuple[PatientId, ...] = ()
+    """The ids that the device gave for its patient."""
+    operator: str = ""
 
     @property
     def valid(self) -> dict[str, Value]:
@@ -131,11 +146,17 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     steps: tuple[Step, ...] = ()
     reason: str = ""
     """Why it ended or escalated, if not by its own condition: `patient left`, `time-out`."""
+    subject: str = ""
+    """The key of what the episode is about, unless that is `bed`."""
+
+    @property
+    def subject_key(self) -> str:
+        return self.subject or self.bed
 
     @property
     def alert_id(self) -> str:
         """The id that all phases of one episode share."""
-        return digest(self.bed, self.rule, self.started_ms)
+        return digest(self.subject_key, self.rule, self.started_ms)
 
     @property
     def name(self) -> str:

@@ -22,7 +22,10 @@ class VitalsEmitter(Emitter):
     def batch(self, external_ids: Sequence[str], context: EmitterContext) -> Iterator[Vitals]:
         for record in context.records(external_ids):
             filled = observations(record.body.values, context)
-            yield Vitals(record.external_id, _device(record), record.bed, record.patient, record.time_ms, filled)
+            for observation in filled if record.body.sources else ():
+                observation.device = record.body.sources[observation.channel.name]
+            heading = record.external_id, _device(record), record.bed, record.patient, record.time_ms
+            yield Vitals(*heading, filled, operator=record.body.operator)
 
 
 class AlertEmitter(Emitter):
@@ -71,4 +74,5 @@ def _for_site(name: str, value: Value, context: EmitterContext) -> Observation:
 
 
 def _device(record: Record) -> Device:
-    return Device(record.device, record.body.serial, record.body.model)
+    body = record.body
+    return Device(record.device, body.serial, body.model, body.kind, body.eui64)

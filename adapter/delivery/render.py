@@ -13,7 +13,7 @@ from adapter.core.ids import digest
 from adapter.delivery.contract import Envelope
 from adapter.delivery.emitter import Emitter, EmitterContext
 from adapter.delivery.route import Route
-from adapter.store import jobs
+from adapter.store import binding, jobs
 from adapter.store.jobs import Job, Message
 from adapter.store.records import NO_PATIENT, Record, read_records
 from adapter.store.states import State
@@ -55,6 +55,8 @@ class Renderer:
     ) -> tuple[list[Ready], bool]:
         """The next messages, each noted as possibly sent; and whether more jobs may be queued."""
         taken = jobs.next_jobs(db, self._route.name, blocked, limit)
+        while binding.catch_up(db, [job.id for job in taken]):
+            taken = jobs.next_jobs(db, self._route.name, blocked, limit)
         due = [(job, jobs.last_message(db, job)) for job in taken if self._may_leave(db, job)]
         entities = self._emit(db, [job for job, last in due if (not last or job.outdated) and not job.withdraws])
         ready = []
@@ -74,9 +76,9 @@ class Renderer:
         if job.patient_id or job.withdraws:
             return True
         # After a retraction, a receiver that files by bed would put it straight back into the wrong chart.
-        unassigned = "hold" if job.series else self._route.config.unassigned
+        unassigned = "hold" if job.series or job.hold else self._route.config.unassigned
         if unassigned == "hold":
-            jobs.move(db, job.id, State.HELD)
+            jobs.move(db, job.id, State.HELD, job.hold)
         elif unassigned == "drop":
             jobs.discard_jobs(db, "jobs.id = ?", (job.id,), NO_PATIENT)
         return unassigned == "send"

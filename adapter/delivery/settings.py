@@ -8,10 +8,12 @@ from msgspec import json
 from pydantic import Field
 
 from adapter.core.beds import bed_matches
+from adapter.core.model import Priority
 from adapter.core.settings import Duration, Section, SitePath, Timeout, Tls, Zone
 from adapter.core.times import MINUTE, SECOND
 from adapter.delivery.contract import Encoder, Listener, Sender, Specification
 
+Pick = Literal["first", "last", "median"]
 Attempts = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -29,6 +31,7 @@ class ChannelGate(Section):
     min_interval: Duration | None = None
     on_change: bool | None = None
     deadband: float = Field(0, ge=0)
+    pick: Pick | None = None
 
 
 class Retry(Section):
@@ -54,9 +57,13 @@ class Destination(Section):
     min_interval: Duration = MINUTE
     on_change: bool = False
     refresh: Timeout = 5 * MINUTE
+    pick: Pick = "first"
     gate: dict[str, ChannelGate] = Field(default_factory=dict)
+    group_by: Literal["device", "bed"] = "device"
+    prefer: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(default_factory=dict)
 
     send: frozenset[Literal["vitals", "events", "technical"]] = frozenset({"vitals", "events", "technical"})
+    min_priority: Priority = "low"
     beds: tuple[str, ...] = ("*",)
     channels: frozenset[str] | None = None
     unassigned: Literal["send", "hold", "drop"] = "send"
@@ -68,15 +75,11 @@ class Destination(Section):
     def takes(self, kind: str, bed: str) -> bool:
         return kind in self.send and bed_matches(bed, self.beds)
 
-    def filters_for(self, channel: str) -> Filters:
+    def filters_for(self, channel: str, is_text: bool = False) -> Filters:
+        """Text and codes go out on change, unless their own gate says otherwise."""
         own = self.gate.get(channel) or ChannelGate()
-        on_change = self.on_change if own.on_change is None else own.on_change
+        on_change = (self.on_change or is_text) if own.on_change is None else own.on_change
         return Filters(on_change, self.min_interval if own.min_interval is None else own.min_interval, own.deadband)
-
-    def filters_for_text(self, channel: str) -> Filters:
-        """Text and codes go out when they change, and on `refresh`, unless the channel's own gate says otherwise."""
-        own = self.gate.get(channel) or ChannelGate()
-        return self.filters_for(channel) if own.on_change is False else Filters(True, own.min_interval or 0)
 
     @property
     def has_secrets(self) -> bool:

@@ -1,6 +1,6 @@
 """The public API for drivers, and the only part of `adapter` that they import."""
 
-from adapter.core.model import DeviceKind, Priority, Value
+from adapter.core.model import DeviceKind, PatientId, Priority, Value
 from adapter.core.settings import Duration, Section, Zone
 from adapter.core.shipped import shipped_table
 from adapter.driver.base import Driver, Line, Simulator, Source
@@ -12,7 +12,6 @@ from adapter.driver.outputs import (
     Fault,
     Identity,
     Output,
-    PatientId,
     Readings,
     Send,
     Waveform,

@@ -12,18 +12,10 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from adapter.core.model import DeviceKind, Priority, Value
+from adapter.core.model import DeviceKind, PatientId, Priority, Value
 
 DeviceTime = int | datetime
 """Epoch milliseconds, or a datetime. One without an offset is read in the device's configured time zone."""
-
-
-class PatientId(Struct, frozen=True):
-    """One of a patient's ids, as in a repeat of PID-3."""
-
-    id: str
-    authority: str = ""
-    id_type: str = ""
 
 
 NamedPatient = str | Sequence[PatientId]

@@ -18,8 +18,14 @@ def fill(template: str, captures: Mapping[str, str]) -> str | None:
 
 def could_fill(template: str, text: str) -> bool:
     """Whether some captures would turn the template into `text`."""
-    literals = PLACEHOLDER.split(template)[::2]
-    return bool(re.fullmatch("[^^]+".join(map(re.escape, literals)), text))
+    return captures_in(template, text) is not None
+
+
+def captures_in(template: str, text: str) -> dict[str, str] | None:
+    """The captures that would turn the template into `text`; None if none would."""
+    parts = PLACEHOLDER.split(template)
+    match = re.fullmatch("([^^]+)".join(map(re.escape, parts[::2])), text)
+    return dict(zip(parts[1::2], match.groups(), strict=True)) if match else None
 
 
 def _is_safe(text: str) -> bool:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, fiel
 from adapter.core import plugins
 from adapter.core.beds import normal_bed
 from adapter.core.errors import suggest
+from adapter.core.model import PatientCheck, PatientFrom
 from adapter.core.settings import Duration, SecretFile, Section, Tls, Zone, is_host
 from adapter.driver import Driver, Line
 from adapter.links.placeholders import DEVICE_PLACEHOLDER, PLACEHOLDER
@@ -22,13 +23,16 @@ _LINK_KEYS = frozenset().union(*(scheme.keys for scheme in SCHEMES.values()))
 class Device(Section):
     driver: str
     url: str = Field(min_length=1)
-    bed: Annotated[str, AfterValidator(normal_bed), Field(min_length=1)]
+    bed: Annotated[str, AfterValidator(normal_bed)] = ""
+    patient_from: PatientFrom = "bed"
+    patient_check: PatientCheck = "known"
     options: SerializeAsAny[Section] = Field(default={}, validate_default=True)
     rename: dict[str, str] = Field(default_factory=dict)
     clock: Literal["device", "gateway"] | None = None
     timezone: Zone | None = None
     silent_after: Duration | None = None
     serial_number: str | None = None
+    eui64: str | None = Field(None, pattern=r"^[0-9A-Fa-f]{16}$")
 
     baud: int | None = Field(None, gt=0)
     bits: Literal[7, 8] | None = None
@@ -84,6 +88,12 @@ class Device(Section):
         if not topic or "#" in levels[:-1] or len(names) != len(set(names)):
             raise ValueError("a topic is not empty, has # only at its end, and captures each {name} once")
         return topic
+
+    @model_validator(mode="after")
+    def _has_a_patient(self) -> Self:
+        if self.patient_from == "bed" and not self.bed:
+            raise ValueError('bed is required, unless patient_from is "reading" or "association"')
+        return self
 
     @model_validator(mode="after")
     def _keys_fit_the_link(self) -> Self:

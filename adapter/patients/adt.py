@@ -1,186 +1,210 @@
-"""What an ADT message says, as movements."""
+"""Turns an ADT message into movements. `events.py` has the table of trigger events."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from adapter.core.entities import Patient
-from adapter.core.times import instants_of, to_ms
-from adapter.patients.envelope import Envelope, Segment, Unreadable
-from adapter.patients.model import ERASED, Kind, Movement
-from adapter.patients.settings import Patients
+from adapter.hl7.message import Message
+from adapter.hl7.segment import Hl7Error, Segment
+from adapter.patients import corrections, events
+from adapter.patients.fields import MAX_PATIENTS, Fields, Place
+from adapter.patients.model import Kind, Movement
 
-KINDS = {
-    "A01": Kind.ADMIT,
-    "A02": Kind.TRANSFER,
-    "A03": Kind.DISCHARGE,
-    "A04": Kind.ADMIT,
-    "A06": Kind.TRANSFER,
-    "A07": Kind.TRANSFER,
-    "A08": Kind.UPDATE,
-    "A11": Kind.CANCEL_ADMIT,
-    "A12": Kind.CANCEL_TRANSFER,
-    "A13": Kind.CANCEL_DISCHARGE,
-    "A17": Kind.TRANSFER,
-    "A40": Kind.MERGE,
-}
+MOVED_NOWHERE = "an ADT transfer does not say where this bed's patient went"
+VISIT_DELETED = "the ADT feed deleted the visit of this bed's patient"
+ID_MOVED = "the ADT feed gave the id of this bed's patient to another person"
+ACCOUNT_UNCLEAR = "the ADT feed moved an account or visit away from this bed's patient, and it may be this stay's"
 
-_NEEDS_A_PLACE = (Kind.ADMIT, Kind.TRANSFER, Kind.CANCEL_TRANSFER, Kind.CANCEL_DISCHARGE)
-_TIME = re.compile(r"(\d{4}(?:\d\d){0,5})(\.\d{1,6})?([+-]\d{4})?")
-_BIRTH_DATE = re.compile(r'\d{8}|(?:\d{6}|\d{4}|"")$')
-_UNDECODABLE = "\ufffd"
-_GRAMMAR = "2.6"
-"""Later versions only add components to the fields that we read, so one grammar serves every sender."""
-
-_Group = dict[str, Segment]
-_Identifier = tuple[str, str, str]
+_NEEDS_PV1 = (Kind.ADMIT, Kind.TRANSFER, Kind.CANCEL_TRANSFER, Kind.CANCEL_DISCHARGE)
+_MAY_REPEAT = (Kind.MERGE, Kind.RENUMBER, Kind.MOVE_ACCOUNT, Kind.SIGHTING, Kind.DOUBT)
+_NOT_IN_A_BED = ("P", "N")
+"""The classes of a preadmission, and of a PV1 that is only a stub."""
 
 
-@dataclass(frozen=True)
-class Adt:
-    message: Envelope
-    config: Patients
-    zone: tzinfo
-    now_ms: int
+class _Group(NamedTuple):
+    """The segments about one patient. Those that the message lacks are empty."""
 
-    def movements(self, is_ours: Callable[[str], bool]) -> list[tuple[Movement, bool]]:
-        """A movement for each patient, and whether it leads into or out of a bed of ours."""
-        event = self.message.event
-        if event not in KINDS:
-            raise Unreadable("MSH-9 names no event")
-        groups = list(self._groups())
-        if not groups or (event != "A40" and len(groups) != (2 if event == "A17" else 1)):
-            raise Unreadable(f"{len(groups)} PID segments in an {event}")
-        return [found for group in groups if (found := self._movement(event, group, is_ours))]
+    pid: Segment
+    pv1: Segment
+    mrg: Segment
 
-    def event_ms(self) -> int:
-        return self._first_time(("EVN", 6), ("EVN", 2), ("MSH", 7))
 
-    def _groups(self) -> Iterator[_Group]:
-        group: _Group = {}
-        for segment in self.message.segments:
-            if segment[0] == "PID":
-                if group:
-                    yield group
-                group = {"PID": segment}
-            elif group and segment[0] in ("PV1", "MRG") and group.setdefault(segment[0], segment) is not segment:
-                raise Unreadable(f"two {segment[0]} segments for one PID")
-        if group:
-            yield group
+def event_of(message: Message) -> str | None:
+    """The trigger event of an ADT message, empty if it names none; None for any other message."""
+    if message.header.text(9).upper() not in ("ADT", ""):
+        return None
+    return (message.header.text(9, 2) or message.first("EVN").text(1)).upper()
 
-    def _movement(self, event: str, group: _Group, is_ours: Callable[[str], bool]) -> tuple[Movement, bool] | None:
-        kind, visit = KINDS[event], group.get("PV1", Segment())
-        bed, prior_bed = self.message.bed(visit.field(3)), self.message.bed(visit.field(6))
-        if event == "A04" and "^" not in bed and not is_ours(bed):
-            return None  # A registration that names no bed moves nobody.
-        if kind in _NEEDS_A_PLACE and not visit:
-            raise Unreadable(f"no PV1 segment in an {event}")
-        retired_id = self._identifiers("MRG_1", group.get("MRG", Segment()).field(1))[0][0] if event == "A40" else ""
-        issued_ms = at_ms = self.event_ms()
-        with suppress(Unreadable):
-            issued_ms = self._first_time(("EVN", 2), ("MSH", 7))
-        movement = Movement(
-            kind,
-            bed if is_ours(bed) else "",
-            self._patient(group["PID"], visit),
-            at_ms,
-            self.now_ms,
-            issued_ms,
-            user=self._parse("EVN_5", self.message.first("EVN").field(5)).get("XCN_1", ""),
-            control_id=self.message.header.field(10),
-            retired_id=retired_id,
-        )
-        return movement, is_ours(bed) or is_ours(prior_bed)
 
-    def _patient(self, pid: Segment, pv1: Segment) -> Patient:
-        (patient_id, authority, id_type), *other_ids = self._identifiers("PID_3", pid.field(3))
-        names = [self._parse("PID_5", repeat) for repeat in pid.field(5).split(self.message.repeat)]
-        name = next((name for name in names if name.get("XPN_7") == "L"), names[0])
-        if pid.field(5) == ERASED or _UNDECODABLE in "".join(name.values()):
-            name = dict.fromkeys(("XPN_1", "XPN_2", "XPN_3"), ERASED)  # No name is better than a garbled one.
-        born = _BIRTH_DATE.match(self._leading(pid.field(7)))
-        return Patient(
-            patient_id,
-            authority,
-            id_type or self.config.id_type,
-            tuple(other_ids),
-            family=name.get("XPN_1", ""),
-            given=name.get("XPN_2", ""),
-            middle=name.get("XPN_3", ""),
-            birth_date=born[0] if born else "",
-            sex=self._leading(pid.field(8)),
-            visit=self._parse("PV1_19", pv1.field(19)).get("CX_1", ""),
-            account=self._parse("PID_18", pid.field(18)).get("CX_1", ""),
-            patient_class=self._leading(pv1.field(2)),
+def beds_named(fields: Fields) -> list[str]:
+    """Those of our beds that the message names as present, prior or temporary."""
+    places = (fields.place(pv1, n) for pv1 in fields.message.all("PV1")[:MAX_PATIENTS] for n in (3, 6, 11))
+    return list(dict.fromkeys(place.bed for place in places if place.bed))
+
+
+def movements(fields: Fields, event: str) -> list[list[Movement]]:
+    """For each patient in the message, what happens to them."""
+    if not event:
+        raise Hl7Error("MSH-9 names no event")
+    kind, groups = events.KINDS.get(event, Kind.SIGHTING), list(_groups(fields.message, event))
+    if kind != Kind.SIGHTING and (not groups or (kind not in _MAY_REPEAT and len(groups) != 1 + (event == "A17"))):
+        raise Hl7Error(f"{len(groups)} PID segments in an {event}")
+    if kind in _NEEDS_PV1 and not all(group.pv1 for group in groups):
+        raise Hl7Error(f"no PV1 segment in an {event}")
+    return [_Reader(fields, event, kind, group).read() for group in groups]
+
+
+def _groups(message: Message, event: str) -> Iterator[_Group]:
+    groups: list[dict[str, Segment]] = []
+    for segment in message.segments:
+        if segment.name == "PID":
+            groups.append({"PID": segment})
+        elif groups and segment.name in ("PV1", "MRG"):
+            if segment.name in groups[-1]:
+                if (segment.name, event) != ("MRG", "A45"):  # which lists the visits of one patient
+                    raise Hl7Error(f"two {segment.name} segments for one PID")
+                groups.append({"PID": groups[-1]["PID"]})
+            groups[-1][segment.name] = segment
+        if len(groups) > MAX_PATIENTS:
+            raise Hl7Error(f"more than {MAX_PATIENTS} patients in one message")
+    return (_Group(*(group.get(name, Segment()) for name in ("PID", "PV1", "MRG"))) for group in groups)
+
+
+class _Reader:
+    """Reads what one message says about one patient."""
+
+    def __init__(self, fields: Fields, event: str, kind: Kind, group: _Group) -> None:
+        self._fields, self._event, self._group = fields, event, group
+        self._place = fields.place(group.pv1, 3)
+        self._patient = fields.patient(group.pid, group.pv1)
+        message, at_ms = fields.message, fields.event_ms()
+        self._base = Movement(
+            *(kind, "", self._patient, at_ms, fields.now_ms, fields.issued_ms(at_ms)),
+            user=message.first("EVN").text(5, 1, 1),
+            control_id=message.header.field(10),
         )
 
-    def _identifiers(self, name: str, text: str) -> list[_Identifier]:
-        """The repeats of a list of ids, each as id, authority and type; first the one that counts."""
-        repeats = (self._parse(name, repeat) for repeat in text.split(self.message.repeat))
-        found = [(cx.get("CX_1", ""), cx.get("CX_4", ""), cx.get("CX_5", "")) for cx in repeats]
-        found = [each for each in dict.fromkeys(found) if each[0] not in ("", ERASED)]
-        ours = [each for each in found if self.config.id_authority in (None, each[1])]
-        if not ours and len(found) == 1 and not found[0][1]:
-            ours = found
-        chosen = [each for each in ours if each[2].upper() == self.config.id_type.upper()] or ours
-        place = name.replace("_", "-")
-        if len({each[0] for each in chosen}) != 1:
-            raise Unreadable(f"{place} has no single id that fits id_type and id_authority")
-        if _UNDECODABLE in chosen[0][0]:
-            raise Unreadable(f"{place} is not in the character set of MSH-18 or charset")
-        return [chosen[0], *(each for each in found if each != chosen[0])]
-
-    def _parse(self, name: str, text: str) -> dict[str, str]:
-        """The components of a field's first repeat by name, each as its first subcomponent that has a value."""
-        from hl7apy.consts import VALIDATION_LEVEL
-        from hl7apy.parser import parse_field
-
-        message = self.message
-        if not (text := text.split(message.repeat)[0]):
-            return {}
-        delimiters = {
-            "FIELD": message.separator,
-            "COMPONENT": message.component,
-            "REPETITION": message.repeat,
-            "ESCAPE": message.escape,
-            "SUBCOMPONENT": message.subcomponent,
-            "SEGMENT": "\r",
-            "GROUP": "\r",
+    def read(self) -> list[Movement]:
+        readers = {
+            **dict.fromkeys((Kind.ADMIT, Kind.REGISTER), self._admission),
+            Kind.TRANSFER: self._transfer,
+            Kind.DISCHARGE: self._discharge,
+            **dict.fromkeys((Kind.UPDATE, Kind.SIGHTING), self._update),
+            **dict.fromkeys((Kind.AWAY, Kind.BACK, Kind.CANCEL_ABSENCE), self._absence),
+            Kind.MERGE: self._merge,
+            Kind.RENUMBER: lambda: self._renumbering(is_required=True),
+            Kind.MOVE_ACCOUNT: self._move_of_account,
+            Kind.DOUBT: self._doubt,
+            Kind.CORRECT: self._correction,
         }
-        field = parse_field(text, name, _GRAMMAR, delimiters, VALIDATION_LEVEL.TOLERANT)
-        return {
-            component.name: message.unescape(str(component.children[0].value.value)).strip()
-            for component in field.children
-            if component.name and component.children
-        }
+        return readers.get(self._base.kind, lambda: [self._at(self._place)])()
 
-    def _leading(self, text: str) -> str:
-        return self.message.unescape(text.split(self.message.repeat)[0].split(self.message.component)[0]).strip()
+    @property
+    def _reference(self) -> str:
+        return self._fields.message.first("ZBE").text(1)
 
-    def _first_time(self, *places: tuple[str, int]) -> int:
-        for segment, number in places:
-            text = self._leading(self.message.first(segment).field(number))
-            if text in ("", ERASED):
-                continue
-            try:
-                if (time_ms := self._instant(text)) is not None:
-                    return time_ms
-            except (ValueError, OverflowError):
-                raise Unreadable(f"{segment}-{number} is not a time that exists") from None
-        raise Unreadable("no time to the minute in EVN-6, EVN-2 or MSH-7")
+    def _at(self, place: Place) -> Movement:
+        """The movement that puts the patient there."""
+        return replace(
+            self._base, bed=place.bed, facility=place.facility, location=place.location, reference=self._reference
+        )
 
-    def _instant(self, text: str) -> int | None:
-        """None for a mere day or hour, which would put the patient in the bed too soon."""
-        if not (match := _TIME.fullmatch(text)):
-            raise ValueError
-        digits, fraction, offset = match.groups()
-        if len(digits) < len("YYYYMMDDHHMM"):
-            return None
-        local = datetime.fromisoformat(f"{digits[:8]}T{digits[8:]:0<6}{fraction or ''}")
-        sent = _TIME.fullmatch(self._leading(self.message.header.field(7)))
-        if offset := offset or (sent[3] if sent else None):
-            return to_ms(local.replace(tzinfo=datetime.strptime(offset, "%z").tzinfo))
-        # The time of arrival decides in the hour that comes twice; the hour that is skipped leaves nothing to choose.
-        return min(instants_of(local, self.zone), key=lambda instant: abs(instant - self.now_ms))
+    def _shown(self) -> Movement:
+        """The movement that moves the patient nowhere, and tells where PV1-3 has them."""
+        has_left = self._base.kind != Kind.DISCHARGE and self._group.pv1.text(45)
+        is_stub = self._patient.patient_class in _NOT_IN_A_BED or self._event in events.ABOUT_THE_PERSON
+        return replace(self._base, bed=self._place.bed, shows_place=self._place.is_a_bed and not (has_left or is_stub))
+
+    def _admission(self) -> list[Movement]:
+        moves = self._place.is_a_bed if self._base.kind == Kind.REGISTER else self._place.is_given
+        return [self._at(self._place) if moves else replace(self._base, kind=Kind.OPEN_VISIT)]
+
+    def _transfer(self) -> list[Movement]:
+        changes_class = self._event in events.CHANGES_OF_CLASS
+        renumbering = self._renumbering() if changes_class else []
+        if self._place.is_given:
+            prior_bed = self._fields.place(self._group.pv1, 6).bed
+            return [*renumbering, replace(self._at(self._place), prior_bed=prior_bed, all_visits=changes_class)]
+        if changes_class:
+            return [*renumbering, replace(self._base, kind=Kind.UPDATE)]
+        return [replace(self._base, kind=Kind.DOUBT, cause=MOVED_NOWHERE)]
+
+    def _discharge(self) -> list[Movement]:
+        return [replace(self._shown(), reference=self._reference)]
+
+    def _update(self) -> list[Movement]:
+        shown = self._shown()
+        return [shown] if shown.kind == Kind.UPDATE or shown.shows_place else []
+
+    def _absence(self) -> list[Movement]:
+        event, pv1 = self._event, self._group.pv1
+        if event in events.TEMPORARY_MOVES and not self._fields.config.temporary_moves:
+            return []
+        if event not in ("A09", "A10"):
+            return [replace(self._base, event=events.CANCELS.get(event, event), reference=self._reference)]
+        temporary = self._fields.place(pv1, 11)
+        is_own_bed = [pv1.text(11, n) for n in (1, 2, 3)] == [pv1.text(3, n) for n in (1, 2, 3)]
+        if is_own_bed or not pv1.text(11) + temporary.bed:
+            return [replace(self._base, kind=Kind.BACK if event == "A10" else Kind.AWAY, event=event)]
+        return [replace(self._at(temporary), event=event)]
+
+    def _prior_patient(self) -> Patient | None:
+        """Whom MRG names. The oldest merges have the id in MRG-4."""
+        mrg = self._group.mrg
+        return next((self._fields.identified(mrg, n) for n in (1, 4) if mrg.field(n)), None)
+
+    def _prior_numbers(self) -> Patient:
+        mrg = self._group.mrg
+        return Patient(self._patient.id, visit=mrg.text(5, 1, 1), account=mrg.text(3, 1, 1))
+
+    def _renumbering(self, is_required: bool = False) -> list[Movement]:
+        prior = self._prior_numbers()
+        if not (prior.visit or prior.account):
+            if is_required:
+                raise Hl7Error("neither MRG-3 nor MRG-5 gives the old number")
+            return []
+        return [replace(self._base, kind=Kind.RENUMBER, prior=prior)]
+
+    def _merge(self) -> list[Movement]:
+        prior, renumbering = self._prior_patient(), self._renumbering()
+        if not (prior or renumbering):
+            raise Hl7Error("MRG-1 gives no id")
+        merge = [replace(self._base, bed=self._place.bed, retired_id=prior.id, prior=prior)] if prior else []
+        return merge + renumbering
+
+    def _is_another(self, prior: Patient | None) -> bool:
+        if not prior:
+            return False
+        authorities = {prior.authority, self._patient.authority} - {""}
+        return prior.id != self._patient.id or len(authorities) > 1
+
+    def _move_of_account(self) -> list[Movement]:
+        prior, numbers = self._prior_patient(), self._prior_numbers()
+        if not (prior and self._is_another(prior)):
+            return self._renumbering()
+        # The numbers may stay the same as they move, and some senders then give them only once.
+        visit = numbers.visit or (self._patient.visit if self._event == "A45" else "")
+        old = replace(prior, visit=visit, account=numbers.account or self._patient.account)
+        return [replace(self._base, patient=old, successor=self._patient, cause=ACCOUNT_UNCLEAR)]
+
+    def _doubt(self) -> list[Movement]:
+        if self._event == "A23":
+            return [replace(self._base, cause=VISIT_DELETED)]
+        prior = self._prior_patient()
+        return [replace(self._base, patient=prior, cause=ID_MOVED)] if self._is_another(prior) else []
+
+    def _correction(self) -> list[Movement]:
+        zbe = self._fields.message.first("ZBE")
+        if not self._reference:
+            return [replace(self._shown(), kind=Kind.SIGHTING)]
+        status = corrections.HISTORIC if zbe.text(5).upper() == "Y" else ""
+        correction = replace(
+            self._at(self._place),
+            at_ms=self._fields.time(zbe, 2) or self._base.at_ms,
+            shows_place=self._place.is_given,
+            event=zbe.text(6).upper(),
+            status=corrections.CANCEL if zbe.text(4).upper() == "CANCEL" else status,
+        )
+        return [correction]

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from adapter.core.entities import Patient
 from adapter.core.times import FOREVER
-from adapter.patients.model import ADT, Movement, Span
+from adapter.patients.model import ADT, OPERATOR, Movement, Span
 from adapter.patients.timeline import EARLY, Claim, Period, arrange, impersonal, patched, within
 
 TWO_AT_ONCE = "ADT put two patients in this bed at the same time"
 RETURN_TO_TAKEN_BED = "an ADT cancellation sent a patient back to this bed while another was in it"
 DISPLACED_IN_ERROR = "a patient was displaced from this bed by a move that was then withdrawn"
+TWO_FACILITIES = "two facilities on the ADT feed have a bed of this name; set facility under [patients]"
 
 
 def clearing(movement: Movement) -> list[Claim]:
@@ -28,6 +29,7 @@ def clearing(movement: Movement) -> list[Claim]:
 def periods_of(claims: Iterable[Claim]) -> list[Period]:
     """The bed's stays and doubts, in time order."""
     standing, patches = arrange(claims)
+    standing = _doubt_shared_names(standing)
     holders: list[Claim] = []
     for claim in standing:
         if holder := _succeed(holders[-1] if holders else None, claim):
@@ -39,23 +41,42 @@ def periods_of(claims: Iterable[Claim]) -> list[Period]:
     return _joined(period for period in periods if period.patient or period.cause)
 
 
+def _doubt_shared_names(claims: list[Claim]) -> list[Claim]:
+    """Once a second facility has named the bed, no stay that names a facility can be told to be ours."""
+    named = [claim for claim in claims if claim.movement.facility and not claim.challenge]
+    second = next((claim for claim in named if claim.movement.facility != named[0].movement.facility), None)
+    if not second:
+        return claims
+
+    def in_doubt(claim: Claim) -> Claim:
+        doubt = Period(claim.since_ms, FOREVER, cause=TWO_FACILITIES)
+        return replace(claim, until_ms=claim.since_ms, periods=(doubt,), cancelled=False, returns=False)
+
+    affected = {claim for claim in named if claim.until_ms > second.since_ms or claim.since_ms >= second.since_ms}
+    return [in_doubt(claim) if claim in affected else claim for claim in claims]
+
+
 def _succeed(holder: Claim | None, claim: Claim) -> Claim | None:
     """Who holds the bed once the claim begins; None if it changes nothing."""
     if holder and holder.party == claim.party and claim.returns and not claim.cancelled:
         return claim  # Nobody else has been here, so the patient never left.
     rival = holder if holder and holder.party != claim.party and holder.until_ms > claim.since_ms else None
+    if claim.challenge:
+        return rival and _doubted(rival, claim.since_ms, claim.challenge)
     if claim.cancelled:
-        if rival and rival.movement.issue_order < claim.movement.issue_order:
-            # That the bed was given away suggests a departure that we missed, so the rival does not get it back.
-            doubt = Period(claim.since_ms, rival.until_ms, cause=DISPLACED_IN_ERROR)
-            return replace(rival, since_ms=claim.since_ms, periods=(doubt,))
-        return None
+        # That the bed was given away suggests a departure that we missed, so the rival does not get it back.
+        was_displaced = rival and rival.movement.issue_order < claim.movement.issue_order
+        return _doubted(rival, claim.since_ms, DISPLACED_IN_ERROR) if rival and was_displaced else None
     brings_someone = claim.until_ms > claim.since_ms
     if rival and claim.returns:
         return _contest(rival, claim, RETURN_TO_TAKEN_BED) if brings_someone else None
     if rival and brings_someone and _simultaneous(rival, claim):
         return _contest(rival, claim, TWO_AT_ONCE)
     return replace(claim, periods=tuple(within(claim.periods, claim.since_ms)))
+
+
+def _doubted(holder: Claim, since_ms: int, cause: str) -> Claim:
+    return replace(holder, since_ms=since_ms, periods=(Period(since_ms, holder.until_ms, cause=cause),))
 
 
 def _simultaneous(one: Claim, other: Claim) -> bool:
@@ -81,7 +102,8 @@ def _joined(periods: Iterable[Period]) -> list[Period]:
 
 
 def _says(period: Period) -> object:
-    return period.patient, period.cause, period.source, period.user
+    # When an operator spoke matters: it settles the readings that were held until then.
+    return period.patient, period.cause, period.source, period.user, period.source == OPERATOR and period.recorded_ms
 
 
 def differences(bed: str, old: Sequence[Period], new: Sequence[Period]) -> list[Span]:

@@ -1,12 +1,15 @@
 """The `[patients]` table."""
 
 from ipaddress import IPv6Address, ip_address
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, IPvAnyNetwork, model_validator
+from pydantic import AfterValidator, Field, IPvAnyNetwork, model_validator
 
+from adapter.core.beds import normal_bed
 from adapter.core.settings import Address, Duration, Section, Timeout, Tls
 from adapter.core.times import DAY
+
+Bed = Annotated[str, AfterValidator(normal_bed), Field(min_length=1)]
 
 
 class Patients(Section):
@@ -18,6 +21,15 @@ class Patients(Section):
     charset: str = "utf-8"
     id_type: str = Field("MR", min_length=1)
     id_authority: str | None = Field(None, min_length=1)
+    facility: str | None = Field(None, min_length=1)
+    processing_ids: frozenset[Annotated[str, AfterValidator(str.upper), Field(min_length=1)]] | None = Field(
+        None, min_length=1
+    )
+    quiet_after: Timeout | None = None
+    temporary_moves: bool = True
+
+    beds: tuple[str, ...] = ()
+    aliases: dict[Bed, tuple[Bed, ...]] = Field(default_factory=dict)
 
     retention: Timeout = 30 * DAY
     hold_for: Duration = DAY
@@ -31,6 +43,15 @@ class Patients(Section):
                 raise LookupError
         except LookupError:
             raise ValueError(f'charset {self.charset!r} cannot be used; write "utf-8", "latin-1" or the like') from None
+        return self
+
+    @model_validator(mode="after")
+    def _aliases_are_distinct(self) -> Self:
+        owners = {bed: bed for bed in self.aliases}
+        for bed, spellings in self.aliases.items():
+            for spelling in spellings:
+                if owners.setdefault(spelling, bed) != bed:
+                    raise ValueError(f"aliases: {spelling!r} would be both {owners[spelling]!r} and {bed!r}")
         return self
 
     def allows(self, host: str) -> bool:

@@ -3,16 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from adapter.core.entities import Patient
 from adapter.core.times import FOREVER
-from adapter.patients.model import ADT, CLOCK_TOLERANCE_MS, ERASED, Kind, Movement
+from adapter.patients.details import has_numbers, person, renumbered, same_visit, updated
+from adapter.patients.model import ABSENCES, ADT, CLOCK_TOLERANCE_MS, Kind, Movement
 
 MERGED_ACROSS_BEDS = "ADT merged two patients who were in different beds"
 
 _UNDOES = {Kind.CANCEL_TRANSFER: Kind.TRANSFER, Kind.CANCEL_DISCHARGE: Kind.DISCHARGE}
-_NAMES_THE_BED_LEFT = (Kind.DISCHARGE, Kind.CANCEL_ADMIT, Kind.DOUBT, Kind.MERGE)
+_TAKES_NO_BED = (Kind.OPEN_VISIT, Kind.DISCHARGE, Kind.CANCEL_ADMIT, Kind.DOUBT, Kind.MERGE, Kind.MOVE_ACCOUNT)
+_ENDS_EVERY_VISIT = (Kind.ADMIT, Kind.ASSIGN, Kind.MERGE)
+_BESIDE_THE_STAY = (*ABSENCES, Kind.OPEN_VISIT)
 
 
 @dataclass(eq=False)
@@ -36,27 +39,41 @@ class Step:
         return self.movement.kind in _UNDOES
 
 
-def same_visit(one: Patient, other: Patient) -> bool:
-    return not one.visit or not other.visit or one.visit == other.visit
+def ends(step: Step, current: Step) -> bool:
+    """Whether a step ends an earlier one. A patient's visits can run side by side."""
+    movement = step.movement
+    if step.cancelled and movement.issue_order < current.movement.issue_order:
+        return False
+    if movement.kind == Kind.OPEN_VISIT:
+        return current.movement.kind == Kind.DISCHARGE
+    if movement.kind in _ENDS_EVERY_VISIT or movement.all_visits or same_visit(step.patient, current.patient):
+        return True
+    return bool(current.bed) and current.bed in (step.bed, movement.prior_bed)
 
 
 def steps_of(movements: Iterable[Movement]) -> list[Step]:
+    """Read movements that are corrected and in the order of issue."""
     steps: list[Step] = []
-    for movement in sorted(movements, key=lambda movement: movement.issue_order):
+    for movement in movements:
         assert movement.patient
         live = sorted((step for step in steps if not step.cancelled), key=lambda step: step.since_ms)
+        moves = [step for step in live if step.movement.kind not in _BESIDE_THE_STAY]
         match movement.kind:
+            case Kind.SIGHTING:
+                pass
             case Kind.UPDATE:
                 _update(live, movement.patient, movement.bed)
+            case Kind.RENUMBER:
+                _renumber(live, movement)
             case Kind.MERGE:
                 steps += _merge(live, _step(movement, movement.patient, []), movement.patient)
             case Kind.CANCEL_ADMIT:
                 steps += _cancel_admission(steps, _step(movement, movement.patient, []))
             case Kind.CANCEL_TRANSFER | Kind.CANCEL_DISCHARGE:
-                steps += _cancel_departure(live, _step(movement, movement.patient, live))
+                steps += _cancel_departure(moves, _step(movement, movement.patient, moves))
             case _:
-                steps.append(_step(movement, movement.patient, live))
-                _supersede(live, steps[-1])
+                steps.append(_step(movement, movement.patient, moves))
+                _supersede(moves, steps[-1])
     return steps
 
 
@@ -66,41 +83,48 @@ def _step(movement: Movement, sent: Patient, live: list[Step]) -> Step:
     before = [step for step in live if step.since_ms <= movement.at_ms]
     if movement.kind == Kind.CANCEL_DISCHARGE:
         before = [step for step in before if step.movement.kind != Kind.DISCHARGE]
-    if before and movement.kind not in (Kind.ADMIT, *_NAMES_THE_BED_LEFT):
-        last = before[-1]
-        ongoing = last.movement.kind != Kind.DISCHARGE and same_visit(last.patient, sent)
-        known = last.patient if ongoing else _person(last.patient)
-    bed = "" if movement.kind in _NAMES_THE_BED_LEFT else movement.bed
-    step = Step(movement, _updated(known, sent), bed, movement.at_ms, movement.until_ms, cause=movement.cause)
+    if before and movement.kind not in (Kind.ADMIT, Kind.REGISTER, *_TAKES_NO_BED):
+        of_visit = [step for step in before if same_visit(step.patient, sent)]
+        ongoing = of_visit and of_visit[-1].movement.kind != Kind.DISCHARGE
+        known = of_visit[-1].patient if ongoing else person(before[-1].patient)
+    bed = "" if movement.kind in _TAKES_NO_BED else movement.bed
+    step = Step(movement, updated(known, sent), bed, movement.at_ms, movement.until_ms, cause=movement.cause)
     if movement.until_ms <= movement.recorded_ms:
         step.patch_until_ms = movement.until_ms
     return step
 
 
-def _person(patient: Patient) -> Patient:
-    return replace(patient, visit="", account="", patient_class="")
-
-
-def _updated(known: Patient, sent: Patient) -> Patient:
-    return replace(known, **{name: "" if value == ERASED else value for name, value in asdict(sent).items() if value})
-
-
 def _update(live: list[Step], sent: Patient, bed: str) -> None:
     for step in live:
-        # A stay must not pick up the number of some other visit: its own discharge would no longer match.
-        if sent.visit in ("", step.patient.visit) or (bed and bed == step.bed and not step.patient.visit):
-            step.patient = _updated(step.patient, sent)
-        elif step is live[-1]:
-            step.patient = _updated(step.patient, _person(sent))
+        # A stay must not pick up the numbers of some other visit: its own discharge would no longer match.
+        names_no_other = not sent.visit and sent.account in ("", step.patient.account)
+        is_in_that_bed = bed and bed == step.bed and not (step.patient.visit and sent.visit)
+        if names_no_other or is_in_that_bed or has_numbers(step.patient, sent):
+            step.patient = updated(step.patient, sent)
+        elif not any(ends(later, step) for later in live[live.index(step) + 1 :]):
+            step.patient = updated(step.patient, person(sent))
+
+
+def _renumber(live: list[Step], movement: Movement) -> None:
+    for step in live:
+        if movement.patient and movement.prior and has_numbers(step.patient, movement.prior):
+            step.patient = renumbered(step.patient, movement.patient)
+
+
+def _in_beds(steps: list[Step], time_ms: int) -> list[Step]:
+    """The steps that keep the patient in a bed from that time on."""
+    moves = [step for step in steps if step.movement.kind not in _BESIDE_THE_STAY]
+    last = (step for index, step in enumerate(moves) if not any(ends(later, step) for later in moves[index + 1 :]))
+    return [step for step in last if step.bed and step.until_ms > time_ms]
 
 
 def _merge(live: list[Step], merge: Step, survivor: Patient) -> list[Step]:
-    retired = [step for step in live if step.patient.id == merge.movement.retired_id]
+    retired = [step for step in live if step.patient.key == merge.movement.retired_id]
     others = [step for step in live if step not in retired]
     for step in retired:
-        step.patient = _updated(replace(step.patient, authority="", other_ids=()), _person(survivor))
-    latest = retired[-1:] + others[-1:]
-    if len({step.bed for step in latest if step.bed and step.until_ms > merge.since_ms}) < 2:
+        step.patient = updated(replace(step.patient, authority="", other_ids=()), person(survivor))
+    latest = _in_beds(retired, merge.since_ms)[-1:] + _in_beds(others, merge.since_ms)[-1:]
+    if len({step.bed for step in latest}) < 2:
         return []
     merge.since_ms = max(step.since_ms for step in (merge, *latest))
     merge.cause = MERGED_ACROSS_BEDS
@@ -123,7 +147,7 @@ def _cancel_admission(steps: list[Step], cancellation: Step) -> list[Step]:
         if step.since_ms < admitted_ms or (step.movement.kind == Kind.DISCHARGE and step is not visit[-1]):
             break
         step.cancelled = True
-        if step.movement.kind == Kind.ADMIT:
+        if step.movement.kind in (Kind.ADMIT, Kind.REGISTER):
             admitted_ms = step.since_ms
     cancellation.cancelled = True  # So it ends an operator's assignment, but no admission entered afresh.
     return [cancellation]
@@ -151,7 +175,7 @@ def _cancel_departure(live: list[Step], back: Step) -> list[Step]:
 
 def _supersede(live: list[Step], new: Step) -> None:
     """A fresh entry replaces an arrival that was not yet due, and a return that it is backdated before."""
-    if new.movement.source != ADT or new.cause:
+    if new.movement.source != ADT or new.cause or new.movement.kind in _BESIDE_THE_STAY:
         return
     for step in _told_of_visit(live, new.patient):
         if step.undone_ms is not None and new.since_ms < step.since_ms:

@@ -4,8 +4,8 @@ The history is derived from the movements in two stages, and so does not depend 
 
     one patient's movements --itinerary--> claims on beds --occupancy--> one bed's periods
 
-An itinerary never claims two beds at once. Occupancy grants a bed to one claim at a time, and never more than was
-claimed. So nobody is in two beds, no two are in one, and a change spreads no further than one patient's beds.
+An itinerary never claims two beds at once for one visit. Occupancy grants a bed to one claim at a time, and never more
+than was claimed. So no two are in one bed, and a change spreads no further than one patient's beds.
 
 On either timeline an entry lasts until the next begins. A *patch* is the exception: it covers a closed stretch, after
 which the timeline goes on as before.
@@ -22,6 +22,8 @@ from adapter.core.times import FOREVER
 from adapter.patients.model import OPERATOR, Movement
 
 EARLY = "an ADT event is dated in the future; check the clocks and time zones of the sender and this box"
+AWAY = "the patient is on leave, or at a temporary place"
+"""The one cause that is no doubt."""
 
 
 class Period(Struct, frozen=True, omit_defaults=True):
@@ -53,6 +55,8 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     cancelled: bool = False
     returns: bool = False
     """A cancellation sends the patient back. The periods may then start before `since_ms`, to close the gap."""
+    challenge: str = ""
+    """Set if the claim brings nobody, and only gives this cause to doubt another patient who has the bed."""
 
     def anonymous(self) -> Self:
         """The same hold on the bed's time, with no patient in it."""
@@ -60,7 +64,9 @@ class Claim(Struct, frozen=True, omit_defaults=True):
 
 
 def impersonal(movement: Movement) -> Movement:
-    return replace(movement, patient=None, retired_id="", control_id="")
+    return replace(
+        movement, patient=None, retired_id="", control_id="", prior=None, successor=None, moved_from="", reference=""
+    )
 
 
 class Entry(Protocol):

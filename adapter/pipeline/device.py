@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from adapter.core import entities
+from adapter.core.model import DeviceKind, PatientId
 from adapter.core.times import FOREVER
 from adapter.driver import Identity
 from adapter.links.settings import Device
-from adapter.pipeline.bed import NOT_YET_KNOWN, Bed, Occupancy
+from adapter.patients.attribution import FIXED_TO_BED, Evidence
 from adapter.pipeline.intake.device import DeviceIntake
 from adapter.pipeline.signal_tracker import SignalTracker
+from adapter.pipeline.subject import NOT_YET_KNOWN, Occupancy, Subject
 
 MAX_FAULT_CAUSES = 512
 
@@ -33,16 +36,22 @@ class DeviceState:
     name: str
     entry: str
     config: Device
-    bed: Bed
+    bed: str
+    """As configured. A device that follows patients need not have one."""
+    subject: Subject
+    """What its latest frame was about."""
     link: LinkState
     intake: DeviceIntake
     signals: SignalTracker
+    kind: DeviceKind
     silent_after_ms: int
     added_ms: int
     expected_ms: int
     """Silence is counted from here: its last frame, or when its link was last known to be up to date."""
     occupancy: Occupancy = NOT_YET_KNOWN
-    """The one that its gates' state belongs to."""
+    """Of its bed, or of itself if it is attached to patients, at the time of its latest frame."""
+    stay_number: int = 0
+    """It rises whenever `occupancy` becomes another, so that the gates start anew."""
     identity: Identity = field(default_factory=Identity)
     heard_ms: int | None = None
     """Its last whole frame."""
@@ -56,6 +65,22 @@ class DeviceState:
     """As last announced by an event; None until it is first heard."""
     clock_fault: str | None = None
     is_retired: bool = False
+    evidence: Evidence = FIXED_TO_BED
+    """What its latest frame said about its patient."""
+    named_ids: tuple[PatientId, ...] = ()
+    """The ids that `evidence` was made from."""
+    latest_ms: int = -FOREVER
+    """The time of its latest frame, as charted."""
+    unassigned_since_ms: int | None = None
+    unassigned_until_ms: int = 0
+    """The times of the first and the last of the valid readings that it has given since it last had a patient."""
+    saved_clock: bytes = b"{}"
+
+    @property
+    def description(self) -> entities.Device:
+        identity = self.identity
+        kind = identity.kind or self.kind
+        return entities.Device(self.name, identity.serial or "", identity.model or "", kind, self.config.eui64 or "")
 
     def count_fault(self, cause: str, now_ms: int) -> None:
         faults = self.intake.faults

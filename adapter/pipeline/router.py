@@ -73,7 +73,7 @@ class Router:
         if device and device.entry != entry.name:
             entry.link.refuse("two entries give one device name")
             return None
-        if device and device.bed.name != normal_bed(bed):
+        if device and device.bed != normal_bed(bed):
             self._pipeline.remove_device(device)
         if name not in devices:
             if len(devices) >= self.max_devices and not self._make_room(arrival):
@@ -99,4 +99,4 @@ class Router:
         silent_ms = arrival.monotonic_ms - (device.heard_ms or device.added_ms)
         is_silent = silent_ms > (device.silent_after_ms or _LONG_SILENCE_MS)
         is_made = device.name != device.entry and not device.is_retired
-        return is_made and is_silent and not self._pipeline.has_patient(device, arrival.wall_ms)
+        return is_made and is_silent and not self._pipeline.placement.patient_of(device, arrival.wall_ms)

@@ -1,136 +1,169 @@
-"""The beds: keeps rules and episodes with the patient they began with, and publishes their events."""
+"""The subjects: keeps rules and episodes with the patient they began with, and publishes their events."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from adapter.core.catalogue import Catalogue
 from adapter.core.model import Arrival, Event, Stamp
-from adapter.core.times import FOREVER, SECOND
+from adapter.core.times import FOREVER, HOUR, SECOND
+from adapter.patients.attribution import Evidence
 from adapter.patients.model import Stay
-from adapter.pipeline.bed import LATEST_MS, Bed, lookup_ms, occupancy_at
+from adapter.patients.subjects import is_bed
+from adapter.pipeline.subject import LATEST_MS, Origin, Subject, lookup_ms, occupancy_at
+from adapter.pipeline.whereabouts import Whereabouts
 from adapter.rules.load import Rule
 from adapter.rules.run import ended
 from adapter.rules.watch import BedWatch
 
 PATIENT_LEFT = "patient left"
 PATIENT_CHANGED = "patient changed"
-_QUIET_MS = 2 * SECOND
-"""While a bed's samples flow, their time and not the box's says when its patient leaves."""
+QUIET_MS = 2 * SECOND
+"""While a subject's samples flow, their time and not the box's says when its patient leaves."""
+FORGET_AFTER_MS = 12 * HOUR
+"""How long the rules' state is kept for a patient who has no bed and gives no readings."""
 
-PublishEvent = Callable[[Event, int, bool], None]
-"""Takes the event, the time that decides its patient, and whether the box's clock dated it."""
+PublishEvent = Callable[[Event, Origin, bool], None]
+"""Takes the event, what decides its patient, and whether the box's clock dated it."""
 
 
 class Ward:
-    def __init__(self, publish: PublishEvent, on_new_occupant: Callable[[Bed], None]) -> None:
-        self.beds: dict[str, Bed] = {}
+    def __init__(self, publish: PublishEvent, on_new_occupant: Callable[[Subject], None]) -> None:
+        self.subjects: dict[str, Subject] = {}
+        self.whereabouts = Whereabouts()
         self._publish = publish
         self._on_new_occupant = on_new_occupant
         self._rules: Sequence[Rule] = ()
         self._catalogue = Catalogue(())
 
-    def bed(self, name: str) -> Bed:
-        if name not in self.beds:
-            self.beds[name] = Bed(name, (), {})
-        return self.beds[name]
+    def subject(self, key: str, bed: str) -> Subject:
+        if key not in self.subjects:
+            self.subjects[key] = Subject(key, key if is_bed(key) else bed, self.whereabouts.stays.get(key, ()))
+        return self.subjects[key]
 
     def set_rules(self, rules: Sequence[Rule], catalogue: Catalogue) -> None:
         """Holds begin again; open episodes carry on."""
         self._rules, self._catalogue = rules, catalogue
-        for bed in self.beds.values():
-            if bed.watch:
-                self._start_watch(bed)
+        for subject in self.subjects.values():
+            if subject.watch:
+                self._start_watch(subject)
 
-    def restore(self, events: Iterable[Event], patient_times: Mapping[str, int]) -> None:
-        """`patient_times` has, by alert id, the time that decided the patient of an episode's start."""
+    def restore(
+        self, events: Iterable[Event], origins: Mapping[str, tuple[int, dict[str, Evidence]]], now: Arrival
+    ) -> None:
+        """Take over an earlier run's episodes. `origins` has, by alert id, the origin of each one's start."""
         for event in events:
-            bed = self.bed(event.bed)
-            bed.episodes[event.rule] = event
-            bed.patient_times[event.rule] = patient_times.get(event.alert_id, event.started_ms)
-        for bed in self.beds.values():
-            if bed.open_episodes:
-                bed.first_seen_ms = bed.seen_ms = max(map(bed.patient_time_of, bed.open_episodes))
-                bed.occupancy = occupancy_at(bed.stays, bed.seen_ms)
-                self._part_from_earlier(bed)
+            subject = self.subject(event.subject_key, event.bed)
+            subject.episodes[event.rule] = event
+            subject.origins[event.rule] = Origin(*origins.get(event.alert_id, (event.started_ms, {})))
+            if not is_bed(subject.key):
+                subject.active_ms = now.monotonic_ms
+        for subject in self.subjects.values():
+            if subject.open_episodes:
+                subject.first_seen_ms = subject.seen_ms = max(map(subject.patient_time_of, subject.open_episodes))
+                subject.occupancy = occupancy_at(subject.stays, subject.seen_ms)
+                self._part_from_earlier(subject)
 
-    def set_stays(self, stays: Mapping[str, Sequence[Stay]]) -> None:
-        for name, of_bed in stays.items():
-            bed = self.bed(name)
-            bed.stays = of_bed
-            if not bed.watch:
+    def set_stays(self, stays: Mapping[str, Sequence[Stay]], survivors: Mapping[str, str] | None = None) -> None:
+        self.whereabouts.update(stays, survivors)
+        for subject in filter(None, map(self.subjects.get, stays)):
+            subject.stays = stays[subject.key]
+            if not subject.watch:
                 continue
-            now = occupancy_at(of_bed, bed.seen_ms)
-            if now.patient_id != bed.occupancy.patient_id:
-                self._vacate(bed)
+            now = occupancy_at(subject.stays, subject.seen_ms)
+            if now.patient_id != subject.occupancy.patient_id:
+                self._vacate(subject)
                 continue
-            bed.occupancy = now
-            if now.since_ms > min([bed.first_seen_ms, *map(bed.patient_time_of, bed.open_episodes)]):
-                self._part_from_earlier(bed)
+            subject.occupancy = now
+            if now.since_ms > min([subject.first_seen_ms, *map(subject.patient_time_of, subject.open_episodes)]):
+                self._part_from_earlier(subject)
 
-    def watch_for(self, bed: Bed, stamp: Stamp) -> BedWatch | None:
+    def watch_for(self, subject: Subject, stamp: Stamp) -> BedWatch | None:
         """The rules of the patient that a sample belongs to; None if that one's rules have stopped."""
         at_ms = lookup_ms(stamp)
-        bed.active_ms = stamp.arrived_ms
-        if bed.watch:
-            if at_ms < bed.occupancy.since_ms:
+        subject.active_ms = stamp.arrived_ms
+        if subject.watch:
+            if at_ms < subject.occupancy.since_ms:
                 return None
-            if at_ms < bed.occupancy.until_ms:
-                if at_ms > bed.seen_ms or bed.seen_ms == LATEST_MS:
-                    bed.seen_ms = at_ms
-                return bed.watch
-            self._vacate(bed)
-        bed.occupancy, bed.first_seen_ms, bed.seen_ms = occupancy_at(bed.stays, at_ms), at_ms, at_ms
-        return self._start_watch(bed)
+            if at_ms < subject.occupancy.until_ms:
+                if at_ms > subject.seen_ms or subject.seen_ms == LATEST_MS:
+                    subject.seen_ms = at_ms
+                return subject.watch
+            self._vacate(subject)
+        subject.occupancy, subject.first_seen_ms, subject.seen_ms = occupancy_at(subject.stays, at_ms), at_ms, at_ms
+        return self._start_watch(subject)
 
-    def tick(self, now: Arrival, waiting: Container[str], waiting_beds: Container[str]) -> None:
-        for bed in self.beds.values():
-            if not bed.watch:
+    def tick(self, now: Arrival, waiting: Container[str], waiting_subjects: Container[str]) -> None:
+        for subject in self.subjects.values():
+            if not subject.watch:
                 continue
-            if events := bed.watch.tick(now.monotonic_ms, waiting):
-                self.announce(bed, events)
-            is_over = bed.occupancy.until_ms <= (LATEST_MS if now.behind else now.wall_ms)
-            if is_over and now.monotonic_ms - bed.active_ms > _QUIET_MS and bed.name not in waiting_beds:
-                self._vacate(bed)
+            if events := subject.watch.tick(now.monotonic_ms, waiting):
+                self.announce(subject, events)
+            is_over = subject.occupancy.until_ms <= (LATEST_MS if now.behind else now.wall_ms)
+            if is_over and now.monotonic_ms - subject.active_ms > QUIET_MS and subject.key not in waiting_subjects:
+                self._vacate(subject)
 
-    def announce(self, bed: Bed, events: Iterable[Event], by_gateway: bool = False) -> None:
-        """An event belongs to the patient whose samples raised it, even if its deadline fell after they left."""
+    def forget_unused(self, in_use: Container[Subject], now: Arrival) -> None:
+        """Drop the subjects that no device is about any more. A bed's open episodes wait for its device."""
+        for subject in list(self.subjects.values()):
+            is_idle = subject not in in_use and now.monotonic_ms - subject.active_ms > FORGET_AFTER_MS
+            if is_idle and not (is_bed(subject.key) and subject.open_episodes):
+                self.announce(
+                    subject, [ended(each, now.wall_ms, "no further readings") for each in subject.open_episodes]
+                )
+                del self.subjects[subject.key]
+
+    def announce(self, subject: Subject, events: Iterable[Event], by_gateway: bool = False) -> None:
         for event in events:
-            since_ms, until_ms, _ = bed.occupancy if bed.watch else (-FOREVER, FOREVER, None)
-            patient_time_ms = min(max(event.time_ms, since_ms), until_ms - 1)
-            bed.episodes[event.rule] = event
+            origin = subject.origin_of(event)
             if event.phase == "start":
-                bed.patient_times[event.rule] = patient_time_ms
-            self._publish(event, patient_time_ms, by_gateway)
+                subject.origins[event.rule] = origin
+            self._record(subject, event, origin, by_gateway)
 
-    def end_episodes_of(self, bed: Bed, device: str, time_ms: int, reason: str) -> None:
-        """Those about a device, as opposed to those of rules."""
-        about = [event for event in bed.open_episodes if event.device == device and event.rule != event.name]
-        self.announce(bed, [ended(event, time_ms, reason) for event in about])
+    def end_episodes_of(self, subject: Subject, device: str, time_ms: int, reason: str) -> None:
+        """End the episodes that are about a device, as opposed to those of rules."""
+        about = [event for event in subject.open_episodes if event.device == device and event.rule != event.name]
+        self.announce(subject, [ended(event, time_ms, reason) for event in about])
 
-    def _start_watch(self, bed: Bed) -> BedWatch:
-        bed.watch = BedWatch(self._rules, bed.name, self._catalogue, bed.episodes.values())
-        return bed.watch
+    def take_off(self, subject: Subject, device: str, time_ms: int) -> None:
+        """A device has left a subject: its episodes end there, and its last values must count no longer."""
+        own = [event for event in subject.open_episodes if event.device == device]
+        self.announce(subject, [ended(event, time_ms, PATIENT_LEFT) for event in own])
+        subject.evidence.pop(device, None)
+        if subject.watch:
+            self._start_watch(subject)
 
-    def _part_from_earlier(self, bed: Bed) -> None:
+    def _start_watch(self, subject: Subject) -> BedWatch:
+        subject.watch = BedWatch(self._rules, subject.bed, self._catalogue, subject.episodes.values())
+        return subject.watch
+
+    def _part_from_earlier(self, subject: Subject) -> None:
         """What came before the occupant's arrival was someone else's: those episodes end, and holds begin again."""
-        for episode in bed.open_episodes:
-            if bed.patient_time_of(episode) < bed.occupancy.since_ms:
-                self._end(bed, episode)
-        bed.first_seen_ms = bed.seen_ms
-        self._start_watch(bed)
+        for episode in subject.open_episodes:
+            if subject.patient_time_of(episode) < subject.occupancy.since_ms:
+                self._end(subject, episode)
+        subject.first_seen_ms = subject.seen_ms
+        self._start_watch(subject)
 
-    def _vacate(self, bed: Bed) -> None:
-        for episode in bed.open_episodes:
-            self._end(bed, episode)
-        bed.watch = None
-        self._on_new_occupant(bed)
+    def _vacate(self, subject: Subject) -> None:
+        for episode in subject.open_episodes:
+            self._end(subject, episode)
+        subject.watch = None
+        self._on_new_occupant(subject)
 
-    def _end(self, bed: Bed, episode: Event) -> None:
+    def _end(self, subject: Subject, episode: Event) -> None:
         """An end goes wherever its start went, and is dated when that patient left or, if they have not, now."""
-        patient_time_ms = bed.patient_time_of(episode)
-        own = occupancy_at(bed.stays, patient_time_ms)
+        origin = subject.origins.get(episode.rule) or Origin(episode.started_ms, {})
+        own = occupancy_at(subject.stays, origin.time_ms)
         if own.until_ms == FOREVER:
-            end = ended(episode, episode.time_ms if bed.seen_ms == LATEST_MS else bed.seen_ms, PATIENT_CHANGED)
+            end = ended(episode, episode.time_ms if subject.seen_ms == LATEST_MS else subject.seen_ms, PATIENT_CHANGED)
         else:
             end = ended(episode, own.until_ms - 1, PATIENT_LEFT if own.patient_id else PATIENT_CHANGED)
-        bed.episodes[episode.rule] = end
-        self._publish(end, patient_time_ms, False)
+        self._record(subject, end, origin, False)
+
+    def _record(self, subject: Subject, event: Event, origin: Origin, by_gateway: bool) -> None:
+        if not is_bed(subject.key):
+            event = replace(event, subject=subject.key)
+            origin = origin if origin.evidence else subject.origin_of(event)
+        subject.episodes[event.rule] = event
+        self._publish(event, origin, by_gateway)

@@ -14,17 +14,18 @@ from adapter.core.text import printable
 from adapter.core.threads import in_thread
 from adapter.core.times import MINUTE, format_duration
 from adapter.delivery.samples import validate_routes
+from adapter.patients.feed import Feed
 from adapter.patients.listener import AdtListener
 from adapter.patients.model import Movement, Stay
 from adapter.pipeline.pipeline import Pipeline
-from adapter.service import control, operations
+from adapter.service import control, operations, patient_operations
 from adapter.service.consumers import Consumers
 from adapter.service.housekeeping import Housekeeper
 from adapter.service.inputs import Inputs
 from adapter.service.secrets import require_secrets
-from adapter.service.site import Site, has_bed, load_site
+from adapter.service.site import Site, load_site
 from adapter.service.status.reporter import Reporter
-from adapter.store import audit, binding, history, pipeline_state, upkeep
+from adapter.store import audit, binding, clock_steps, history, pipeline_state, upkeep
 from adapter.store.database import Store, StoreError
 from adapter.store.outbox import Outbox
 from adapter.store.records import Publication, remember_episode
@@ -57,6 +58,7 @@ class Daemon:
         self.web: WebServer | None = None
         self.reload_error = ""
         self._started = asyncio.Event()
+        self._history_changed = asyncio.Event()
         self._tasks = tasks
         self._named_tasks: dict[str, asyncio.Task[None]] = {}
         self._reloading = asyncio.Lock()
@@ -117,7 +119,7 @@ class Daemon:
                 await asyncio.wait_for(self._started.wait(), TICK_S)
 
     async def move(self, movement: Movement) -> None:
-        await self._change(operations.move, movement)
+        await self._change(patient_operations.move, movement)
 
     def start_task(self, name: str, work: Coroutine[Any, Any, None]) -> None:
         """Run something until the daemon stops. If it fails, the daemon fails, and systemd starts it again."""
@@ -132,33 +134,45 @@ class Daemon:
 
     def _on_changed(self, changed: asyncio.Future[Any]) -> None:
         self.consumers.wake()
-        if not changed.exception() and isinstance(result := changed.result(), dict):
-            self.pipeline.ward.set_stays(result["stays"])
+        if not changed.exception() and isinstance(moved := changed.result(), patient_operations.Moved):
+            self.pipeline.ward.set_stays(moved.stays, moved.survivors)
+            self._history_changed.set()
+
+    async def _rebind(self) -> None:
+        """Work off the records that changes of the history have yet to reach, also those left by an earlier run."""
+        while True:
+            self._history_changed.clear()
+            while await self._call_until_done(binding.continue_rebinding):
+                self.consumers.wake()
+            self.consumers.wake()
+            await self._history_changed.wait()
 
     async def start(self) -> None:
-        remembered = await self._read_store(pipeline_state.load)
+        remembered = await self._call_until_done(pipeline_state.load)
         self.clock.resume(remembered.latest_ms)
         if self.clock.in_doubt:
             log.warning("the clock shows a time before the last run; delivery waits a few minutes for it to be set")
-        self.pipeline.ward.set_stays(_by_bed(remembered.stays))
-        self.pipeline.ward.restore(remembered.events, await self._read_store(binding.episode_patient_times))
-        self.pipeline.memories = {device.name: device.memory for device in remembered.devices}
+        self.pipeline.ward.set_stays(_by_bed(remembered.stays), remembered.survivors)
+        origins = await self._call_until_done(binding.episode_origins)
+        self.pipeline.ward.restore(remembered.events, origins, self.clock.arrival())
+        self.pipeline.restore_devices(remembered.devices)
         loop = asyncio.get_running_loop()
         self.store.on_salvaged = lambda: loop.call_soon_threadsafe(self._on_store_salvaged)
         self.clock.on_step = self._on_clock_step
         self.outbox.on_stored = self._on_stored
-        self.outbox.write(binding.mark_clock)
+        self.outbox.write(clock_steps.mark_clock)
         self.start_task("outbox", self.outbox.run())
         await self._apply(self.site)
         self.inputs.expect_again(remembered.devices)
         self.start_task("housekeeping", self.housekeeper.run())
         self.start_task("inspections", self.housekeeper.inspect_now_and_then())
+        self.start_task("rebinding", self._rebind())
         self.start_task("ticks", self._tick())
         self.start_task("state log", self.reporter.log_changes())
         self._started.set()
 
-    async def _read_store(self, read: Callable[[Connection], T]) -> T:
-        """Read from the store, trying again until it works."""
+    async def _call_until_done(self, read: Callable[[Connection], T]) -> T:
+        """Run an operation of the store, trying again until it works."""
         while True:
             with suppress(StoreError):  # the store has logged why
                 return await self.store.call(read)
@@ -178,15 +192,21 @@ class Daemon:
         await self.inputs.configure(config)
         if not self.adt or (config.patients, config.timezone) != (old.patients, old.timezone) or config.patients.tls:
             await self._stop_task("adt")
-            self.adt = AdtListener(
-                config.patients,
-                config.timezone,
-                wants_bed=lambda bed: has_bed(self.site.config, bed),
-                knows_any=lambda ids: self.store.call(history.knows_any, ids),
-                commit=self.move,
-                now_ms=self.clock.wall_ms,
-            )
+            self.adt = AdtListener(self._feed(), self.clock.monotonic_ms)
             self.start_task("adt", self.adt.run())
+
+    def _feed(self) -> Feed:
+        """It outlives a reload that changes only devices or destinations, and so asks for the site each time."""
+        return Feed(
+            self.site.config.patients,
+            self.site.config.timezone,
+            is_production=lambda: self.site.is_production,
+            find_bed=lambda bed: self.site.names.find_bed(bed),
+            find_device=lambda ids: self.site.names.find_attachable(ids),
+            knows_any=lambda ids: self.store.call(binding.concerns_any, ids),
+            commit=self.move,
+            now_ms=self.clock.wall_ms,
+        )
 
     def _prepare_web(self, site: Site) -> "WebServer | None":
         if not site.config.web.listen:
@@ -238,6 +258,7 @@ class Daemon:
                 closed_ms, open_ms = now_ms, now_ms if with_open else open_ms
                 self.pipeline.save_signal_spans(with_open)
                 self.inputs.forget_silent()
+                self.pipeline.tidy()
 
     def _on_stored(self, publications: list[Publication]) -> None:
         self.consumers.wake_for(publications)
@@ -245,7 +266,8 @@ class Daemon:
 
     def _on_clock_step(self, step_ms: int) -> None:
         log.warning("the clock was stepped by %s; readings not yet sent are corrected", format_duration(step_ms))
-        self.outbox.write(binding.correct_times, step_ms)
+        self.pipeline.publisher.flush()
+        self.outbox.write(clock_steps.correct_times, step_ms)
         self.outbox.write(upkeep.save_clocks, self.clock.latest_known_ms)
         self.consumers.pause_until_stored()
 
@@ -253,16 +275,18 @@ class Daemon:
         """Take the patients from what was saved of the history, and save the pipeline's other state again."""
 
         def set_stays(stays: asyncio.Future[list[Stay]]) -> None:
-            ward.set_stays(dict.fromkeys(ward.beds, ()) | ({} if stays.exception() else _by_bed(stays.result())))
+            ward.set_stays(
+                dict.fromkeys(ward.whereabouts.stays, ()) | ({} if stays.exception() else _by_bed(stays.result()))
+            )
             self.consumers.wake()
 
         ward = self.pipeline.ward
         self.consumers.interrupt()
-        self.outbox.write(binding.mark_clock)
+        self.outbox.write(clock_steps.mark_clock)
         self.store.call(history.stays).add_done_callback(set_stays)
         self.pipeline.save_devices()
-        for bed in ward.beds.values():
-            for episode in bed.open_episodes:
+        for subject in ward.subjects.values():
+            for episode in subject.open_episodes:
                 self.outbox.write(remember_episode, episode)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from adapter.core.catalogue import Catalogue, standard_catalogue
@@ -11,16 +12,26 @@ from adapter.core.site_channels import load_site_channels
 from adapter.delivery.route import Route
 from adapter.delivery.settings import Destination
 from adapter.delivery.site_codes import load_site_codes
-from adapter.links.placeholders import could_fill
 from adapter.pipeline.settings import PipelineSettings
 from adapter.rules.load import load_rules
 from adapter.service.config import Config
+from adapter.service.names import Names
 
 
 @dataclass(frozen=True)
 class Site(PipelineSettings):
     file: Path
     config: Config
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.config)
+
+    @property
+    def is_production(self) -> bool:
+        """A site that has no destination yet counts too, since its history will serve the first one."""
+        destinations = self.config.destinations.values()
+        return not destinations or any(each.production for each in destinations)
 
 
 def load_config(file: Path) -> Config:
@@ -41,12 +52,7 @@ def load_site(file: Path) -> Site:
         codes = load_site_codes(destination.codes, catalogue) if destination.codes else {}
         routes[name] = Route(name, destination, config.facility, catalogue, codes)
     rules = load_rules(config.rules, file.absolute().parent, catalogue)
-    return Site(catalogue, rules, routes, config.timezone, file, config)
-
-
-def has_bed(config: Config, bed: str) -> bool:
-    """Whether a configured device is, or by its topic could be, at this bed."""
-    return any(could_fill(device.bed, bed) for device in config.devices.values())
+    return Site(catalogue, rules, routes, config.timezone, config.patients, file, config)
 
 
 def _check_destination(place: str, destination: Destination, catalogue: Catalogue) -> None:
@@ -55,6 +61,10 @@ def _check_destination(place: str, destination: Destination, catalogue: Catalogu
     if "vitals" in destination.send and destination.channels is not None and kinds <= {"waveform"}:
         raise UsageError(f'{place}.channels: it names nothing to chart; for no vitals, leave "vitals" out of send')
     _check_channels(f"{place}.gate", destination.gate, catalogue)
+    _check_channels(f"{place}.prefer", destination.prefer, catalogue)
+    for channel in (*destination.prefer, *(name for name, gate in destination.gate.items() if gate.pick)):
+        if catalogue[channel].kind != "continuous" or catalogue[channel].value_type != "number":
+            raise UsageError(f"{place}: pick and prefer apply to continuous numbers, and every {channel} is sent")
     for channel, gate in destination.gate.items():
         if gate.deadband and not destination.filters_for(channel).on_change:
             raise UsageError(f"{place}.gate.{channel}: deadband needs on_change = true")

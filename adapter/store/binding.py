@@ -1,159 +1,160 @@
-"""Keeps records with the right patient when the past changes."""
+"""Keeps records with the right patient when the past changes.
 
-from collections.abc import Iterable
+A change can reach a stay of many thousand records, and no event may wait for that. So it is noted in `rebinds`, and
+worked off a few records at a time. Until that is done, each job is checked as it is about to leave.
+"""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
 from sqlite3 import Connection
-from typing import Any
 
 from msgspec.structs import replace
 
 from adapter.core.entities import Patient
-from adapter.core.times import FOREVER
-from adapter.patients.model import OPERATOR, Change, Kind, Movement, Span
-from adapter.store import history
+from adapter.core.model import PatientId
+from adapter.core.times import FOREVER, HOUR
+from adapter.patients.attribution import Evidence
+from adapter.patients.model import Kind, Movement
+from adapter.patients.subjects import device_of, device_subject
+from adapter.store import history, misplaced
+from adapter.store.checksums import intact
+from adapter.store.history.tables import purged_until
 from adapter.store.pipeline_state import last_events
-from adapter.store.records import event_id, occupant
-from adapter.store.rows import dicts
-from adapter.store.schema import Misplaced, Precedence
+from adapter.store.records import Binding, Body, binding_of, decode_body, event_id
 from adapter.store.states import Trigger, transition
 
+CHUNK = 100
+_MARGIN_MS = HOUR
+"""How far a record's other possible time may lie from its own."""
+_SELECTORS = {
+    "bed": "bed = ?",
+    "device": "device = ? AND follows_patient",
+    "held": "bed = ? AND hold != ''",
+    "held device": "device = ? AND follows_patient AND hold != ''",
+    "following": "patient_id = ? AND follows_patient",
+    "naming": "named_id = ?",
+    "naming and following": "named_id = ? AND +follows_patient",
+}
+"""The ways to pick the records that a change may concern. Each has its index."""
 
-def apply_movement(db: Connection, movement: Movement) -> list[str]:
-    """Change the history and all that depends on it; gives the beds that changed."""
-    spans = history.apply(db, movement)
-    rebind(db, spans)
+
+def apply_movement(db: Connection, movement: Movement) -> history.Changes:
+    """Change the history, and begin to bring the records into line with it."""
+    changes = history.apply(db, movement)
+    tasks = list(dict.fromkeys(_concerned(db, changes)))
+    db.executemany("INSERT INTO rebinds (selector, key, since_ms, until_ms) VALUES (?, ?, ?, ?)", tasks)
+    continue_rebinding(db)
     if any(part.kind == Kind.MERGE for part in (movement, *movement.along)):
-        for message in misplaced(db):  # the wrong patient may turn out to be the right one
-            _list_misplaced(db, message["record"], message["belongs_to"])
-    return sorted({span.bed for span in spans})
+        for message in misplaced.listed(db):  # the wrong patient may turn out to be the right one
+            misplaced.review(db, message["record"], message["belongs_to"])
+    return changes
+
+
+def continue_rebinding(db: Connection) -> bool:
+    """Work off some of the records that wait for it. True if more do."""
+    room = CHUNK
+    for task, selector, key, since_ms, until_ms, after in db.execute(
+        "SELECT id, selector, key, since_ms, until_ms, after FROM rebinds ORDER BY id"
+    ).fetchall():
+        found = db.execute(
+            f"""SELECT id, patient_time_ms FROM records WHERE {_SELECTORS[selector]}
+                AND patient_time_ms >= ?2 AND patient_time_ms < ?3 AND (patient_time_ms > ?2 OR id > ?4)
+                ORDER BY patient_time_ms, id LIMIT ?5""",
+            (key, since_ms, until_ms, after, room),
+        ).fetchall()
+        rebind(db, [record for record, _ in found])
+        if not (room := room - len(found)):
+            db.execute("UPDATE rebinds SET after = ?, since_ms = ? WHERE id = ?", (*found[-1], task))
+            return True
+        db.execute("DELETE FROM rebinds WHERE id = ?", (task,))
+    return False
+
+
+def catch_up(db: Connection, jobs: Collection[int]) -> bool:
+    """Bring the records of jobs that are about to leave into line, ahead of their turn. True if any changed."""
+    if not (jobs and db.execute("SELECT 1 FROM rebinds").fetchone()):
+        return False
+    query = "SELECT record FROM jobs WHERE id IN (SELECT value FROM json_each(?))"
+    return rebind(db, [record for (record,) in db.execute(query, (json.dumps(list(jobs)),))])
+
+
+def rebind(db: Connection, records: Sequence[int]) -> bool:
+    """Decide anew whose these records are. True if any changed."""
+    if not records:
+        return False
+    rows = db.execute(
+        f"""SELECT id, time_ms, patient_time_ms, body, patient_id, patient, bed, hold FROM records
+            WHERE id IN (SELECT value FROM json_each(?)) AND {intact("records")}""",
+        (json.dumps(list(records)),),
+    ).fetchall()
+    lookup, any_changed = history.Lookup(db), False
+    for record, time_ms, patient_time_ms, stored_body, *columns in rows:
+        old, body = Binding(*columns), decode_body(stored_body)
+        new = binding_of(lookup, old.bed, time_ms, patient_time_ms, body)
+        if new != old and (new.patient or not _is_purged(db, old.bed, patient_time_ms, body)):
+            _store(db, record, old, new)
+            any_changed = True
+    return any_changed
+
+
+def concerns_any(db: Connection, ids: Sequence[PatientId]) -> bool:
+    """Whether the history knows one of these patients, or a device that follows patients has named them."""
+    query = "SELECT 1 FROM records WHERE named_id = ? AND patient_id IS NOT NULL AND +follows_patient LIMIT 1"
+    keys = (history.identify(db, Patient(each.id, each.authority)).key for each in ids)
+    return any(history.knows(db, key) or db.execute(query, (key,)).fetchone() for key in keys)
 
 
 def with_known_details(db: Connection, typed: Patient, since_ms: int, until_ms: int | None) -> Patient:
     """What the feed has said of a patient whom an operator names. A visit counts only for the time of its stays."""
-    patient_id = history.survivor(db, typed.id)
-    stays = [stay for stay in history.stays(db) if stay.patient.id == patient_id]
+    itinerary = history.Lookup(db).itinerary(history.identify(db, typed).key)
+    beds = itinerary.beds if itinerary else ()
+    stays = [it for bed in beds for it in history.stays(db, bed) if itinerary and it.patient.key == itinerary.key]
+    stays.sort(key=lambda stay: stay.since_ms)
     if during := [stay for stay in stays if since_ms < stay.until_ms and stay.since_ms < (until_ms or FOREVER)]:
-        return during[-1].patient
-    return replace(stays[-1].patient, visit="", account="", patient_class="") if stays else typed
+        return replace(during[-1].patient, location=())
+    return itinerary.details_at(since_ms, typed) if itinerary else typed
 
 
-def episode_patient_times(db: Connection) -> dict[str, int]:
-    """By alert id, the time that decides the patient of each open episode."""
+def episode_origins(db: Connection) -> dict[str, tuple[int, dict[str, Evidence]]]:
+    """By alert id, the time and the evidence that decide the patient of each open episode."""
     starts = [replace(e, phase="start", time_ms=e.started_ms) for e in last_events(db) if e.phase != "end"]
-    query = "SELECT patient_time_ms FROM records WHERE external_id = ?"
+    query = f"SELECT patient_time_ms, body FROM records WHERE external_id = ? AND {intact('records')}"
     return {
-        start.alert_id: patient_time_ms
+        start.alert_id: (patient_time_ms, decode_body(body).evidence)
         for start in starts
-        for (patient_time_ms,) in db.execute(query, (event_id(start),))
+        for patient_time_ms, body in db.execute(query, (event_id(start),))
     }
 
 
-def rebind(db: Connection, spans: Iterable[Span]) -> None:
-    for span in spans:
-        records = db.execute(
-            """SELECT id, patient_time_ms, patient_id, patient FROM records
-               WHERE bed = ? AND patient_time_ms >= ? AND patient_time_ms < ?""",
-            (span.bed, span.since_ms, span.until_ms),
-        ).fetchall()
-        for record, patient_time_ms, *was in records:
-            _bind(db, record, span.bed, patient_time_ms, *was)
+def _concerned(db: Connection, changes: history.Changes) -> Iterator[tuple[str, str, int, int]]:
+    """The selector, key and period of all records whose patient may have changed."""
+    for span in changes.spans:
+        device, period = device_of(span.bed), (span.since_ms - _MARGIN_MS, span.until_ms + _MARGIN_MS)
+        yield ("device", device, *period) if device else ("bed", span.bed, *period)
+    for subject in sorted(changes.subjects):
+        device = device_of(subject)
+        yield ("held device", device, -FOREVER, FOREVER) if device else ("held", subject, -FOREVER, FOREVER)
+    for patient in sorted(changes.patients):
+        selector = "naming" if patient in changes.newly_known else "naming and following"
+        for key in (patient, *history.retired_keys(db, patient)):
+            yield "following", key, -FOREVER, FOREVER
+            yield selector, Patient("").with_key(key).id, -FOREVER, FOREVER
 
 
-def mark_clock(db: Connection) -> None:
-    """Records up to here were stamped in an earlier run, so no step of the clock from now on applies to them."""
-    db.execute("REPLACE INTO meta (key, value) SELECT 'stamped_after', coalesce(max(id), 0) FROM records")
+def _is_purged(db: Connection, bed: str, time_ms: int, body: Body) -> bool:
+    """A record that outlives its stay, in a long backlog, keeps the patient that it has."""
+    subjects = [device_subject(name) if it.follows_patient else bed for name, it in body.evidence.items()] or [bed]
+    return any(time_ms < (purged_until(db, subject) or -FOREVER) for subject in subjects)
 
 
-def correct_times(db: Connection, step_ms: int) -> None:
-    """The box's clock was stepped: move what it stamped in this run, unless that has left."""
-    records = db.execute(
-        """SELECT id, bed, time_ms, patient_time_ms, patient_id, patient FROM records
-           WHERE id > (SELECT value FROM meta WHERE key = 'stamped_after') AND by_gateway
-           AND NOT EXISTS (SELECT 1 FROM jobs WHERE record = records.id AND (revision OR settled_up IS NOT NULL))"""
-    ).fetchall()
-    changes = {bed: history.changes(db, bed) for bed in {record[1] for record in records}}
-    for record, bed, time_ms, patient_time_ms, *was in records:
-        earliest_ms, latest_ms = _known_to_lie_between(changes[bed], time_ms, patient_time_ms)
-        patient_time_ms = min(max(time_ms + step_ms, earliest_ms), latest_ms)
-        db.execute(
-            "UPDATE records SET time_ms = ?, patient_time_ms = ? WHERE id = ?",
-            (time_ms + step_ms, patient_time_ms, record),
-        )
-        _bind(db, record, bed, patient_time_ms, *was)
-
-
-def _known_to_lie_between(changes: list[Change], time_ms: int, patient_time_ms: int) -> tuple[int, int]:
-    """The new clock may be wrong too, so a step never takes a reading across a change that it is known to follow.
-
-    It follows what had been recorded when it was stamped, and the arrival of the occupant that it was given to while
-    the clock was behind. A change by hand was dated by the same clock, so it stays on its side of that either way.
-    """
-    before = [c.at_ms for c in changes if c.at_ms <= min(patient_time_ms, c.recorded_ms) and c.recorded_ms <= time_ms]
-    by_hand = [c.at_ms for c in changes if c.source == OPERATOR and c.at_ms == c.recorded_ms]
-    before += [at_ms for at_ms in by_hand if at_ms <= patient_time_ms] + (
-        [patient_time_ms] if patient_time_ms > time_ms else []
-    )
-    return max(before, default=-FOREVER), min(
-        (at_ms - 1 for at_ms in by_hand if at_ms > patient_time_ms), default=FOREVER
-    )
-
-
-def misplaced(db: Connection, bed: str | None = None) -> list[dict[str, Any]]:
-    """The messages that were sent, or possibly sent, under a patient who was not in that bed."""
-    return dicts(
-        db,
-        """SELECT messages.id, job, record, messages.message_id, destination, bed, time_ms, receipt AS fate,
-                  messages.patient_id AS sent_as, records.patient_id AS belongs_to
-           FROM messages CROSS JOIN jobs ON jobs.id = job CROSS JOIN records ON records.id = record
-           WHERE misplaced = 1 AND bed = coalesce(?, bed) ORDER BY messages.id""",
-        bed,
-    )
-
-
-def retract(db: Connection, messages: list[int], dismiss: bool = False) -> int:
-    """Withdraw listed messages and send their readings anew, or only take them off the list."""
-    wanted = set(messages)
-    listed = [message for message in misplaced(db) if message["id"] in wanted]
-    for message in listed:
-        verdict = Misplaced.DISMISSED if dismiss else Misplaced.RETRACTED
-        db.execute("UPDATE messages SET misplaced = ? WHERE id = ?", (verdict, message["id"]))
-        if dismiss:
-            continue
-        db.execute(
-            """INSERT INTO jobs (record, destination, precedence, order_key, state, withdraws, queued_up)
-               SELECT record, destination, ?, order_key, 'queued', ?, uptime() FROM jobs WHERE id = ?""",
-            (Precedence.VITALS, message["id"], message["job"]),
-        )
-        # Unless a later message has already brought them to the right patient, the readings go again.
-        is_latest = "id = ? AND revision = (SELECT revision FROM messages WHERE id = ?)"
-        anew = "series = series + 1, outdated = 1, queued_up = uptime()"
-        goes_again = transition(db, Trigger.RETRACT, is_latest, (message["job"], message["id"]), also=anew)
-        if goes_again and not message["belongs_to"]:
-            transition(db, Trigger.HOLD, "id = ?", (message["job"],))
-    return len(listed)
-
-
-def _bind(db: Connection, record: int, bed: str, patient_time_ms: int, old_id: str | None, old: bytes | None) -> None:
-    patient_id, patient = occupant(db, bed, patient_time_ms)
-    if patient == old:
-        return
-    db.execute("UPDATE records SET patient_id = ?, patient = ? WHERE id = ?", (patient_id, patient, record))
-    if patient_id == old_id:
+def _store(db: Connection, record: int, old: Binding, new: Binding) -> None:
+    db.execute("UPDATE records SET patient_id = ?, patient = ?, bed = ?, hold = ? WHERE id = ?", (*new, record))
+    if (new.patient_id, new.hold) == (old.patient_id, old.hold):
         return
     # What was held, or parked under another patient, has a new chance. What is nobody's now has a full time to be
     # held. What was withdrawn from this patient needs a new series, or the receiver would take it for the withdrawn.
     changes = """outdated = 1, queued_up = CASE WHEN ? IS NULL THEN uptime() ELSE queued_up END,
         series = series + EXISTS (SELECT 1 FROM messages WHERE job = jobs.id AND misplaced = 2 AND patient_id = ?)"""
-    parameters = patient_id, patient_id, record
+    parameters = new.patient_id, new.patient_id, record
     transition(db, Trigger.CHANGE_PATIENT, "record = ? AND withdraws IS NULL", parameters, also=changes)
-    _list_misplaced(db, record, patient_id)
-
-
-def _list_misplaced(db: Connection, record: int, patient_id: str | None) -> None:
-    sent = db.execute(
-        """SELECT messages.id, patient_id FROM jobs CROSS JOIN messages ON job = jobs.id
-           WHERE record = ? AND patient_id IS NOT NULL AND receipt != 'refused' AND misplaced < 2""",
-        (record,),
-    ).fetchall()
-    for message, sent_as in sent:
-        wrong = history.survivor(db, sent_as) != patient_id
-        db.execute("UPDATE messages SET misplaced = ? WHERE id = ?", (Misplaced(wrong), message))
+    misplaced.review(db, record, new.patient_id)

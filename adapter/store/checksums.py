@@ -22,6 +22,7 @@ TABLES: dict[str, tuple[str, ...]] = {
     "discards": (),
     "clock_marks": (),
     "audit": (),
+    "rebinds": (),
 }
 NEVER_RIGHT = -1
 """The checksum of a row that is known to be damaged."""

@@ -32,6 +32,7 @@ class Job(NamedTuple):
     time_ms: int
     patient_id: str | None
     body: bytes
+    hold: str
 
 
 class Message(NamedTuple):
@@ -65,7 +66,7 @@ def next_jobs(db: Connection, destination: str, blocked: Collection[tuple[int, s
 def _first_queued(db: Connection, destination: str, blocked: Collection[tuple[int, str]], limit: int) -> list[Job]:
     rows = db.execute(
         f"""SELECT jobs.id, precedence, order_key, sequence, revision, outdated, series, withdraws,
-                   external_id, message_id, kind, device, bed, time_ms, patient_id, body
+                   external_id, message_id, kind, device, bed, time_ms, patient_id, body, hold
             FROM jobs JOIN records ON records.id = record
             WHERE {WAITING} AND destination = ? AND state = 'queued'
               AND precedence || order_key NOT IN (SELECT value FROM json_each(?))
@@ -160,7 +161,7 @@ def park_delivered(db: Connection, destination: str, message_id: str, reason: st
 
 def release_held(db: Connection, destination: str) -> None:
     """For a destination that no longer holds what has no patient."""
-    transition(db, Trigger.STOP_HOLDING, "destination = ? AND series = 0", (destination,))
+    transition(db, Trigger.STOP_HOLDING, "destination = ? AND series = 0 AND reason = ''", (destination,))
 
 
 def discard_jobs(db: Connection, where: str, parameters: Sequence[object], cause: str) -> int:

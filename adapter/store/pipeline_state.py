@@ -17,12 +17,14 @@ class KnownDevice(NamedTuple):
     """The configuration's entry that it came from; empty once it is no longer expected to speak."""
     bed: str
     memory: bytes
+    clock: bytes = b"{}"
 
 
 class SignalSpan(NamedTuple):
     """A stretch in which a channel was in one state. A note about the whole device has no channel."""
 
     bed: str
+    """The device's own subject instead, if it follows patients."""
     since_ms: int
     device: str
     channel: str
@@ -33,14 +35,15 @@ class SignalSpan(NamedTuple):
 class SavedState(NamedTuple):
     devices: list[KnownDevice]
     events: list[Event]
-    """The last event of each rule at each bed."""
+    """The last event of each rule for each subject."""
     stays: list[Stay]
+    survivors: dict[str, str]
     latest_ms: int
     """The latest time on the box's clock."""
 
 
 def load(db: Connection) -> SavedState:
-    return SavedState(known_devices(db), last_events(db), history.stays(db), latest_time(db))
+    return SavedState(known_devices(db), last_events(db), history.stays(db), history.survivors(db), latest_time(db))
 
 
 def latest_time(db: Connection) -> int:
@@ -48,7 +51,7 @@ def latest_time(db: Connection) -> int:
 
 
 def known_devices(db: Connection) -> list[KnownDevice]:
-    return list(map(KnownDevice._make, db.execute("SELECT name, entry, bed, memory FROM devices")))
+    return list(map(KnownDevice._make, db.execute("SELECT name, entry, bed, memory, clock FROM devices")))
 
 
 def last_events(db: Connection) -> list[Event]:
@@ -57,7 +60,7 @@ def last_events(db: Connection) -> list[Event]:
 
 def save_device(db: Connection, device: KnownDevice) -> None:
     if device.entry or device.memory != b"{}":
-        db.execute("REPLACE INTO devices (name, entry, bed, memory) VALUES (?, ?, ?, ?)", device)
+        db.execute("REPLACE INTO devices (name, entry, bed, memory, clock) VALUES (?, ?, ?, ?, ?)", device)
     else:
         db.execute("DELETE FROM devices WHERE name = ?", (device.name,))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import DecodeError
 
+from adapter.patients.subjects import device_of
 from adapter.store.checksums import intact
 from adapter.store.jobs import discard_jobs, unpack
 from adapter.store.records import Body, decode_body
@@ -40,8 +41,9 @@ def show_job(db: Connection, name: str) -> dict[str, Any] | None:
 
 
 def jobs_between(db: Connection, bed: str, since_ms: int, until_ms: int, limit: int) -> list[dict[str, Any]]:
-    """The jobs of a bed that lie nearest to the middle of a period, in time order."""
-    query = f"{_JOBS} WHERE bed = ? AND patient_time_ms BETWEEN ? AND ? ORDER BY abs(time_ms - ?) LIMIT ?"
+    """The jobs of a bed, or of a device's subject, that lie nearest to the middle of a period, in time order."""
+    where, bed = ("device = ? AND follows_patient", device) if (device := device_of(bed)) else ("bed = ?", bed)
+    query = f"{_JOBS} WHERE {where} AND patient_time_ms BETWEEN ? AND ? ORDER BY abs(time_ms - ?) LIMIT ?"
     jobs = dicts(db, query, bed, since_ms, until_ms, (since_ms + until_ms) // 2, limit)
     return [
         _described(db, job, with_messages=True) for job in sorted(jobs, key=lambda job: (job["time_ms"], job["id"]))

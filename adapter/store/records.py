@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from sqlite3 import Connection
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from adapter.core.catalogue import standard_catalogue
-from adapter.core.entities import Patient
+from adapter.core.entities import Device, Patient
 from adapter.core.ids import digest
-from adapter.core.model import Event, Value
+from adapter.core.model import DeviceKind, Event, Value
+from adapter.patients.attribution import Evidence, Reading, attribute
 from adapter.store import history
 from adapter.store.checksums import intact
 from adapter.store.jobs import discard_jobs
@@ -31,6 +32,35 @@ class Body(msgspec.Struct, omit_defaults=True):
     """What the device's clock said, where another time is charted."""
     received_ms: int | None = None
     """When it arrived, where another time is charted."""
+    other_ms: int | None = None
+    """Another time at which it, or a part of it, may have been measured."""
+    evidence: dict[str, Evidence] = {}
+    """By device. It is empty if the bed alone decides the patient."""
+    operator: str = ""
+    kind: DeviceKind = "monitor"
+    eui64: str = ""
+    sources: dict[str, Device] = {}
+    """By channel, the device that gave it, where a destination groups or prefers devices."""
+
+    def describe(self, device: Device) -> None:
+        self.serial, self.model, self.kind, self.eui64 = device.serial, device.model, device.kind, device.eui64
+
+    def values_by_device(self, device: str) -> dict[str, dict[str, Value]]:
+        """`device` is the record's."""
+        if not self.sources:
+            return {device: self.values}
+        by_device: dict[str, dict[str, Value]] = {}
+        for channel, value in self.values.items():
+            by_device.setdefault(self.sources[channel].name, {})[channel] = value
+        return by_device
+
+    @property
+    def follows_patient(self) -> bool:
+        return any(each.follows_patient for each in self.evidence.values())
+
+    @property
+    def named_id(self) -> str | None:
+        return next((each.named.id for each in self.evidence.values() if each.named), None)
 
 
 class Publication(msgspec.Struct):
@@ -70,6 +100,8 @@ def publish(db: Connection, publication: Publication, facility: str) -> None:
         return
     # External ids start with time and device, so one index finds a device's other readings of that moment.
     prefix = f"{publication.time_ms}:{publication.device}:"
+    if any(each.patient_from == "reading" for each in body.evidence.values()):  # two patients may share a minute
+        prefix += f"{digest(body.named_id)[:8]}:"
     earlier = db.execute(
         f"""SELECT destination, body FROM records JOIN jobs ON record = records.id
             WHERE external_id BETWEEN ? AND ? AND device = ? AND {intact("records")}""",
@@ -88,14 +120,14 @@ def publish(db: Connection, publication: Publication, facility: str) -> None:
 
 
 def event_id(event: Event) -> str:
-    return f"{event.time_ms}:{digest(event.bed, event.rule, event.phase)}"
+    return f"{event.time_ms}:{digest(event.subject_key, event.rule, event.phase)}"
 
 
 def remember_episode(db: Connection, event: Event) -> None:
     db.execute(
         """INSERT INTO episodes (bed, rule, event, ended_up) VALUES (?1, ?2, ?3, CASE WHEN ?4 THEN uptime() END)
            ON CONFLICT DO UPDATE SET event = excluded.event, ended_up = excluded.ended_up""",
-        (event.bed, event.rule, msgspec.json.encode(event), event.phase == "end"),
+        (event.subject_key, event.rule, msgspec.json.encode(event), event.phase == "end"),
     )
 
 
@@ -111,10 +143,21 @@ def read_records(db: Connection, external_ids: Iterable[str]) -> list[Record]:
     ]
 
 
-def occupant(db: Connection, bed: str, time_ms: int) -> tuple[str | None, bytes | None]:
-    """The `patient_id` and `patient` columns for a record."""
-    stay = history.stay_at(db, bed, time_ms)
-    return (stay.patient.id, msgspec.json.encode(stay.patient)) if stay else (None, None)
+class Binding(NamedTuple):
+    """The columns of a record that say whose it is."""
+
+    patient_id: str | None
+    patient: bytes | None
+    bed: str
+    hold: str
+
+
+def binding_of(lookup: history.Lookup, bed: str, time_ms: int, patient_time_ms: int, body: Body) -> Binding:
+    """An event is never held for doubt about its patient: without one, it still brings someone to the bed."""
+    found = attribute(lookup, Reading(bed, body.evidence, patient_time_ms, body.received_ms or time_ms, body.other_ms))
+    if patient := found.patient:
+        return Binding(patient.key, msgspec.json.encode(patient), found.bed, "")
+    return Binding(None, None, found.bed, "" if body.event else found.hold)
 
 
 def _not_among(known: set[tuple[str, Value]], values: Mapping[str, Value]) -> dict[str, Value]:
@@ -133,34 +176,35 @@ def _values_digest(values: Mapping[str, Value]) -> str:
 def _add(db: Connection, p: Publication, external_id: str, facility: str) -> None:
     if not p.destinations:
         return
+    body, follows_patient = p.body, p.body.follows_patient
     kind, precedence, order_key = (
-        ("event", Precedence.EVENTS, p.bed) if p.body.event else ("vitals", Precedence.VITALS, p.device)
+        ("event", Precedence.EVENTS, body.event.subject_key) if body.event else ("vitals", Precedence.VITALS, p.device)
     )
-    patient_id, patient = occupant(db, p.bed, p.patient_time_ms)
+    patient_id, patient, bed, hold = binding_of(history.Lookup(db), p.bed, p.time_ms, p.patient_time_ms, body)
     inserted = db.execute(
         """INSERT INTO records (external_id, message_id, kind, device, bed, time_ms, patient_time_ms, by_gateway,
-                                patient_id, patient, body)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING""",
+                                patient_id, patient, body, hold, named_id, follows_patient)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING""",
         (
-            *(external_id, digest(facility, p.bed, external_id), kind, p.device, p.bed),
-            *(p.time_ms, p.patient_time_ms, p.by_gateway, patient_id, patient, msgspec.json.encode(p.body)),
+            *(external_id, digest(facility, "" if follows_patient else p.bed, external_id), kind, p.device, bed),
+            *(p.time_ms, p.patient_time_ms, p.by_gateway, patient_id, patient, msgspec.json.encode(body)),
+            *(hold, body.named_id, follows_patient),
         ),
     )
     record, served = inserted.lastrowid, set()
     if not inserted.rowcount:
-        query = (
-            "SELECT record, destination, patient_id FROM records JOIN jobs ON record = records.id WHERE external_id = ?"
-        )
+        query = """SELECT record, destination, patient_id, hold FROM records JOIN jobs ON record = records.id
+                   WHERE external_id = ?"""
         rows = db.execute(query, (external_id,)).fetchall()
-        record, served, patient_id = rows[0][0], {row[1] for row in rows}, rows[0][2]
+        (record, _, patient_id, hold), served = rows[0], {row[1] for row in rows}
     for destination, unassigned in p.destinations.items():
         if destination in served:
             continue
-        state = State.HELD if patient_id is None and unassigned == "hold" else State.QUEUED
+        state = State.HELD if hold or (patient_id is None and unassigned == "hold") else State.QUEUED
         job = db.execute(
-            """INSERT INTO jobs (record, destination, precedence, order_key, state, sequence, queued_up)
-               VALUES (?, ?, ?, ?, ?, ?, uptime())""",
-            (record, destination, precedence, order_key, state, p.sequence),
+            """INSERT INTO jobs (record, destination, precedence, order_key, state, reason, sequence, queued_up)
+               VALUES (?, ?, ?, ?, ?, ?, ?, uptime())""",
+            (record, destination, precedence, order_key, state, hold, p.sequence),
         ).lastrowid
-        if patient_id is None and unassigned == "drop":
+        if patient_id is None and unassigned == "drop" and not hold:
             discard_jobs(db, "jobs.id = ?", (job,), NO_PATIENT)

@@ -13,7 +13,8 @@ from enum import IntEnum, StrEnum
 from functools import cache
 from typing import NamedTuple
 
-from adapter.store import checksums, history
+from adapter.store import checksums
+from adapter.store.history import tables as history_tables
 
 
 class Receipt(StrEnum):
@@ -148,6 +149,21 @@ CREATE INDEX records_by_own_time ON records (bed, time_ms) WHERE time_ms != pati
 -- What the box's clock showed, now and then, by the store's uptime.
 CREATE TABLE clock_marks (marked_up INTEGER PRIMARY KEY, wall_ms INTEGER NOT NULL);
 
+ALTER TABLE records ADD COLUMN hold TEXT NOT NULL DEFAULT '';       -- why it must wait, though a patient was named
+ALTER TABLE records ADD COLUMN named_id TEXT;                       -- the id that its device gave
+ALTER TABLE records ADD COLUMN follows_patient INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX records_held ON records (bed, patient_time_ms) WHERE hold != '';
+CREATE INDEX records_by_named_id ON records (named_id, patient_time_ms) WHERE named_id IS NOT NULL;
+CREATE INDEX records_by_device ON records (device, patient_time_ms) WHERE follows_patient;
+CREATE INDEX records_by_patient ON records (patient_id, patient_time_ms) WHERE follows_patient;
+ALTER TABLE devices ADD COLUMN clock BLOB NOT NULL DEFAULT x'7b7d';  -- {}
+
+-- The records that a change of the history has yet to reach. `since_ms` and `after` say how far it has come.
+CREATE TABLE rebinds (
+    id INTEGER PRIMARY KEY, selector TEXT NOT NULL, key TEXT NOT NULL,
+    since_ms INTEGER NOT NULL, until_ms INTEGER NOT NULL, after INTEGER NOT NULL DEFAULT 0
+);
+
 CREATE TABLE audit (
     id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, user TEXT NOT NULL, action TEXT NOT NULL,
     bed TEXT NOT NULL, patient_id TEXT NOT NULL, detail TEXT NOT NULL, written_up INTEGER NOT NULL
@@ -156,7 +172,7 @@ CREATE INDEX audit_by_age ON audit (written_up);
 CREATE INDEX audit_salvages ON audit (id) WHERE action = 'salvage';
 """
 
-MIGRATIONS = (_VERSION_1 + history.SCHEMA, _VERSION_2)
+MIGRATIONS = (_VERSION_1 + history_tables.VERSION_1, _VERSION_2 + history_tables.VERSION_2)
 """Script n takes a store from version n to n + 1. Never change one that was released: add another."""
 
 

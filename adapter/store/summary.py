@@ -45,6 +45,10 @@ class Summary(Struct, frozen=True):
     oldest: dict[str, OldestJob | None] = {}
     parked_for: dict[str, str] = {}
     """By destination, why its latest parked job was parked."""
+    held_for: dict[str, str] = {}
+    """By destination, why its latest held job is held; empty if merely for want of a patient."""
+    uses_patients: bool = False
+    """Whether the history has any movement."""
     discards: list[Discards] = []
     misplaced: int = 0
     conflicts: dict[str, str] = {}
@@ -66,6 +70,8 @@ def summary(db: Connection, now_ms: int) -> Summary:
         counts=counts,
         oldest={destination: _oldest(db, destination) for destination in counts},
         parked_for={name: _parked_for(db, name) for name, states in counts.items() if State.PARKED in states},
+        held_for={name: _held_for(db, name) for name, states in counts.items() if State.HELD in states},
+        uses_patients=bool(db.execute("SELECT 1 FROM movements").fetchone()),
         discards=[Discards(*row) for row in db.execute(discards)],
         misplaced=count_misplaced(db),
         conflicts=history.conflicts(db, now_ms),
@@ -93,6 +99,12 @@ def _oldest(db: Connection, destination: str) -> OldestJob | None:
                   AND {intact("jobs")} AND {intact("records")} ORDER BY jobs.id LIMIT 1"""
     heads = [OldestJob(*row) for precedence in Precedence for row in db.execute(query, (destination, precedence))]
     return max(heads, key=lambda head: head.waited_ms, default=None)
+
+
+def _held_for(db: Connection, destination: str) -> str:
+    query = f"""SELECT reason FROM jobs WHERE {WAITING} AND destination = ? AND state = 'held'
+                ORDER BY precedence DESC, id DESC"""
+    return str(db.execute(query, (destination,)).fetchone()[0])
 
 
 def _parked_for(db: Connection, destination: str) -> str:

@@ -8,7 +8,7 @@ import pytest
 from adapter.core.clock import BoxClock, monotonic_ms
 from adapter.delivery import consumer
 from adapter.delivery.contract import Outcome, Verdict
-from adapter.service import operations
+from adapter.service import patient_operations
 from adapter.store import jobs, queries
 from tests.delivery.rig import ACCEPTED, REJECTED, TIMED_OUT, event, queue_in, vitals
 from tests.support.waiting import eventually
@@ -234,7 +234,7 @@ async def test_a_rejection_under_the_previous_patient_does_not_park(tmp_path):
 
         async def answer(name):
             queue.receiver.answer = rejecting()
-            await queue.store.call(operations.assign, "ICU^01", "P1", 0, None, "nurse", 0)
+            await queue.store.call(patient_operations.assign, "ICU^01", "P1", 0, None, "nurse", 0)
             return REJECTED
 
         queue.receiver.answer = answer

@@ -11,7 +11,7 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from random import Random
 
-from adapter.service import operations
+from adapter.service import patient_operations
 from adapter.store import jobs
 from adapter.store.database import FILE, Store
 from adapter.store.records import Body, Publication, publish
@@ -103,7 +103,7 @@ class CorruptionDrill:
             for bed in BEDS:
                 for turn, since_ms in ((1, start_ms), (2, start_ms + 300_000)):
                     stay = f"ICU^{bed}", f"P{bed}-{turn}", since_ms, None, "nurse", since_ms
-                    await queue.store.call(operations.assign, *stay)
+                    await queue.store.call(patient_operations.assign, *stay)
             await queue.publish(*readings(range(DELIVERED)))
             await queue.drained()
         with closing(Store(self._folder / "sound/state")) as store:

@@ -15,10 +15,12 @@ from hl7.client import MLLPClient
 from adapter.core.entities import Patient
 from adapter.core.times import to_ms
 from adapter.hl7 import mllp
+from adapter.patients import adt as adt_module
 from adapter.patients import listener
-from adapter.patients.adt import Adt
+from adapter.patients.feed import Feed
 from adapter.patients.settings import Patients
 from adapter.store import history
+from tests.support.history import empty_history
 from tests.support.waiting import eventually, free_port
 
 
@@ -43,19 +45,21 @@ class Ward:
 
     def __init__(self, **keys):
         self.port, self.now_ms, self.broken = free_port(), NOW, False
-        self.db = sqlite3.connect(":memory:")
-        self.db.executescript(history.SCHEMA)
-        self.listener = listener.AdtListener(
+        self.db = empty_history()
+        feed = Feed(
             Patients(adt_listen=f"127.0.0.1:{self.port}", **keys),
             ZoneInfo("Europe/Berlin"),
-            wants_bed=lambda bed: bed.startswith("ICU^"),
+            is_production=lambda: True,
+            find_bed=lambda bed: bed if bed.startswith("ICU^") else "",
+            find_device=lambda ids: "",
             knows_any=self.knows_any,
             commit=self.commit,
             now_ms=lambda: self.now_ms,
         )
+        self.listener = listener.AdtListener(feed, lambda: self.now_ms)
 
     async def knows_any(self, ids):
-        return history.knows_any(self.db, ids)
+        return any(history.knows(self.db, each.id) for each in ids)
 
     async def commit(self, movement):
         if self.broken:
@@ -118,7 +122,7 @@ async def test_each_event_moves_the_right_patient(ward):
         ("A17", [party("1", "ICU^2"), party("2", "ICU^1")], {"ICU^1": "2", "ICU^2": "1"}),
         ("A11", [party("2", "ICU^1")], {"ICU^2": "1"}),
         ("A04", [party("1", "CLINIC", visit="V9")], {"ICU^2": "1"}),
-        ("A08", [party("1", "ICU^5")], {"ICU^2": "1"}),
+        ("A08", [party("1", "ICU^2")], {"ICU^2": "1"}),
         ("A06", [party("1", "ICU^3")], {"ICU^3": "1"}),
         ("A07", [party("1", "ICU^4")], {"ICU^4": "1"}),
         ("A02", [party("1", "WEST^9")], {}),
@@ -131,19 +135,19 @@ async def test_each_event_moves_the_right_patient(ward):
         await ward.accept(adt(event, *segments, time=f"2026031010{minute:02}+0000"))
         assert (ward.beds(), history.conflicts(ward.db)) == (beds, {}), event
     assert "WEST" not in ward.dump()
-    assert not history.knows_any(ward.db, ["555555", "666666"])
+    assert not history.knows(ward.db, "555555") and not history.knows(ward.db, "666666")
 
 
 async def test_what_is_of_no_interest_is_accepted_unparsed_and_unstored(ward, monkeypatch):
-    monkeypatch.delattr(Adt, "movements")
+    monkeypatch.delattr(adt_module, "movements")
     await ward.accept(adt("A01", party(bed="WEST^1")), adt("A05"), adt("A01").replace("ADT^A01", "ORU^R01"))
-    assert history.changes(ward.db) == []
+    assert history.changes_of(ward.db) == []
     assert ward.listener.report().counts["ignored"] == 3
 
 
 async def test_parsing_leaves_the_event_loop_free(ward, monkeypatch):
     threads = []
-    monkeypatch.setattr(Adt, "movements", lambda *_: threads.append(threading.current_thread()) or [])
+    monkeypatch.setattr(adt_module, "movements", lambda *_: threads.append(threading.current_thread()) or [])
     await ward.accept(adt("A01"))
     assert threads[0] is not threading.current_thread()
 
@@ -157,7 +161,7 @@ async def test_a_repeat_is_ignored_but_a_reused_control_id_is_not(ward):
     await ward.accept(adt("A01"), adt("A01", party("200", "ICU^2")))
     ward.now_ms += 10**9
     await ward.accept(adt("A01").replace("ICU|202603101000", "ICU|202603201000"))
-    assert [change.patient_id for change in history.changes(ward.db)] == ["100", "200"]
+    assert [change.patient_id for change in history.changes_of(ward.db)] == ["100", "200"]
 
 
 @pytest.mark.parametrize(
@@ -286,11 +290,40 @@ async def test_a_sender_outside_the_allow_list_is_turned_away():
         assert ward.listener.report().counts["refused"] == 1
 
 
-async def test_connections_are_limited_and_closed_on_cancellation():
+async def test_idle_connections_make_way_for_the_feed():
+    async with Ward().running() as ward:
+        leaked = [await asyncio.open_connection("127.0.0.1", ward.port) for _ in range(16)]
+        await eventually(lambda: ward.listener.report().connections == 16)
+        await ward.accept(adt("A01"))
+        assert await leaked[0][0].read() == b""
+    for _, writer in leaked:
+        writer.close()
+
+
+async def test_a_feed_that_is_quiet_for_too_long_needs_attention():
+    async with Ward(quiet_after="2h").running() as ward:
+        ward.now_ms += 3 * 3_600_000
+        assert (ward.listener.report().state, ward.listener.report().needs_person) == ("quiet", True)
+        await ward.accept(adt("A05"))
+        assert not ward.listener.report().needs_person
+
+
+async def test_too_many_repeats_are_refused(ward):
+    answer = await ward.send(adt("A01", party(name="~".join(["A^B"] * 200_000))))
+    assert str(answer) == "MSA|AE|C1|PID-5 has more than 100 repeats"
+
+
+async def test_a_connection_in_use_keeps_its_place_until_it_is_long_silent():
     async with Ward(max_connections=1).running() as ward:
-        first, second = [await asyncio.open_connection("127.0.0.1", ward.port) for _ in range(2)]
+        first = await asyncio.open_connection("127.0.0.1", ward.port)
+        first[1].write(mllp.frame(adt("A01").encode()))
+        await first[0].readuntil(b"\x1c\r")
+        second = await asyncio.open_connection("127.0.0.1", ward.port)
         assert await second[0].read() == b""
-        assert ward.listener.report().connections == 1
+        assert (ward.listener.report().connections, ward.listener.report().state) == (1, "refusing")
+        ward.now_ms += 180_000
+        await ward.accept(adt("A05"))
+        assert ward.listener.report().state == "listening"
     assert await first[0].read() == b""
     first[1].close()
     second[1].close()

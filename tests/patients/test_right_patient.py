@@ -8,7 +8,6 @@ import asyncio
 import json
 import random
 import shutil
-import sqlite3
 from collections import Counter
 from contextlib import AsyncExitStack, closing
 from datetime import datetime
@@ -23,8 +22,9 @@ from adapter.delivery.consumer import Consumer
 from adapter.delivery.contract import Outcome, Verdict
 from adapter.destinations.hl7.destination import Hl7Destination
 from adapter.patients.model import Kind, Movement
-from adapter.store import binding, history
+from adapter.store import binding, history, misplaced
 from tests.delivery.rig import ACCEPTED, REJECTED, START_MS, TIMED_OUT, daemon_in, until
+from tests.support.history import empty_history
 from tests.support.hl7 import field, parse, readings
 
 BEDS = ["ICU^1", "ICU^2", "ICU^3"]
@@ -115,8 +115,7 @@ class Day:
         self.folder, self.random, self.now_ms = folder, random.Random(seed), START_MS
         self.charts = {name: Chart(self) for name in DESTINATIONS}
         self.told, self.measured, self.faults, self.seen = [], {}, [], Counter()
-        self.history = sqlite3.connect(":memory:")
-        self.history.executescript(history.SCHEMA)
+        self.history = empty_history()
         self._running = AsyncExitStack()
         monkeypatch.setattr(Hl7Destination, "make_sender", lambda config, _: self.charts[config.unassigned])
 
@@ -288,10 +287,14 @@ async def test_no_reading_leaves_under_a_patient_who_was_not_in_that_bed_then(tm
 
 
 SABOTAGE = {
-    "the past is not bound again": (binding, "rebind", lambda db, spans: None),
-    "bound to whoever is there now": (history, "stay_at", lambda db, bed, _, at=history.stay_at: at(db, bed, 2**61)),
+    "the past is not bound again": (binding, "rebind", lambda db, records: False),
+    "bound to whoever is there now": (
+        history.Lookup,
+        "period_at",
+        lambda self, bed, _: history.period_at(self._db, bed, 2**61),
+    ),
     "a prepared batch outlives a move": (Consumer, "interrupt", lambda consumer: None),
-    "nothing is listed": (binding, "Misplaced", lambda wrong: 0),
+    "nothing is listed": (misplaced, "Misplaced", lambda wrong: 0),
 }
 
 

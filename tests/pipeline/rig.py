@@ -5,6 +5,7 @@ import json
 from adapter.core.clock import BoxClock
 from adapter.pipeline.pipeline import Observer, Pipeline
 from adapter.service.site import load_site
+from adapter.store.pipeline_state import KnownDevice
 
 T0 = 1_775_000_000
 
@@ -27,9 +28,9 @@ class Box(Observer):
         self.vitals, self.events = [], []
         self.restart()
 
-    def restart(self, memory=b"{}"):
+    def restart(self, memory=b"{}", clock=b"{}"):
         self.pipeline = Pipeline(self.site, self, self.clock)
-        self.pipeline.memories["monitor"] = memory
+        self.pipeline.restore_devices([KnownDevice("monitor", "monitor", "ICU^07", memory, clock)])
         config = self.site.config.devices["monitor"]
         self.device = self.pipeline.add_device("monitor", "monitor", "ICU^07", config, self)
         self.driver = config.make_driver()

@@ -8,8 +8,8 @@ import pytest
 from adapter.core.entities import Patient
 from adapter.core.times import DAY, FOREVER, MINUTE
 from adapter.patients.model import Kind, Movement
-from adapter.service import operations
-from adapter.store import binding, checksums, history, jobs, records, upkeep
+from adapter.service import patient_operations
+from adapter.store import binding, checksums, clock_steps, history, jobs, misplaced, records, upkeep
 from adapter.store.schema import migrate
 
 BED = "ICU^1"
@@ -22,7 +22,7 @@ class Ward:
         db.create_function("uptime", 0, lambda: self.uptime_ms)
         migrate(db)
         checksums.keep(db)
-        binding.mark_clock(db)
+        clock_steps.mark_clock(db)
 
     def adt(self, kind, who, at, heard=None, retired="", **details):
         heard_ms = (at if heard is None else heard) * MINUTE
@@ -30,7 +30,7 @@ class Ward:
         binding.apply_movement(self.db, movement)
 
     def assign(self, who, since, now, until=None):
-        operations.assign(self.db, BED, who, since * MINUTE, until and until * MINUTE, "nurse", now * MINUTE)
+        patient_operations.assign(self.db, BED, who, since * MINUTE, until and until * MINUTE, "nurse", now * MINUTE)
 
     def measure(self, at, bound=None):
         times = at * MINUTE, (bound or at) * MINUTE
@@ -43,7 +43,7 @@ class Ward:
         return job
 
     def step_clock(self, minutes):
-        binding.correct_times(self.db, minutes * MINUTE)
+        clock_steps.correct_times(self.db, minutes * MINUTE)
 
     def readings(self):
         return self.db.execute("SELECT time_ms / ?, patient_id FROM records ORDER BY id", (MINUTE,)).fetchall()
@@ -103,9 +103,9 @@ def test_a_merge_takes_what_went_to_the_same_person_off_the_list(ward):
     ward.measure(10)
     ward.transmit()
     ward.adt("admit", "KNOWN", 5, heard=20)
-    assert len(binding.misplaced(ward.db)) == 1
+    assert len(misplaced.listed(ward.db)) == 1
     ward.adt("merge", "KNOWN", 30, retired="TEMPORARY")
-    assert binding.misplaced(ward.db) == []
+    assert misplaced.listed(ward.db) == []
 
 
 def test_a_reading_that_returns_to_the_patient_it_was_withdrawn_from_is_a_new_series(ward):
@@ -114,7 +114,7 @@ def test_a_reading_that_returns_to_the_patient_it_was_withdrawn_from_is_a_new_se
     withdrawn = ward.transmit()
     ward.assign("B", 0, now=20)
     ward.transmit()
-    assert binding.retract(ward.db, [message["id"] for message in binding.misplaced(ward.db)]) == 1
+    assert misplaced.retract(ward.db, [message["id"] for message in misplaced.listed(ward.db)]) == 1
     ward.assign("A", 0, now=30)
     again = ward.transmit()
     assert (again.patient_id, again.withdraws) == ("A", None)
@@ -130,7 +130,7 @@ def test_an_old_backlog_that_loses_its_patient_is_held_for_the_full_time(ward):
     ward.assign("A", 0, now=0)
     ward.measure(10)
     ward.uptime_ms = 3 * DAY
-    operations.release(ward.db, BED, 0, "nurse", 3 * DAY)
+    patient_operations.release(ward.db, BED, 0, "nurse", 3 * DAY)
     jobs.move(ward.db, 1, "held")
     assert [held_after(3.9), held_after(4.1)] == [1, 0]
 

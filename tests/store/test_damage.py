@@ -9,7 +9,7 @@ from msgspec import json
 
 from adapter.core.clock import BoxClock
 from adapter.core.times import FOREVER
-from adapter.service import housekeeping, operations
+from adapter.service import housekeeping, patient_operations
 from adapter.service.config import Config
 from adapter.store import history, integrity, period, queries, salvage, upkeep
 from adapter.store.database import FILE, Store, StoreError
@@ -33,7 +33,7 @@ def edit(folder, statement):
 async def store_with(folder, count):
     """Readings of patient P1, with the heart rates from 70 up."""
     with closing(Store(folder)) as store:
-        await store.call(operations.assign, "ICU^01", "P1", START_MS, None, "nurse", START_MS)
+        await store.call(patient_operations.assign, "ICU^01", "P1", START_MS, None, "nurse", START_MS)
         await store.call(fill, [vitals(second=n, hr=70 + n % 100) for n in range(count)])
 
 
@@ -68,7 +68,7 @@ async def test_a_change_of_patient_keeps_a_sound_reading_sound_and_a_damaged_one
     await store_with(tmp_path, 3)
     edit(tmp_path, "UPDATE records SET body = CAST(replace(body, '71', '79') AS BLOB)")
     with closing(Store(tmp_path)) as store:
-        await store.call(operations.assign, "ICU^01", "P2", START_MS, None, "nurse", START_MS + 1)
+        await store.call(patient_operations.assign, "ICU^01", "P2", START_MS, None, "nurse", START_MS + 1)
         assert await store.call(integrity.damaged_records) == [2]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from adapter.pipeline.intake.episodic import EpisodicMemory
-from adapter.service import operations
+from adapter.service import patient_operations
 from adapter.store import checksums, integrity, pipeline_state, queries, summary
 from adapter.store.database import FILE, Store
 from adapter.store.salvage import damaged_files
@@ -45,7 +45,7 @@ async def test_format_1_keeps_its_patients_episodes_and_counts(tmp_path):
     with old_store(tmp_path):
         pass
     with closing(Store(tmp_path)) as store:
-        devices, events, stays, latest_ms = await store.call(pipeline_state.load)
+        devices, events, stays, _, latest_ms = await store.call(pipeline_state.load)
         stored = await store.call(summary.summary, latest_ms)
         assert [(stay.bed, stay.patient.id) for stay in stays] == [("ICU^01", "P1")]
         assert [(event.bed, event.rule, event.phase) for event in events] == [("ICU^01", "fast", "start")]
@@ -54,8 +54,8 @@ async def test_format_1_keeps_its_patients_episodes_and_counts(tmp_path):
         assert stored.counts == {"engine": {"delivered": 1, "parked": 1, "discarded": 1, "queued": 3, "held": 1}}
         assert [(each.cause, each.count) for each in stored.discards] == [("operator", 1)]
         assert "MSA|AE" in (await store.call(queries.show_job, "2"))["messages"][0]["answer"]
-        released = await store.call(operations.release, "ICU^01", latest_ms + 1000, "nurse", latest_ms + 1000)
-        assert [(stay.patient.id, stay.until_ms) for stay in released["stays"]["ICU^01"]] == [("P1", latest_ms + 1000)]
+        released = await store.call(patient_operations.release, "ICU^01", latest_ms + 1000, "nurse", latest_ms + 1000)
+        assert [(stay.patient.id, stay.until_ms) for stay in released.stays["ICU^01"]] == [("P1", latest_ms + 1000)]
     assert not damaged_files(tmp_path)
 
 

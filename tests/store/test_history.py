@@ -1,7 +1,6 @@
 """Times are in hours, beds are letters and patients are digits."""
 
 import random
-import sqlite3
 from itertools import combinations
 
 import pytest
@@ -9,8 +8,10 @@ from msgspec.structs import replace
 
 from adapter.core.entities import Patient
 from adapter.core.times import FOREVER, HOUR
-from adapter.patients.model import ERASED, Kind, Movement, Span
+from adapter.patients.model import ASSOCIATIONS, ERASED, Kind, Movement, Span
 from adapter.store import history
+from adapter.store.history.changes import settle
+from tests.support.history import empty_history
 
 
 def adt(kind, bed, who, at, *, issued=None, now=None, retired="", **details):
@@ -29,8 +30,7 @@ def release(bed, at, now):
 
 
 def store(*movements):
-    db = sqlite3.connect(":memory:")
-    db.executescript(history.SCHEMA)
+    db = empty_history()
     for movement in movements:
         history.apply(db, movement)
     return db
@@ -154,7 +154,7 @@ def test_an_operator_settles_a_conflict():
 
 def test_details_carry_over_and_are_updated_or_erased():
     db = store(adt("admit", "a", "1", 1, family="OLD", given="X", visit="V"), TO_B, assign("c", "1", 4, now=4))
-    spans = history.apply(db, adt("update", "", "1", 5, family="NEW", given=ERASED))
+    spans = history.apply(db, adt("update", "", "1", 5, family="NEW", given=ERASED)).spans
     assert spans == [Span("a", HOUR, 3 * HOUR), Span("b", 3 * HOUR, 4 * HOUR), Span("c", 4 * HOUR, FOREVER)]
     history.apply(db, adt("update", "", "1", 6, visit="OTHER"))
     assert {stay.patient for stay in history.stays(db)} == {Patient("1", family="NEW", visit="V")}
@@ -162,7 +162,7 @@ def test_details_carry_over_and_are_updated_or_erased():
 
 def test_merges_chain_and_can_be_reversed():
     db = store(IN_A, adt("merge", "", "2", 2, retired="1"), adt("merge", "", "3", 3, retired="2"))
-    assert (history.survivor(db, "1"), history.knows_any(db, ["9", "1"]), told(db)) == ("3", True, "a3:1-")
+    assert (history.survivor(db, "1"), history.knows(db, "1"), told(db)) == ("3", True, "a3:1-")
     history.apply(db, adt("merge", "", "1", 4, retired="3"))
     assert ([history.survivor(db, each) for each in "123"], told(db)) == (["1", "1", "1"], "a1:1-")
 
@@ -190,7 +190,9 @@ def test_a_box_clock_that_fell_behind_does_not_rewrite_the_past():
 
 def test_the_audit_trail_of_a_bed_includes_departures():
     db = store(IN_A, TO_B, adt("admit", "c", "2", 4), release("a", 5, now=6))
-    trail = [(c.source, c.user, c.kind, c.bed, c.patient_id, c.recorded_ms // HOUR) for c in history.changes(db, "a")]
+    trail = [
+        (c.source, c.user, c.kind, c.bed, c.patient_id, c.recorded_ms // HOUR) for c in history.changes_of(db, "a")
+    ]
     assert trail == [
         ("adt", "", "admit", "a", "1", 1),
         ("adt", "", "transfer", "b", "1", 3),
@@ -209,7 +211,7 @@ def test_a_purge_forgets_ended_stays_and_a_repeat_does_not_revive_them():
     )
     history.purge(db, 9 * HOUR)
     assert "GONE" not in dump(db)
-    assert history.apply(db, gone) == history.apply(db, adt("admit", "a", "3", 0, now=10)) == []
+    assert history.apply(db, gone).spans == history.apply(db, adt("admit", "a", "3", 0, now=10)).spans == []
     assert told(db) == "b1:5-"
 
 
@@ -273,9 +275,12 @@ def test_a_consistent_feed_gives_the_truth_however_it_is_shuffled(seed):
     assert history.conflicts(db, HOURS * HOUR) == {}
 
 
+KINDS = [kind for kind in Kind if kind not in (*ASSOCIATIONS, Kind.DETACH, Kind.MOVE_ACCOUNT, Kind.CORRECT)]
+
+
 def anything(rng, now):
     bed, who, at = rng.choice(BEDS), rng.choice(PEOPLE), max(0, now - rng.choice([0, 0, 0, 1, 2, 6, -2]))
-    match kind := rng.choice([*Kind, Kind.ADMIT, Kind.ADMIT, Kind.TRANSFER, Kind.DISCHARGE]):
+    match kind := rng.choice([*KINDS, Kind.ADMIT, Kind.ADMIT, Kind.TRANSFER, Kind.DISCHARGE]):
         case Kind.ASSIGN:
             return assign(bed, who, at, now, rng.choice([None, at + 2]))
         case Kind.RELEASE:
@@ -294,7 +299,7 @@ def test_the_invariants_hold_whatever_is_said(seed):
     rng, db, purged = random.Random(seed), store(), 0
     for now in range(HOURS):
         before, movement = grid(db), anything(rng, now)
-        spans = history.apply(db, movement)
+        spans = history.apply(db, movement).spans
         after = grid(db)
         changed = {cell for cell in before | after if before.get(cell) != after.get(cell)}
         hours = range(HOURS + 5)
@@ -302,9 +307,10 @@ def test_the_invariants_hold_whatever_is_said(seed):
         for one, other in combinations(history.stays(db), 2):
             if other.since_ms < one.until_ms:
                 assert one.bed != other.bed
-                assert history.survivor(db, one.patient.id) != history.survivor(db, other.patient.id)
+                is_same = history.survivor(db, one.patient.id) == history.survivor(db, other.patient.id)
+                assert not is_same or one.patient.visit != other.patient.visit
         if movement.source == "adt":
-            assert history.apply(db, movement) == []
+            assert history.apply(db, movement) == history.Changes()
         else:
             for hour in range(max(purged, movement.at_ms // HOUR), min(HOURS, movement.until_ms // HOUR)):
                 found = after.get((movement.bed, hour))
@@ -314,5 +320,5 @@ def test_the_invariants_hold_whatever_is_said(seed):
             remaining = [stay for stay in history.stays(db) if stay.until_ms >= purged * HOUR]
             history.purge(db, purged * HOUR)
             for bed in BEDS:  # Has the bed derived afresh from what the purge left.
-                history._settle(db, bed)
+                settle(db, bed, history.Changes())
             assert history.stays(db) == remaining

@@ -2,7 +2,7 @@ import tracemalloc
 from contextlib import closing
 
 from adapter.core.times import DAY, FOREVER, HOUR
-from adapter.service import operations
+from adapter.service import patient_operations
 from adapter.store import audit, history, jobs, summary, upkeep
 from adapter.store.database import Store
 from adapter.store.records import publish
@@ -124,11 +124,11 @@ async def test_no_jump_of_the_clock_deletes_a_stay_and_retention_still_does(tmp_
 
     now = [0]
     with closing(Store(tmp_path, lambda: now[0])) as store:
-        await store.call(operations.assign, "ICU^01", "P1", START_MS - DAY, START_MS - HOUR, "nurse", START_MS)
+        await store.call(patient_operations.assign, "ICU^01", "P1", START_MS - DAY, START_MS - HOUR, "nurse", START_MS)
         assert await stays_after(0, clock_error_ms=60 * DAY) == await stays_after(HOUR) == ["P1"]
         assert await stays_after(31 * DAY) == []
         ended_ms = START_MS + now[0]
-        await store.call(operations.assign, "ICU^01", "P2", ended_ms - DAY, ended_ms, "nurse", ended_ms)
+        await store.call(patient_operations.assign, "ICU^01", "P2", ended_ms - DAY, ended_ms, "nurse", ended_ms)
         for clock_error_ms in (60 * DAY, 60 * DAY, -9000 * DAY, 9000 * DAY, 0):
             assert await stays_after(DAY, clock_error_ms) == ["P2"]
         assert await stays_after(31 * DAY) == []

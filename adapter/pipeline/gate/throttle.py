@@ -2,37 +2,64 @@
 
 Each publication has a sequence number, and these rise. A device's messages are settled in order, so comparing
 two of them tells whether a value is still unacknowledged, however long the backlog is.
+
+The gate's state is kept for each *stream*: a device or, where each reading names its patient, a device and a patient.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from adapter.core.catalogue import Catalogue
-from adapter.core.model import Event, Frame, Value
+from adapter.core.model import RANK, Event, Frame, Value
 from adapter.core.times import FOREVER
 from adapter.delivery.settings import Destination
 from adapter.pipeline.gate.emission import EmissionGate
+
+MAX_STREAMS = 20_000
+_SLOW_PACE = 5
+"""A channel is slow if it speaks fewer than this many times in an interval."""
+_EARLY_SHARE = 9
+"""A slow channel may be early by this part of its pause. Jitter of a twentieth can make a pause a tenth shorter."""
 
 
 @dataclass(slots=True)
 class _Slot:
     key: str
     interval_ms: int
+    sends_changes_at_once: bool
     attempt_ms: int = -FOREVER
+    value: Value | None = None
+    """The last that was published."""
     change_sequence: int = 0
     """The last publication that may differ from the gate's committed value; 0 once it is acknowledged."""
 
 
 @dataclass(slots=True)
-class _Device:
+class _Stream:
+    patient: object
+    bed: str
     wanted: bool
     acked_sequence: int
     last_sequence: int = 0
     slots: dict[str, _Slot] = field(default_factory=dict)
-    # From `quiet_from` to `quiet_until`, nothing is due in a frame that has only `quiet_channels`.
+    seen_ms: dict[str, int] = field(default_factory=dict)
+    """When each channel last spoke."""
+    texts: dict[str, Value | None] = field(default_factory=dict)
+    """The last published value of each channel whose changes go at once."""
+    # From `quiet_from` to `quiet_until`, nothing is due in a frame that has only `quiet_channels`, unless a text has
+    # changed. From `early_from` on, that holds only for the channels that spoke within `slow_ms`.
     quiet_channels: set[str] = field(default_factory=set)
     quiet_from: int = 0
+    early_from: int = 0
     quiet_until: int = 0
+    slow_ms: int = 0
+
+    def is_quiet(self, values: Mapping[str, Value | None], now_ms: int) -> bool:
+        if not (self.quiet_from <= now_ms < self.quiet_until and self.quiet_channels.issuperset(values)):
+            return False
+        if self.texts and any(values.get(channel) not in (None, text) for channel, text in self.texts.items()):
+            return False
+        return now_ms < self.early_from or now_ms - min(map(self.seen_ms.__getitem__, values)) <= self.slow_ms
 
 
 class Throttle:
@@ -40,23 +67,60 @@ class Throttle:
         self.config = config
         self._catalogue = catalogue
         self._gate = EmissionGate(config.on_change, config.min_interval)
-        self._devices: dict[str, _Device] = {}
+        self._streams: dict[str, _Stream] = {}
 
     def wants(self, event: Event) -> bool:
-        return self.config.takes("technical" if event.technical else "events", event.bed)
+        is_urgent_enough = RANK[event.priority] >= RANK[self.config.min_priority]
+        return is_urgent_enough and self.config.takes("technical" if event.technical else "events", event.bed)
 
-    def take(self, frame: Frame, sequence: int) -> dict[str, Value] | None:
-        """The values of a frame that are due. Their interval starts now, so the caller must publish them."""
-        device = self._devices.get(frame.device) or self._add(frame, sequence)
-        now_ms = frame.stamp.time_ms
-        quiet = device.quiet_from <= now_ms < device.quiet_until and device.quiet_channels.issuperset(frame.values)
-        if (quiet and not frame.once) or not device.wanted:
+    def take(self, frame: Frame, sequence: int, name: str = "", patient: object = None) -> dict[str, Value] | None:
+        """The values of a frame that are due. Their interval starts now, so the caller must publish them.
+
+        `name` is the stream's, by default the device's. It starts anew whenever `patient` is another than before.
+        """
+        name, now_ms = name or frame.device, frame.stamp.time_ms
+        stream = self._streams.get(name)
+        if not stream or stream.patient != patient:
+            stream = self._add(name, patient, frame, sequence)
+        if stream.bed != frame.bed:
+            stream.bed, stream.wanted = frame.bed, self.config.takes("vitals", frame.bed)
+        if not (stream.wanted and frame.values):
             return None
+        due = (
+            None
+            if not frame.once and stream.is_quiet(frame.values, now_ms)
+            else self._take(name, stream, frame, sequence)
+        )
+        seen_ms = stream.seen_ms
+        for channel in frame.values:
+            seen_ms[channel] = now_ms
+        return due
 
-        channels = self.config.channels
+    def accepted(self, stream_name: str, values: Mapping[str, Value], sequence: int) -> None:
+        """The receiver has accepted a publication. One from an earlier run or patient says nothing about now."""
+        stream = self._streams.get(stream_name)
+        if stream and stream.acked_sequence < sequence <= stream.last_sequence:
+            stream.acked_sequence = sequence
+            for channel in values.keys() & stream.slots.keys():
+                slot = stream.slots[channel]
+                self._gate.commit_value(slot.key, values[channel])
+                if slot.change_sequence <= sequence:
+                    slot.change_sequence = 0
+
+    def forget(self, stream_name: str) -> None:
+        if stream := self._streams.pop(stream_name, None):
+            for slot in stream.slots.values():
+                self._gate.forget(slot.key)
+
+    def _take(self, name: str, stream: _Stream, frame: Frame, sequence: int) -> dict[str, Value]:
+        channels, now_ms = self.config.channels, frame.stamp.time_ms
         valid = {c: v for c, v in frame.values.items() if v is not None and (channels is None or c in channels)}
-        slots = {channel: self._slot(frame.device, device, channel) for channel in valid}
-        passed = {c for c, value in valid.items() if c in frame.once or self._passes(slots[c], value, now_ms)}
+        slots = {channel: stream.slots.get(channel) or self._add_slot(name, stream, channel) for channel in valid}
+        passed = {
+            channel
+            for channel, value in valid.items()
+            if channel in frame.once or self._passes(slots[channel], value, now_ms, stream.seen_ms.get(channel, now_ms))
+        }
         panels = {panel.name for channel in passed if (panel := self._catalogue[channel].panel)}
         due = {c: v for c, v in valid.items() if c in passed or ((p := self._catalogue[c].panel) and p.name in panels)}
         for channel, value in due.items():
@@ -64,43 +128,38 @@ class Throttle:
             if slot.change_sequence or self._gate.allows(slot.key, value, FOREVER):
                 slot.change_sequence = sequence
             self._gate.commit_attempt(slot.key, now_ms)
-            slot.attempt_ms, device.last_sequence = now_ms, sequence
+            slot.attempt_ms, slot.value, stream.last_sequence = now_ms, value, sequence
+            if slot.sends_changes_at_once:
+                stream.texts[channel] = value
 
-        device.quiet_channels = {c for c, value in frame.values.items() if c in valid or value is not None}
-        device.quiet_from = max((slot.attempt_ms for slot in slots.values()), default=0)
-        device.quiet_until = min((slot.attempt_ms + slot.interval_ms for slot in slots.values()), default=0)
+        stream.quiet_channels = {c for c, value in frame.values.items() if c in valid or value is not None}
+        stream.quiet_from = max((slot.attempt_ms for slot in slots.values()), default=0)
+        stream.quiet_until = min((slot.attempt_ms + slot.interval_ms for slot in slots.values()), default=0)
+        stream.early_from = min((slot.attempt_ms + slot.interval_ms * 8 // 9 for slot in slots.values()), default=0)
+        stream.slow_ms = min((slot.interval_ms for slot in slots.values()), default=0) // _SLOW_PACE
         return due
 
-    def accepted(self, device_name: str, values: Mapping[str, Value], sequence: int) -> None:
-        """The receiver has accepted a publication. One from an earlier run or patient says nothing about now."""
-        device = self._devices.get(device_name)
-        if device and device.acked_sequence < sequence <= device.last_sequence:
-            device.acked_sequence = sequence
-            for channel in values.keys() & device.slots.keys():
-                slot = device.slots[channel]
-                self._gate.commit_value(slot.key, values[channel])
-                if slot.change_sequence <= sequence:
-                    slot.change_sequence = 0
-
-    def forget(self, device_name: str) -> None:
-        if device := self._devices.pop(device_name, None):
-            for slot in device.slots.values():
-                self._gate.forget(slot.key)
-
-    def _passes(self, slot: _Slot, value: Value, now_ms: int) -> bool:
+    def _passes(self, slot: _Slot, value: Value, now_ms: int, seen_ms: int) -> bool:
+        if slot.sends_changes_at_once and value != slot.value:
+            return True
+        # Turned away for being a little early, a slow channel would have no other sample for much of the next interval.
+        if now_ms >= slot.attempt_ms and (pause_ms := now_ms - seen_ms) * _SLOW_PACE > slot.interval_ms:
+            now_ms += min(pause_ms, slot.interval_ms) // _EARLY_SHARE
         needs_refresh = abs(now_ms - slot.attempt_ms) >= self.config.refresh
         return self._gate.allows(slot.key, None if slot.change_sequence or needs_refresh else value, now_ms)
 
-    def _add(self, frame: Frame, sequence: int) -> _Device:
-        wanted = self.config.takes("vitals", frame.bed)
-        return self._devices.setdefault(frame.device, _Device(wanted, acked_sequence=sequence - 1))
+    def _add(self, name: str, patient: object, frame: Frame, sequence: int) -> _Stream:
+        self.forget(name)
+        if len(self._streams) >= MAX_STREAMS:
+            self.forget(next(iter(self._streams)))
+        stream = self._streams[name] = _Stream(patient, frame.bed, self.config.takes("vitals", frame.bed), sequence - 1)
+        return stream
 
-    def _slot(self, device_name: str, device: _Device, channel: str) -> _Slot:
-        if channel not in device.slots:
-            key = EmissionGate.key_for(device_name, channel)
-            filters = self.config.filters_for(channel)
-            if self._catalogue[channel].value_type != "number":
-                filters = self.config.filters_for_text(channel)
+    def _add_slot(self, name: str, stream: _Stream, channel: str) -> _Slot:
+        key, is_text = EmissionGate.key_for(name, channel), self._catalogue[channel].value_type != "number"
+        filters, own = self.config.filters_for(channel, is_text), self.config.gate.get(channel)
+        if own or is_text:
             self._gate.configure(key, *filters)
-            device.slots[channel] = _Slot(key, filters.min_interval_ms)
-        return device.slots[channel]
+        at_once = is_text and filters.on_change and not (own and own.min_interval)
+        slot = stream.slots[channel] = _Slot(key, filters.min_interval_ms, at_once)
+        return slot

@@ -1,10 +1,14 @@
-"""Which time a device's sample is charted at, and whether the device's clock can be believed."""
+"""Dates a device's samples, and judges whether its clock can be believed. `clock_states.py` describes how."""
 
 from datetime import UTC, datetime, tzinfo
 
+import msgspec
+
 from adapter.core.model import Arrival, Stamp
-from adapter.core.times import MINUTE, SECOND, instants_of, to_ms
+from adapter.core.times import HOUR, MINUTE, SECOND, instants_of, to_datetime, to_ms
 from adapter.driver import DeviceTime
+from adapter.pipeline.intake.clock_states import FAULTS, TRANSITIONS, Finding, State
+from adapter.pipeline.intake.local_time import Choice, choose, choose_past
 
 AHEAD_LIMIT_MS = MINUTE
 BEHIND_LIMIT_MS = 2 * MINUTE
@@ -17,40 +21,76 @@ PACE_TOLERANCE_MS = 3 * SECOND
 RETAINED_FRESH_MS = 10 * SECOND
 _EARLIEST_MS = to_ms(datetime(2000, 1, 1, tzinfo=UTC))
 
-AHEAD = "its clock runs ahead"
-BEHIND = "its clock runs behind"
-STEPPED_BACK = "its clock stepped back"
-IMPOSSIBLE = "its clock shows a time that cannot be"
+
+class _Saved(msgspec.Struct, omit_defaults=True):
+    """What dates a device's readings across a restart. It is stored as JSON, so a new field needs a default."""
+
+    fault: State | None = None
+    skew_ms: int | None = None
+    local: Choice | None = None
 
 
 class DeviceClock:
-    def __init__(self, zone: tzinfo = UTC, charted: bool = True) -> None:
+    def __init__(self, zone: tzinfo = UTC, charted: bool = True, saved: bytes = b"{}") -> None:
+        earlier = msgspec.json.decode(saved, type=_Saved)
         self.zone = zone
-        self._charted = charted
-        self.fault = ""
-        self.skew_ms: int | None = None
+        self.state = (charted and earlier.fault) or State.TRUSTED
+        self.skew_ms = earlier.skew_ms
         """How far the device's clock is ahead of the box's."""
-        self.undecided = False
-        """Its time went far back just now, and it is too early to tell late samples from a wrong clock."""
+        self.is_trusted = charted and self.state not in FAULTS
+        self._charted = charted
+        self._local = earlier.local
+        """The latest time that the device gave without an offset."""
         self._latest_ms = 0
-        self._watching: tuple[int, int] | None = None
+        self._watching = (0, 0)
+        """When the watch on its pace began, on the monotonic clock, and its skew then."""
         self._last: Stamp | None = None
         self._device_jump_ms = 0
         self._gateway_jump_ms = 0
 
+    @property
+    def fault(self) -> str:
+        return self.state.value if self._charted and not self.is_trusted else ""
+
+    @property
+    def undecided(self) -> bool:
+        return self.state is State.UNDECIDED
+
+    def dump(self) -> bytes:
+        """What a restart must not forget. It changes only during a fault, and around a change of the zone's clocks."""
+        if self.fault:
+            return msgspec.json.encode(_Saved(self.state, self.skew_ms and round(self.skew_ms, -4)))
+        around = [self._local.time_ms + hours * HOUR for hours in (-2, 2)] if self._local else []
+        is_near_change = len({to_datetime(time_ms, self.zone).utcoffset() for time_ms in around}) > 1
+        return msgspec.json.encode(_Saved(local=self._local if is_near_change else None))
+
     def instant(self, time: DeviceTime, arrival: Arrival) -> int | None:
-        """A device's time as an instant; None for a local time that its zone skips."""
+        """The time on a frame as an instant; None for a local time that the device's zone skips."""
         if isinstance(time, int):
             return time
         if time.tzinfo:
             return to_ms(time)
-        expected_ms = (arrival.waited and self._latest_ms) or arrival.wall_ms + (self.skew_ms or 0)
-        return min(instants_of(time, self.zone), key=lambda instant: abs(instant - expected_ms), default=None)
+        if not (instants := instants_of(time, self.zone)):
+            return None
+        if len(instants) == 1:
+            self._local = Choice(instants[0])
+        else:
+            # The lag of a backlog is no skew, so only that of a clock known to be wrong counts.
+            now_ms = arrival.wall_ms + (0 if self.is_trusted else self.skew_ms or 0)
+            self._local = choose(instants, now_ms, not arrival.waited, self._local)
+        return self._local.time_ms
+
+    def past_instant(self, time: DeviceTime, sent_ms: int) -> Choice | None:
+        """The time of a single measurement that the device reported at `sent_ms`, by its own clock."""
+        if isinstance(time, int) or time.tzinfo:
+            return Choice(time if isinstance(time, int) else to_ms(time))
+        instants = instants_of(time, self.zone)
+        return choose_past(instants, sent_ms) if instants else None
 
     def watch(self, device_ms: int | None, arrival: Arrival) -> None:
         """Judge the clock by the time on one more frame."""
         if device_ms is None or device_ms < _EARLIEST_MS:
-            self._set_fault(IMPOSSIBLE, arrival.wall_ms, arrival)
+            self._note(Finding.CANNOT_BE, arrival.wall_ms, arrival)
             return
         skew_ms = device_ms - arrival.wall_ms
         if not arrival.waited:
@@ -58,19 +98,21 @@ class DeviceClock:
         if arrival.in_doubt or not self._charted:
             self._latest_ms = device_ms
         elif skew_ms > AHEAD_LIMIT_MS:
-            self._set_fault(AHEAD, arrival.wall_ms, arrival)
-        elif self.fault:
-            self._recover(device_ms, skew_ms, arrival)
-        elif skew_ms >= -BEHIND_LIMIT_MS and device_ms >= self._latest_ms - STEP_LIMIT_MS:
-            self._latest_ms = max(self._latest_ms, device_ms)
-            self._watching, self.undecided = None, False
+            self._note(Finding.RUNS_AHEAD, arrival.wall_ms, arrival)
+        elif not self.is_trusted:
+            self._look_for_recovery(device_ms, skew_ms, arrival)
         else:
-            self._watch_pace(device_ms, skew_ms, arrival)
+            back_ms = self._latest_ms - device_ms
+            self._latest_ms = max(self._latest_ms, device_ms)
+            if not arrival.waited and (skew_ms < -BEHIND_LIMIT_MS or back_ms > STEP_LIMIT_MS):
+                self._watch_pace(back_ms, skew_ms, arrival)
+            elif self.state is not State.TRUSTED:
+                self._note(Finding.IN_STEP, device_ms, arrival)
 
     def give_up_waiting(self, monotonic_ms: int) -> None:
         """Without more frames to judge by, those that went back count as late ones."""
-        if self._watching and monotonic_ms - self._watching[0] > 2 * STEP_PATIENCE_MS:
-            self.undecided = False
+        if monotonic_ms - self._watching[0] > 2 * STEP_PATIENCE_MS:
+            self._change_state(Finding.FELL_SILENT)
 
     def is_fresh(self, device_ms: int, arrival: Arrival) -> bool:
         """Whether a retained message's own time shows that it is current and not yet seen."""
@@ -79,7 +121,8 @@ class DeviceClock:
     def stamp(self, device_ms: int | None, arrival: Arrival) -> Stamp | None:
         """None if there is no time that can be trusted."""
         if device_ms is not None and self.is_trusted:
-            self._last = Stamp(device_ms, arrival.monotonic_ms, False, arrival.waited, self._device_jump_ms, device_ms)
+            other_ms = self._local.other_ms if self._local and self._local.time_ms == device_ms else None
+            self._last = self.stamp_past(device_ms, other_ms, arrival)
         elif arrival.waited:
             return None
         else:
@@ -87,45 +130,46 @@ class DeviceClock:
             self._last = Stamp(arrival.wall_ms, arrival.monotonic_ms, True, False, jump_ms, device_ms, arrival.behind)
         return self._last
 
-    def stamp_past(self, measured_ms: int, arrival: Arrival) -> Stamp:
-        """For an earlier measurement by a trusted clock: its time is not where the timeline stands."""
-        return Stamp(measured_ms, arrival.monotonic_ms, False, arrival.waited, self._device_jump_ms, measured_ms)
+    def stamp_past(self, time_ms: int, other_ms: int | None, arrival: Arrival) -> Stamp:
+        """Stamp a measurement by a trusted clock, without taking its time for where that clock now stands."""
+        return Stamp(
+            time_ms, arrival.monotonic_ms, False, arrival.waited, self._device_jump_ms, time_ms, False, other_ms
+        )
 
-    @property
-    def is_trusted(self) -> bool:
-        return self._charted and not self.fault
-
-    def _watch_pace(self, device_ms: int, skew_ms: int, arrival: Arrival) -> None:
-        back_ms = self._latest_ms - device_ms
-        self._latest_ms = max(self._latest_ms, device_ms)
-        if arrival.waited:
-            self._watching, self.undecided = None, False
-        elif not self._watching or abs(skew_ms - self._watching[1]) > PACE_TOLERANCE_MS:
-            catching_up = self._watching is not None and skew_ms > self._watching[1]
-            self.undecided = back_ms > AHEAD_LIMIT_MS and not catching_up
+    def _watch_pace(self, back_ms: int, skew_ms: int, arrival: Arrival) -> None:
+        is_watched, (since_ms, first_skew_ms) = self.state is not State.TRUSTED, self._watching
+        if not is_watched or abs(skew_ms - first_skew_ms) > PACE_TOLERANCE_MS:
+            is_catching_up = is_watched and skew_ms > first_skew_ms
+            self._change_state(
+                Finding.WENT_FAR_BACK if back_ms > AHEAD_LIMIT_MS and not is_catching_up else Finding.LAGS
+            )
             self._watching = arrival.monotonic_ms, skew_ms
-        elif (watched_ms := arrival.monotonic_ms - self._watching[0]) >= STEP_PATIENCE_MS and back_ms > STEP_LIMIT_MS:
-            self._set_fault(STEPPED_BACK, arrival.wall_ms, arrival)
-        elif watched_ms >= BEHIND_PATIENCE_MS:
-            self._set_fault(BEHIND, arrival.wall_ms, arrival)
+        elif arrival.monotonic_ms - since_ms >= STEP_PATIENCE_MS and back_ms > STEP_LIMIT_MS:
+            self._note(Finding.STAYS_BACK, arrival.wall_ms, arrival)
+        elif arrival.monotonic_ms - since_ms >= BEHIND_PATIENCE_MS:
+            self._note(Finding.STAYS_BEHIND, arrival.wall_ms, arrival)
 
-    def _recover(self, device_ms: int, skew_ms: int, arrival: Arrival) -> None:
+    def _look_for_recovery(self, device_ms: int, skew_ms: int, arrival: Arrival) -> None:
         # One absurd time on a payload must not cost the backlog behind it its dates.
-        carries_on = self.fault in (AHEAD, IMPOSSIBLE) and 0 <= device_ms - self._latest_ms <= BEHIND_LIMIT_MS
-        if carries_on and skew_ms <= AHEAD_LIMIT_MS / 2:
-            self._latest_ms, self.fault = device_ms, ""
-        elif abs(skew_ms) <= AHEAD_LIMIT_MS / 2 and not arrival.waited:
+        if 0 <= device_ms - self._latest_ms <= BEHIND_LIMIT_MS and skew_ms <= AHEAD_LIMIT_MS / 2:
+            self._change_state(Finding.CARRIES_ON)
+        if abs(skew_ms) <= AHEAD_LIMIT_MS / 2 and not arrival.waited:
+            self._note(Finding.AGREES_AGAIN, device_ms, arrival)
+        if self.is_trusted:
             self._latest_ms = device_ms
-            self._set_fault("", device_ms, arrival)
 
-    def _set_fault(self, fault: str, time_ms: int, arrival: Arrival) -> None:
-        if not self._charted:
-            return
-        if self._last and bool(fault) != bool(self.fault):
-            # The other clock takes over: hide the difference from the rules' timeline.
+    def _note(self, finding: Finding, time_ms: int, arrival: Arrival) -> None:
+        """Change state. If the other clock takes over at `time_ms`, the rules' timeline must not see the difference."""
+        was_trusted = self.is_trusted
+        self._change_state(finding)
+        if self._last and self.is_trusted != was_trusted:
             steady_ms = self._last.time_ms - self._last.jump_ms + arrival.monotonic_ms - self._last.arrived_ms
-            if fault:
+            if was_trusted:
                 self._gateway_jump_ms = time_ms - steady_ms - arrival.jump_ms
             else:
                 self._device_jump_ms = time_ms - steady_ms
-        self.fault, self._watching, self.undecided = fault, None, False
+
+    def _change_state(self, finding: Finding) -> None:
+        sources, target = TRANSITIONS[finding]
+        if self._charted and self.state in sources:
+            self.state, self.is_trusted = target, target not in FAULTS

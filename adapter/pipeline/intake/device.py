@@ -11,21 +11,27 @@ from datetime import tzinfo
 from msgspec.structs import replace
 
 from adapter.core.catalogue import Catalogue, Panel
-from adapter.core.model import Arrival, Block, Frame, Stamp, Value
-from adapter.core.times import FOREVER, SECOND
+from adapter.core.ids import digest
+from adapter.core.model import Arrival, Block, Frame, PatientId, Stamp, Value
+from adapter.core.text import printable
+from adapter.core.times import FOREVER, MINUTE, SECOND
 from adapter.core.units import find_unit
 from adapter.driver import DeviceTime, Readings, Waveform
+from adapter.driver.outputs import NamedPatient
+from adapter.patients.ids import MAX_ID_LENGTH
 from adapter.pipeline.intake.clock import AHEAD_LIMIT_MS, DeviceClock
 from adapter.pipeline.intake.episodic import EpisodicMemory
 from adapter.pipeline.intake.values import FALSE_ZERO, UNIT_REFUSED, Normaliser
 
 GATHER_MS = SECOND
 MAX_UNDECIDED = 1000
+MAX_IDS = 10
 _PULSE_COUNTS_MS = 10 * SECOND
 
 DEMO = "demo data"
 STALE_RETAINED = "stale retained message"
 UNDATABLE = "cannot be dated"
+LEFT_OVER = "the previous patient's measurement, repeated for the next"
 
 
 class DeviceIntake:
@@ -37,6 +43,7 @@ class DeviceIntake:
         clock: DeviceClock | None = None,
         rename: Mapping[str, str] | None = None,
         memory: EpisodicMemory | None = None,
+        many_patients: bool = False,
     ) -> None:
         self.device = device
         self.bed = bed
@@ -44,6 +51,8 @@ class DeviceIntake:
         self.memory = memory or EpisodicMemory()
         self.faults: Counter[str] = Counter()
         self._rename = rename or {}
+        self._many_patients = many_patients
+        """Each reading names its own patient, so equal measurements of two are no repeat."""
         self.normaliser = Normaliser(catalogue, self._rename, self.faults)
         self.refusal = ""
         """Why the last readings were refused whole, if they were."""
@@ -106,7 +115,7 @@ class DeviceIntake:
         """Part of a cuff result is only in memory, so its message must not be acknowledged yet."""
         return any(
             self._catalogue[panel.channels[0]].kind == "episodic"
-            and not self.memory.is_repeat(panel.name, frame.valid, frame.stamp)
+            and not self.memory.is_repeat(self._group(panel.name, frame), frame.valid, frame.stamp)
             for panel, (_, frame) in self._partial.items()
         )
 
@@ -136,6 +145,8 @@ class DeviceIntake:
             return self._refuse(UNDATABLE)
         values = self.normaliser.normalise(readings.values, readings.units)
         frame = Frame(self.device, self.bed, stamp, values)
+        if readings.patient or readings.operator:
+            frame = replace(frame, patient_ids=ids_of(readings.patient), operator=_operator(readings.operator))
         if values.get("pulse"):
             self._pulse_ms = stamp.time_ms
         if values.get("hr") == 0 and abs(stamp.time_ms - self._pulse_ms) <= _PULSE_COUNTS_MS:
@@ -152,11 +163,11 @@ class DeviceIntake:
         return stamp
 
     def _stamp_measured(self, measured: DeviceTime, device_ms: int | None, arrival: Arrival) -> Stamp | None:
-        measured_ms = self.clock.instant(measured, arrival)
-        if measured_ms is None:
+        if not (instant := self.clock.past_instant(measured, device_ms or arrival.wall_ms + (self.clock.skew_ms or 0))):
             return None
+        measured_ms = instant.time_ms
         if self.clock.is_trusted and (arrival.in_doubt or measured_ms - arrival.wall_ms <= AHEAD_LIMIT_MS):
-            return self.clock.stamp_past(measured_ms, arrival)
+            return self.clock.stamp_past(measured_ms, instant.other_ms, arrival)
         # A wrong clock still knows how long ago the measurement was.
         if device_ms is None and self.clock.skew_ms is not None:
             device_ms = arrival.wall_ms + self.clock.skew_ms
@@ -171,7 +182,8 @@ class DeviceIntake:
         frames = []
         if panel in self._partial:
             first = self._partial[panel][1]
-            if frame.values.keys() & first.values or abs(frame.stamp.time_ms - first.stamp.time_ms) > GATHER_MS:
+            is_later = abs(frame.stamp.time_ms - first.stamp.time_ms) > GATHER_MS
+            if frame.values.keys() & first.values or is_later or frame.patient_ids != first.patient_ids:
                 frames = self._finish(*self._partial.pop(panel))
         gathered = self._partial.setdefault(panel, (readings, frame))[1].values
         gathered.update(frame.values)
@@ -193,18 +205,44 @@ class DeviceIntake:
             # No result, as while a cuff inflates, leaves the last result standing.
             if (value := frame.values.pop(channel)) is not None:
                 panel = self._catalogue[channel].panel
-                groups.setdefault(panel.name if panel else channel, {})[channel] = value
+                groups.setdefault(self._group(panel.name if panel else channel, frame), {})[channel] = value
         measured = None if readings.measured is None else str(readings.measured)
         new: dict[str, Value] = {}
         for group, values in groups.items():
-            if (readings.new and not measured) or not self.memory.is_repeat(group, values, frame.stamp, measured):
+            if measured and self._is_left_over(readings, frame, group, values):
+                self.faults[LEFT_OVER] += 1
+            elif (readings.new and not measured) or not self.memory.is_repeat(group, values, frame.stamp, measured):
                 self.memory.remember(group, values, frame.stamp, measured)
                 new |= values
             else:
                 self.repeated_ms = frame.stamp.arrived_ms
         return replace(frame, values=frame.values | new, once=frozenset(new)) if new else frame
 
+    def _group(self, name: str, frame: Frame) -> str:
+        if not self._many_patients:
+            return name
+        return f"{digest([each.id for each in frame.patient_ids])[:12]}/{name}"
+
+    def _is_left_over(self, readings: Readings, frame: Frame, group: str, values: dict[str, Value]) -> bool:
+        """A monitor may repeat a result after the next wristband is scanned. No two are measured in one second."""
+        is_exact_and_past = frame.stamp.time_ms % MINUTE and readings.time not in (None, readings.measured)
+        return bool(
+            self._many_patients
+            and is_exact_and_past
+            and self.memory.was_another_patients(group, values, str(readings.measured))
+        )
+
     def _refuse(self, cause: str) -> list[Frame]:
         self.faults[cause] += 1
         self.refusal = cause
         return []
+
+
+def ids_of(named: NamedPatient | None) -> tuple[PatientId, ...]:
+    """The ids that a driver gave, without padding and without empty ones."""
+    ids = [PatientId(named)] if isinstance(named, str) else named or ()
+    return tuple(replace(each, id=each.id.strip()) for each in ids[:MAX_IDS] if each.id.strip())
+
+
+def _operator(text: str | None) -> str:
+    return printable((text or "").strip()[:MAX_ID_LENGTH])

@@ -7,6 +7,7 @@ from adapter.core.model import Stamp, Value
 _KEPT = 16
 """Enough to recognise what a broker redelivers, or a device sends from its memory."""
 _SAME_MOMENT_MS = 5000
+_MAX_GROUPS = 400
 
 
 class _Measurement(msgspec.Struct, array_like=True):
@@ -16,7 +17,10 @@ class _Measurement(msgspec.Struct, array_like=True):
 
 
 class EpisodicMemory:
-    """The last few measurements of each panel or channel of one device. It outlives patients and restarts."""
+    """The last few measurements of each panel or channel of one device. It outlives patients and restarts.
+
+    Where each reading names its patient, a group's name is prefixed with a hash of that patient's id and a slash.
+    """
 
     def __init__(self, dumped: bytes = b"{}") -> None:
         self._groups = msgspec.json.decode(dumped, type=dict[str, list[_Measurement]])
@@ -38,5 +42,13 @@ class EpisodicMemory:
         return any(values.items() <= earlier.values.items() for earlier in candidates)
 
     def remember(self, group: str, values: dict[str, Value], stamp: Stamp, measured: str | None = None) -> None:
-        past = self._groups.get(group, [])
+        past = self._groups.pop(group, [])
         self._groups[group] = [*past[1 - _KEPT :], _Measurement(stamp.time_ms, measured, values)]
+        if len(self._groups) > _MAX_GROUPS:
+            del self._groups[next(iter(self._groups))]
+
+    def was_another_patients(self, group: str, values: dict[str, Value], measured: str) -> bool:
+        """Whether the very same measurement has been given for someone else."""
+        name = group.rpartition("/")[2]
+        others = (past for other, past in self._groups.items() if other != group and other.endswith(f"/{name}"))
+        return any(it.measured == measured and values.items() <= it.values.items() for past in others for it in past)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from adapter.core.text import counted
 from adapter.core.times import DAY, MINUTE, SECOND, to_iso
+from adapter.service.status import patients
 from adapter.service.status.model import DestinationStatus, DeviceStatus, StoreStatus
 from adapter.store.queries import OPERATOR
 from adapter.store.records import NO_PATIENT
@@ -33,7 +34,7 @@ def bad_configuration(mistake: str) -> Problem:
     return Problem(f"the daemon runs, but would not start again: {mistake}")
 
 
-def in_daemon(daemon: "DaemonParts", store_answers: bool, now_ms: int) -> Iterator[Problem]:
+def in_daemon(daemon: "DaemonParts", summary: Summary, store_answers: bool, now_ms: int) -> Iterator[Problem]:
     """The problems that only a running daemon knows of."""
     if not daemon.is_started:
         yield no_daemon(f"the daemon runs, but waits for its store ({daemon.store.obstacle})")
@@ -42,7 +43,7 @@ def in_daemon(daemon: "DaemonParts", store_answers: bool, now_ms: int) -> Iterat
     if daemon.clock.in_doubt:
         waits = ", and delivery waits for it" if daemon.clock.pauses_delivery else ""
         yield Problem(f"clock: it shows a time before the last run; set it{waits}")
-    if daemon.adt and (adt := daemon.adt.report()).state in ("down", "failing"):
+    if daemon.adt and (adt := daemon.adt.report()).needs_person:
         yield Problem(f"ADT: {adt.cause}")
     if daemon.web_error:
         yield Problem(f"status page: {daemon.web_error}")
@@ -51,7 +52,8 @@ def in_daemon(daemon: "DaemonParts", store_answers: bool, now_ms: int) -> Iterat
             if now_ms - refused_ms < MINUTE:
                 yield Problem(f"{link.name}: messages are refused: {cause}")
     yield from _unstored(daemon)
-    faults = {item for bed in daemon.pipeline.ward.beds.values() if bed.watch for item in bed.watch.faults.items()}
+    yield from map(Problem, patients.devices_without_patient(daemon, summary))
+    faults = {item for it in daemon.pipeline.ward.subjects.values() if it.watch for item in it.watch.faults.items()}
     for rule, cause in sorted(faults):
         yield Problem(f"rule {rule}: its function fails with {cause}")
     if not store_answers:
@@ -79,8 +81,7 @@ def in_figures(
     yield from _destinations(destinations, summary, is_safe=store.state == "ok")
     yield from _discards(summary, zone)
     yield from _devices(devices)
-    for bed, cause in summary.conflicts.items():
-        yield Problem(f"bed {bed} is unassigned: {cause}")
+    yield from map(Problem, patients.doubts(summary))
     if summary.misplaced:
         went = f"{counted(summary.misplaced, 'message')} went, or may have gone, to the wrong patient"
         yield Problem(f"{went}: see `vitalgate patient misplaced`")
@@ -96,7 +97,8 @@ def _destinations(destinations: Mapping[str, DestinationStatus], summary: Summar
             reason = summary.parked_for[name]
             yield Problem(f"destination {name}: {parked} parked ({reason}): see `vitalgate queue list`")
         if it.held:
-            yield Problem(f"destination {name}: {held} held for want of a patient: see `vitalgate patient assign`")
+            why = f"since {summary.held_for[name]}" if summary.held_for.get(name) else "for want of a patient"
+            yield Problem(f"destination {name}: {held} held {why}: see `vitalgate patient assign`")
 
 
 def _discards(summary: Summary, zone: tzinfo) -> Iterator[Problem]:

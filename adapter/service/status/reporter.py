@@ -14,7 +14,7 @@ from adapter.delivery.consumer import Health
 from adapter.links.contract import Entry
 from adapter.links.mqtt.link import MqttLink
 from adapter.pipeline.device import DeviceState
-from adapter.service.status import problems
+from adapter.service.status import patients, problems
 from adapter.service.status.assembly import assemble, destination_status, store_status
 from adapter.service.status.conditions import destination_condition, device_condition
 from adapter.service.status.model import BrokerStatus, Condition, DestinationStatus, DeviceStatus, Report, seconds
@@ -54,8 +54,8 @@ class Reporter:
             store_status(config, self._summary, daemon.store.failure, daemon.housekeeper.time_left_ms),
             devices,
             {name: self._destination(name, it.health, now_ms) for name, it in daemon.consumers.by_destination.items()},
-            [event for bed in daemon.pipeline.ward.beds.values() for event in bed.open_episodes],
-            problems.in_daemon(daemon, store_answers, now_ms),
+            [event for subject in daemon.pipeline.ward.subjects.values() for event in subject.open_episodes],
+            problems.in_daemon(daemon, self._summary, store_answers, now_ms),
         )
         return replace(
             report,
@@ -127,6 +127,7 @@ class Reporter:
     def _notes(self, now_ms: int) -> Iterator[str]:
         """Describe what went wrong lately and needs nobody now."""
         daemon = self._daemon
+        yield from patients.notes(daemon)
         if step := daemon.clock.last_step:
             size, ago = format_duration(step[0]), format_duration(now_ms - step[1])
             yield f"clock: it was stepped by {size}, {ago} ago; readings not yet sent were corrected"
@@ -139,7 +140,7 @@ class Reporter:
 def _device(device: DeviceState, now_ms: int) -> DeviceStatus:
     clock = device.intake.clock
     return DeviceStatus(
-        device.bed.name,
+        device.subject.bed,
         device.config.driver,
         *device_condition(device, now_ms),
         last_reading_age_s=_age(device.good_ms, now_ms),

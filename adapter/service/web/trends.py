@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 from adapter.core.model import Frame, Value
 from adapter.core.times import SECOND
-from adapter.pipeline.bed import lookup_ms
 from adapter.pipeline.device import DeviceState
 from adapter.pipeline.pipeline import Observer
 from adapter.pipeline.signal_tracker import GAP_MS
+from adapter.pipeline.subject import lookup_ms
 
 SLOT_MS = 5 * SECOND
 SLOTS = 120
@@ -97,7 +97,7 @@ class Trends(Observer):
 
     def frame(self, frame: Frame) -> None:
         device = self._devices[frame.device]
-        if lookup_ms(frame.stamp) < device.bed.occupancy.since_ms:  # a late reading of the patient before
+        if lookup_ms(frame.stamp) < device.subject.occupancy.since_ms:  # a late reading of the patient before
             return
         if device not in self._histories:
             self._histories = {known: history for known, history in self._histories.items() if not known.is_retired}
@@ -109,5 +109,5 @@ class Trends(Observer):
             for channel, value in values.items():
                 history.charted[channel].put(time_ms // SLOT_MS, _number(value))
 
-    def new_occupant(self, bed: str) -> None:
-        self._histories = {device: history for device, history in self._histories.items() if device.bed.name != bed}
+    def new_patient(self, device: DeviceState) -> None:
+        self._histories.pop(device, None)

@@ -1,0 +1,69 @@
+"""Finds the messages that move nobody, and yet show a patient where the history does not have them."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from adapter.patients.details import has_numbers, same_visit
+from adapter.patients.model import Kind, Movement
+from adapter.patients.steps import Step
+
+SEEN_ELSEWHERE = "an ADT message that moves nobody shows this bed's patient in another bed"
+ANOTHER_SEEN = "an ADT message shows another patient in this bed"
+OUTPATIENT_CLASSES = ("O", "R")
+
+
+def doubts(movements: Iterable[Movement], steps: list[Step]) -> Iterator[Step]:
+    """A doubt for each of the patient's stays that a message contradicts. `steps` are those that stand."""
+    for movement in _unexplained(movements, steps):
+        time_ms = min(movement.at_ms, movement.recorded_ms)
+        stays = _stays_at(steps, movement, time_ms)
+        # A message may tell of an old event, and still give the place where the patient is now.
+        if movement.bed or _stays_at(steps, movement, max(time_ms, movement.issue_order[0])):
+            for stay in stays:
+                doubt = replace(movement, kind=Kind.DOUBT, bed="")
+                yield Step(doubt, stay.patient, "", time_ms, cause=SEEN_ELSEWHERE)
+
+
+def challenges(movements: list[Movement], steps: list[Step]) -> Iterator[tuple[Movement, str, int]]:
+    """Each bed, with a time, that a message shows the patient in although they were not. `steps` stand."""
+    for movement in _unexplained(movements, steps):
+        if movement.bed:
+            yield movement, movement.bed, min(movement.at_ms, movement.recorded_ms)
+    # A departure is often entered after the next patient has come, so it counts only if this one was never there.
+    visited = {movement.bed for movement in movements if not movement.shows_place}
+    for movement in movements:
+        left = movement.bed if movement.kind == Kind.DISCHARGE and movement.shows_place else movement.prior_bed
+        if left and left not in visited:
+            yield movement, left, min(movement.at_ms, movement.recorded_ms) - 1
+
+
+def _unexplained(movements: Iterable[Movement], steps: list[Step]) -> Iterator[Movement]:
+    for movement in movements:
+        if movement.shows_place and movement.kind != Kind.DISCHARGE and not _is_over(steps, movement):
+            times = movement.at_ms, movement.issue_order[0]
+            there = (step for step in steps if step.bed and step.bed == movement.bed)
+            if not any(step.since_ms <= time_ms <= step.until_ms for step in there for time_ms in times):
+                yield movement
+
+
+def _is_over(steps: list[Step], movement: Movement) -> bool:
+    """Updates to a finished visit, as for billing, go on naming its last bed."""
+    return any(
+        step.movement.kind == Kind.DISCHARGE and step.since_ms <= movement.issue_order[0] < step.until_ms
+        for step in steps
+        if movement.patient and same_visit(step.patient, movement.patient)
+    )
+
+
+def _stays_at(steps: list[Step], movement: Movement, time_ms: int) -> list[Step]:
+    """The steps that have the message's visit in one of our beds at that time."""
+    seen = movement.patient
+    assert seen
+    return [
+        step
+        for step in steps
+        if step.bed and (step.since_ms, step.movement.issue_order) < (time_ms, movement.issue_order)
+        if time_ms < step.until_ms and same_visit(step.patient, seen)
+        if seen.patient_class not in OUTPATIENT_CLASSES or has_numbers(step.patient, seen)
+    ]

@@ -1,0 +1,265 @@
+"""Collects the samples of intervals aligned to the clock, and picks one value for each channel when an interval closes.
+
+It serves a destination's `pick`, `group_by` and `prefer`. Channels that need none of them, and all episodic and text
+values, go straight to the gate. An interval closes when a later sample comes, or soon after its end in silence.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from adapter.core.catalogue import Catalogue
+from adapter.core.model import Frame, Stamp, Value
+from adapter.core.times import FOREVER, SECOND
+from adapter.delivery.settings import Destination, Pick
+from adapter.patients.attribution import Evidence
+from adapter.pipeline.device import DeviceState
+from adapter.pipeline.subject import Subject, occupancy_at
+
+GRACE_MS = 2 * SECOND
+"""How long an interval waits for samples that are still on their way."""
+MAX_SAMPLES = 2048
+"""With more in one interval, every second one is let go."""
+_SHORTEST_GROUP_MS = SECOND
+_MOST_WAITING = 64
+
+_Row = tuple[Any, ...]
+"""A frame's values in the order of its channels, and then its time."""
+
+
+class Picked(NamedTuple):
+    """One device's values for one interval and one patient."""
+
+    device: DeviceState
+    evidence: Evidence
+    frame: Frame
+    """Stamped as it is to be charted."""
+    first_ms: int
+    last_ms: int
+    """The times of the first and the last sample that it was picked from."""
+    interval_end_ms: int
+
+    @property
+    def for_the_gate(self) -> Frame:
+        """Timed at the end of the whole interval, so that the gate sees intervals exactly one length apart."""
+        return replace(self.frame, stamp=replace(self.frame.stamp, time_ms=self.interval_end_ms))
+
+
+class _Plan(NamedTuple):
+    """What to do with a frame that has certain channels."""
+
+    direct: tuple[str, ...]
+    lengths: tuple[int, ...]
+    """The lengths of the intervals that collect the rest."""
+
+
+@dataclass(slots=True, eq=False)
+class _Samples:
+    """What one device gave in one interval, by the channels that its frames had."""
+
+    device: DeviceState
+    evidence: Evidence
+    latest: Frame
+    rows: dict[tuple[str, ...], list[_Row]] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class _Interval:
+    subject: Subject
+    length_ms: int
+    end_ms: int
+    deadline_ms: int = FOREVER
+    """When it closes in silence, on the monotonic clock."""
+    samples: dict[tuple[str, Evidence], _Samples] = field(default_factory=dict)
+
+
+class Intervals:
+    def __init__(
+        self, config: Destination, catalogue: Catalogue, on_close: Callable[[Subject, list[Picked]], None]
+    ) -> None:
+        self._config, self._catalogue, self._on_close = config, catalogue, on_close
+        self._is_shared = config.group_by == "bed" or bool(config.prefer)
+        """Whether the devices of one subject share their intervals."""
+        self._plans: dict[tuple[str, ...], _Plan] = {}
+        self._open: dict[tuple[str, str, int], dict[int, _Interval]] = {}
+        """By subject, device (empty if shared) and length, and then by end."""
+
+    @staticmethod
+    def are_needed(config: Destination) -> bool:
+        picks = {config.pick, *(gate.pick or "first" for gate in config.gate.values())}
+        return picks != {"first"} or config.group_by == "bed" or bool(config.prefer)
+
+    def collect(self, device: DeviceState, subject: Subject, evidence: Evidence, frame: Frame) -> Frame | None:
+        """Keep what is to be picked from. Return the part of the frame that goes straight to the gate, if any."""
+        values, stamp = frame.values, frame.stamp
+        if frame.once:
+            values = {name: value for name, value in values.items() if name not in frame.once}
+        channels = tuple(values)
+        direct, lengths = self._plans.get(channels) or self._plan(channels)
+        for length_ms in lengths:
+            interval = self._interval(subject, device.name, length_ms, stamp)
+            if not (samples := interval.samples.get((device.name, evidence))):
+                samples = interval.samples[device.name, evidence] = _Samples(device, evidence, frame)
+            samples.latest = frame
+            rows = samples.rows.setdefault(channels, [])
+            rows.append((*values.values(), stamp.time_ms))
+            if len(rows) > MAX_SAMPLES:
+                del rows[1::2]
+        if not lengths:
+            return frame
+        if not (direct or frame.once):
+            return None
+        return replace(
+            frame, values={name: it for name, it in frame.values.items() if name in direct or name in frame.once}
+        )
+
+    def tick(self, monotonic_ms: int) -> None:
+        """Close the intervals that are overdue, unless a backlog may yet add to them."""
+        self._close_all(lambda it: it.deadline_ms <= monotonic_ms and not _awaits_backlog(it))
+
+    def flush(self, device: DeviceState | None = None) -> None:
+        """Close all intervals, or those of one device, before their time."""
+        self._close_all(lambda it: not device or any(s.device is device for s in it.samples.values()), is_early=True)
+
+    def _close_all(self, is_due: Callable[[_Interval], bool], is_early: bool = False) -> None:
+        due = [(key, it) for key, by_end in self._open.items() for it in by_end.values() if is_due(it)]
+        for key, interval in sorted(due, key=lambda item: item[1].end_ms):
+            if self._open.get(key, {}).pop(interval.end_ms, None):
+                if not self._open[key]:
+                    del self._open[key]
+                self._close(interval, is_early)
+
+    def _interval(self, subject: Subject, device: str, length_ms: int, stamp: Stamp) -> _Interval:
+        by_end = self._open.setdefault((subject.key, "" if self._is_shared else device, length_ms), {})
+        end_ms = (stamp.time_ms // length_ms + 1) * length_ms
+        if not (interval := by_end.get(end_ms)):
+            interval = by_end[end_ms] = _Interval(subject, length_ms, end_ms)
+        interval.deadline_ms = stamp.arrived_ms + end_ms - stamp.time_ms + GRACE_MS
+        if len(by_end) > 1:
+            self._close_passed(by_end, end_ms, stamp)
+        return interval
+
+    def _close_passed(self, by_end: dict[int, _Interval], current_ms: int, stamp: Stamp) -> None:
+        """A shared interval waits a moment, since the subject's other devices may not have passed its end yet."""
+        for end_ms in sorted(end_ms for end_ms in by_end if end_ms < current_ms):
+            interval = by_end[end_ms]
+            interval.deadline_ms = min(interval.deadline_ms, stamp.arrived_ms + GRACE_MS)
+            if not self._is_shared or len(by_end) > _MOST_WAITING:
+                self._close(by_end.pop(end_ms), is_early=False)
+
+    def _plan(self, channels: tuple[str, ...]) -> _Plan:
+        if len(self._plans) > 4096:
+            self._plans.clear()
+        lengths = {name: self._length_ms(name) for name in channels}
+        direct = tuple(name for name in channels if not lengths[name])
+        plan = self._plans[channels] = _Plan(direct, tuple(set(lengths.values()) - {0}))
+        return plan
+
+    def _members(self, name: str) -> tuple[str, ...]:
+        """The channels that are picked together with this one."""
+        panel = self._catalogue[name].panel
+        return panel.channels if panel else (name,)
+
+    def _pick_of(self, name: str) -> Pick:
+        gates = filter(None, map(self._config.gate.get, self._members(name)))
+        return next((gate.pick for gate in gates if gate.pick), self._config.pick)
+
+    def _preference(self, name: str) -> tuple[str, ...]:
+        return next(filter(None, map(self._config.prefer.get, self._members(name))), ())
+
+    def _length_ms(self, name: str) -> int:
+        """The length of the channel's intervals; 0 if it goes straight to the gate."""
+        config, channel = self._config, self._catalogue.get(name)
+        if (
+            not channel
+            or channel.value_type != "number"
+            or (config.channels is not None and name not in config.channels)
+        ):
+            return 0
+        length_ms = min(config.filters_for(member).min_interval_ms for member in self._members(name))
+        if config.group_by == "bed" or self._preference(name):
+            return length_ms or _SHORTEST_GROUP_MS
+        return 0 if self._pick_of(name) == "first" else length_ms
+
+    def _close(self, interval: _Interval, is_early: bool) -> None:
+        """Pick for each patient who had the subject in the interval."""
+        times = [row[-1] for it in interval.samples.values() for rows in it.rows.values() for row in rows]
+        is_behind = any(it.latest.stamp.behind for it in interval.samples.values())
+        since_ms, last_ms = min(times), max(times)
+        while since_ms <= last_ms:
+            until_ms = FOREVER if is_behind else occupancy_at(interval.subject.stays, since_ms).until_ms
+            end_ms = min(interval.end_ms, until_ms - 1, last_ms if is_early else FOREVER)
+            picked = [self._pick(it, interval, since_ms, until_ms, end_ms) for it in interval.samples.values()]
+            if chosen := self._preferred([each for each in picked if each]):
+                self._on_close(interval.subject, chosen)
+            since_ms = min((time_ms for time_ms in times if time_ms >= until_ms), default=FOREVER)
+
+    def _pick(self, samples: _Samples, interval: _Interval, since_ms: int, until_ms: int, end_ms: int) -> Picked | None:
+        tables = {
+            names: [row for row in rows if since_ms <= row[-1] < until_ms] for names, rows in samples.rows.items()
+        }
+        names = {name: None for names in tables for name in names if self._length_ms(name) == interval.length_ms}
+        values: dict[str, Value | None] = {}
+        first_times: list[int] = []
+        for members in dict.fromkeys(map(self._members, names)):
+            pick = self._pick_of(members[0])
+            if chosen := _choose(list(_candidates(tables, members)), pick):
+                values |= {name: it for name, it in zip(members, chosen, strict=False) if it is not None}
+                first_times.append(chosen[-1] if pick == "first" else FOREVER)
+        if not values:
+            return None
+        times = [row[-1] for rows in tables.values() for row in rows]
+        stamp = replace(samples.latest.stamp, time_ms=end_ms if FOREVER in first_times else min(first_times))
+        frame = replace(samples.latest, stamp=stamp, values=values, once=frozenset())
+        return Picked(samples.device, samples.evidence, frame, min(times), max(times), interval.end_ms)
+
+    def _preferred(self, picked: list[Picked]) -> list[Picked]:
+        """Where `prefer` names a channel, leave it only to the first of the devices that have a value."""
+        picked.sort(key=lambda each: (each.device.name, each.first_ms))
+        for name, patterns in self._config.prefer.items():
+            members = self._members(name)
+            if having := [each for each in picked if each.frame.values.keys() & members]:
+                best = min(having, key=lambda each: _rank(each.device.name, patterns)).device
+                for each in having:
+                    for member in members if each.device is not best else ():
+                        each.frame.values.pop(member, None)
+        return [each for each in picked if each.frame.values]
+
+
+def _awaits_backlog(interval: _Interval) -> bool:
+    devices = (samples.device for samples in interval.samples.values())
+    return any(it.link.is_waiting and not it.link.problem and it.latest_ms < interval.end_ms for it in devices)
+
+
+def _rank(device: str, patterns: tuple[str, ...]) -> int:
+    return next((rank for rank, pattern in enumerate(patterns) if fnmatchcase(device, pattern)), len(patterns))
+
+
+def _candidates(tables: dict[tuple[str, ...], list[_Row]], members: tuple[str, ...]) -> Iterator[_Row]:
+    """Each sample of these channels that has a valid value: their values, and then its time."""
+    for names, rows in tables.items():
+        if len(members) == 1 and members[0] in names:
+            yield from (it for it in map(itemgetter(names.index(members[0]), -1), rows) if it[0] is not None)
+        elif not set(members).isdisjoint(names):
+            columns = [names.index(name) if name in names else None for name in members]
+            samples = ((*(None if it is None else row[it] for it in columns), row[-1]) for row in rows)
+            yield from (sample for sample in samples if sample.count(None) < len(members))
+
+
+def _choose(candidates: list[_Row], pick: Pick) -> _Row | None:
+    """Of a pressure, only the most complete samples compete. Its median goes by the mean, else the systolic."""
+    if not candidates:
+        return None
+    column = 0
+    if len(candidates[0]) > 2:
+        fewest = min(each.count(None) for each in candidates)
+        candidates = [each for each in candidates if each.count(None) == fewest]
+        column = next(index for index in (2, 0, 1) if candidates[0][index] is not None)
+        candidates = [each for each in candidates if each[column] is not None]
+    if pick == "median":
+        return sorted(candidates, key=itemgetter(column))[(len(candidates) - 1) // 2]
+    return (min if pick == "first" else max)(candidates, key=itemgetter(-1))

@@ -1,0 +1,108 @@
+"""One subject, usually a bed: who its patient is, the rules that watch that patient, and their episodes."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from adapter.core.model import Event, Stamp
+from adapter.core.times import FOREVER
+from adapter.patients.attribution import Evidence
+from adapter.patients.model import Stay
+from adapter.patients.subjects import is_bed
+from adapter.rules.watch import BedWatch
+
+
+class Occupancy(NamedTuple):
+    """A stretch in which one patient, or nobody, is in the bed or on the device."""
+
+    since_ms: int
+    until_ms: int
+    patient_id: str | None
+
+    def is_same_as(self, other: "Occupancy") -> bool:
+        """Perhaps with its ends moved by a correction."""
+        overlaps = self.since_ms < other.until_ms and other.since_ms < self.until_ms
+        return overlaps and self.patient_id == other.patient_id
+
+
+NOT_YET_KNOWN = Occupancy(0, 0, None)
+LATEST_MS = FOREVER - 1
+"""Finds the bed's latest occupant."""
+
+
+def occupancy_at(stays: Sequence[Stay], time_ms: int) -> Occupancy:
+    since_ms, until_ms = -FOREVER, FOREVER
+    for stay in _joined(stays):
+        if time_ms < stay.since_ms:
+            until_ms = stay.since_ms
+            break
+        if time_ms < stay.until_ms:
+            return stay
+        since_ms = stay.until_ms
+    return Occupancy(since_ms, until_ms, None)
+
+
+def _joined(stays: Iterable[Stay]) -> list[Occupancy]:
+    joined: list[Occupancy] = []
+    for stay in stays:
+        continues = joined and joined[-1][1:] == (stay.since_ms, stay.patient.key)
+        joined.append(Occupancy(joined.pop().since_ms if continues else stay.since_ms, stay.until_ms, stay.patient.key))
+    return joined
+
+
+def lookup_ms(stamp: Stamp) -> int:
+    """The time that says whose a sample is. On a clock that has fallen behind, it is the latest occupant's."""
+    return LATEST_MS if stamp.behind else stamp.time_ms
+
+
+class Origin(NamedTuple):
+    """What decides the patient of an event."""
+
+    time_ms: int
+    evidence: dict[str, Evidence]
+    """By device. It is empty if the bed alone decides."""
+
+
+class Subject:
+    def __init__(self, key: str, bed: str, stays: Sequence[Stay]) -> None:
+        self.key = key
+        self.bed = bed
+        """Its own name if it is a bed. Otherwise the configured bed of its device, which may be empty."""
+        self.stays = stays
+        self.episodes: dict[str, Event] = {}
+        """The last event of each rule."""
+        self.origins: dict[str, Origin] = {}
+        """By rule, the origin of its episode's start."""
+        self.evidence: dict[str, tuple[Evidence, int]] = {}
+        """For each device that follows or names a patient, what its latest frame said, and that frame's time."""
+        self.watch: BedWatch | None = None
+        self.occupancy = NOT_YET_KNOWN
+        """The one that `watch` and the open episodes belong to."""
+        self.first_seen_ms = 0
+        """The time of the first sample that `watch` has had."""
+        self.seen_ms = 0
+        """The time by which `occupancy` was last confirmed."""
+        self.active_ms = -FOREVER
+        """When the last sample arrived, on the monotonic clock."""
+
+    def patient_time_of(self, episode: Event) -> int:
+        origin = self.origins.get(episode.rule)
+        return origin.time_ms if origin else episode.started_ms
+
+    def origin_of(self, event: Event) -> Origin:
+        """An event belongs to the patient whose samples raised it, even if its deadline fell after they left."""
+        since_ms, until_ms, _ = self.occupancy if self.watch else (-FOREVER, FOREVER, None)
+        time_ms = min(max(event.time_ms, since_ms), until_ms - 1)
+        if event.phase != "start" and (start := self.origins.get(event.rule)) and start.evidence:
+            return start
+        if event.device in self.evidence:
+            evidence, heard_ms = self.evidence[event.device]
+            return Origin(min(time_ms, heard_ms) if evidence.follows_patient else time_ms, {event.device: evidence})
+        # Whoever has the configured bed of a device that is not fixed to it has nothing to do with the event.
+        return Origin(time_ms, {} if is_bed(self.key) else {event.device: Evidence("association", device_bed=self.bed)})
+
+    def is_open(self, rule: str) -> bool:
+        return rule in self.episodes and self.episodes[rule].phase != "end"
+
+    @property
+    def open_episodes(self) -> list[Event]:
+        return [event for event in self.episodes.values() if event.phase != "end"]

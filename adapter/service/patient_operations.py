@@ -1,0 +1,80 @@
+"""What the `patient` commands and the ADT feed ask of the store. `bed` may be the subject of a device throughout."""
+
+from sqlite3 import Connection
+from typing import Any
+
+from msgspec import Struct, convert
+
+from adapter.core.entities import Patient
+from adapter.core.errors import UsageError
+from adapter.core.times import FOREVER, to_iso
+from adapter.patients.census import CensusRow
+from adapter.patients.details import updated
+from adapter.patients.model import Movement, Stay
+from adapter.patients.subjects import in_words, is_bed
+from adapter.store import audit, binding, history, summary
+from adapter.store.history.tables import purged_until
+
+
+class Moved(Struct):
+    """What the pipeline must know after a change of the history."""
+
+    stays: dict[str, list[Stay]]
+    """All stays of each bed and device that changed."""
+    survivors: dict[str, str] | None
+    """By retired key, the patient that a merge has kept; None if that has not changed."""
+
+
+def move(db: Connection, *movements: Movement) -> Moved:
+    changes = [binding.apply_movement(db, movement) for movement in movements]
+    subjects = sorted({span.bed for each in changes for span in each.spans})
+    is_merge = any(part.retired_id for movement in movements for part in (movement, *movement.along))
+    return Moved({it: history.stays(db, it) for it in subjects}, history.survivors(db) if is_merge else None)
+
+
+def assign(
+    db: Connection, bed: str, patient_id: str, since_ms: int, until_ms: int | None, user: str, now_ms: int, **kind: Any
+) -> Moved:
+    """Put a patient in a bed, or on a device. `kind` may give `id_type` and `authority`, for one unknown to ADT."""
+    _require_history(db, bed, until_ms or FOREVER)
+    patient = binding.with_known_details(db, Patient(patient_id, **kind), since_ms, until_ms)
+    period = f"from {to_iso(since_ms)}" + (f" to {to_iso(until_ms)}" if until_ms else "")
+    audit.record(db, user, "assign" if is_bed(bed) else "attach", period, bed=in_words(bed), patient_id=patient_id)
+    return move(db, Movement.assign(bed, patient, since_ms, user=user, recorded_ms=now_ms, until_ms=until_ms))
+
+
+def release(db: Connection, bed: str, at_ms: int, user: str, now_ms: int) -> Moved:
+    audit.record(db, user, "release" if is_bed(bed) else "detach", f"from {to_iso(at_ms)}", bed=in_words(bed))
+    return move(db, Movement.release(bed, at_ms, user=user, recorded_ms=now_ms))
+
+
+def import_census(db: Connection, rows: list[Any], user: str, now_ms: int) -> Moved:
+    """Apply the rows of a census together: all, or none."""
+    movements = []
+    for bed, typed, since_ms in convert(rows, list[CensusRow]):
+        at_ms = now_ms if since_ms is None else since_ms
+        audit.record(db, user, "import", f"from {to_iso(at_ms)}", bed=bed, patient_id=typed.id if typed else "")
+        if typed:
+            known = binding.with_known_details(db, typed, at_ms, None)
+            patient = updated(known, typed.with_key(known.key))
+            movements.append(Movement.assign(bed, patient, at_ms, user=user, recorded_ms=now_ms))
+        else:
+            movements.append(Movement.release(bed, at_ms, user=user, recorded_ms=now_ms))
+    return move(db, *movements)
+
+
+def continue_rebinding(db: Connection) -> dict[str, int]:
+    """Bring more records into line with the history. Once none is left, the count of misplaced messages is final."""
+    return {"more": binding.continue_rebinding(db), "misplaced": summary.count_misplaced(db)}
+
+
+def census(db: Connection, now_ms: int) -> dict[str, Any]:
+    stays = history.stays(db, ending_after_ms=now_ms)
+    return {"stays": stays, "conflicts": history.conflicts(db, now_ms), "misplaced": summary.count_misplaced(db)}
+
+
+def _require_history(db: Connection, bed: str, until_ms: int) -> None:
+    if until_ms <= (purged_ms := purged_until(db, bed) or -FOREVER):
+        raise UsageError(
+            f"{in_words(bed)}: its history up to {to_iso(purged_ms)} is past retention; nothing was changed"
+        )
