@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module, metadata
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -18,6 +19,8 @@ COMMANDS = (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a locale that lacks a letter must not end a command
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_vitalgate)
     # The daemon should not pay, in memory and start-up, for the imports of every other command.

@@ -23,4 +23,4 @@ def spec(
             f"{config}: no destination is named {destination!r}; it has {', '.join(site.routes) or 'none'}"
         )
     validate_routes(site.file, [route], now_ms)
-    print(specification(site, route, now_ms), end="")
+    typer.echo(specification(site, route, now_ms).encode(), nl=False)  # a Markdown file is UTF-8, whatever the locale

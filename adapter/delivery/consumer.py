@@ -6,19 +6,23 @@ date: an event has come, a patient has moved, or an attempt has failed. Batches 
 
 import asyncio
 import logging
+import traceback
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import PurePath
 from sqlite3 import Connection
 
 from adapter.core.clock import BoxClock
 from adapter.core.times import SECOND
 from adapter.delivery.contract import Listener, Outcome, Sender, Verdict
 from adapter.delivery.emitter import Emitter
-from adapter.delivery.policy import OrderKey, RetryPolicy
-from adapter.delivery.render import Ready, Renderer
+from adapter.delivery.health import Health as Health
+from adapter.delivery.policy import RetryPolicy
+from adapter.delivery.render import Blocked, Ready, Renderer
 from adapter.delivery.route import Route
+from adapter.delivery.unknown_patients import UnknownPatients
 from adapter.store import jobs
 from adapter.store.database import Store, StoreError
 from adapter.store.jobs import AttemptResult, Job
@@ -39,25 +43,6 @@ _MAX_TEXT = 2000
 OnAccepted = Callable[[str, Job], None]
 
 
-@dataclass
-class Health:
-    """Times are on the monotonic clock."""
-
-    progress_ms: int
-    """Its last acceptance or outage, or else its start."""
-    reached: bool = False
-    outage: str = ""
-    standby: str = ""
-    """Why messages go to `fallback_url`; empty while they do not."""
-    is_rejecting: bool = False
-    last_error: str = ""
-    last_error_ms: int | None = None
-    last_ack_ms: int | None = None
-    acknowledged: int = 0
-    rejections: int = 0
-    stray_answers: int = 0
-
-
 class Consumer(Listener):
     def __init__(
         self,
@@ -70,7 +55,8 @@ class Consumer(Listener):
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
         self.route = route
-        self.health = Health(clock.monotonic_ms())
+        self._unknown_patients = UnknownPatients(route.config.retry.max_wait)
+        self.health = Health(clock.monotonic_ms(), self._unknown_patients)
         self.awaited_write = 0
         """Nothing is made ready before the outbox has stored this many writes."""
         self.sender: Sender = route.config.make_sender(self)
@@ -102,6 +88,7 @@ class Consumer(Listener):
 
     def forget_rejections(self) -> None:
         self._policy.forget()
+        self._unknown_patients.forget()
 
     async def run(self) -> None:
         if self.route.config.unassigned != "hold":
@@ -114,7 +101,10 @@ class Consumer(Listener):
                 await self._policy.through_outages(self._attempt)
         finally:
             self.interrupt()
-            await self.sender.close()
+            try:
+                await self.sender.close()
+            except Exception as error:
+                log.error("destination %s: closing failed with %s", self.route.name, _describe(error))
 
     async def finish(self, seconds: float) -> None:
         """Send no more, and wait a little for the answer to what is in flight."""
@@ -141,7 +131,8 @@ class Consumer(Listener):
         self._outbox.write(jobs.park_delivered, self.route.name, message_id, reason, outcome.answer[:_MAX_TEXT])
 
     async def _wait_for_work(self) -> None:
-        due_ms = self._policy.next_due_ms(self._attempted_ms)  # not from now: a hold may have ended meanwhile
+        # Not from now, since a hold may have ended meanwhile.
+        due_ms = min(it.next_due_ms(self._attempted_ms) for it in (self._policy, self._unknown_patients))
         await self._wait(min(due_ms - self._clock.monotonic_ms(), IDLE_CHECK_MS))
 
     async def _wait(self, ms: float) -> None:
@@ -151,6 +142,13 @@ class Consumer(Listener):
 
     async def _attempt(self) -> Outcome | None:
         """Send one batch. Gives an outcome if the destination is to be left alone for a while."""
+        try:
+            return await self._connect_and_send()
+        except Exception as error:  # a fault of ours at one destination must not end the daemon
+            self._work.set()
+            return self._note_outage(Outcome(Verdict.UNAVAILABLE, f"delivery failed with {_describe(error)}"))
+
+    async def _connect_and_send(self) -> Outcome | None:
         self._work.clear()
         self._attempted_ms = self._clock.monotonic_ms()
         if failure := await self.sender.connect():
@@ -185,7 +183,8 @@ class Consumer(Listener):
         if self._event_is_waiting:  # it is not to wait while a large batch of vitals is made ready behind it
             self._batch_size = min(self._batch_size, _BATCH_AT_EVENT)
         self._batch_is_stale = self._event_is_waiting = False
-        blocked = self._policy.blocked(self._clock.monotonic_ms())
+        now_ms = self._clock.monotonic_ms()
+        blocked = Blocked(self._policy.blocked(now_ms), self._unknown_patients.blocked(now_ms))
         results, self._results = self._results, []
         fetched = self._store.call(self._settle_and_prepare, results, blocked, self._clock.wall_ms())
         try:
@@ -199,7 +198,7 @@ class Consumer(Listener):
             self._work.set()
 
     def _settle_and_prepare(
-        self, db: Connection, results: list[AttemptResult], blocked: list[OrderKey], now_ms: int
+        self, db: Connection, results: list[AttemptResult], blocked: Blocked, now_ms: int
     ) -> tuple[list[Ready], bool]:
         jobs.settle(db, results)
         self._store.space.make_way(db)
@@ -219,7 +218,7 @@ class Consumer(Listener):
 
     async def _send(self, ready: Ready) -> Outcome | None:
         job, revision, message = ready
-        outcome = self._policy.judge(await self.sender.send(message.message_id, message.payload))
+        outcome = self._policy.judge(await self._transmit(ready))
         answered_ms = self._clock.wall_ms() if outcome.answer else None
         state, failure = State.QUEUED, None
         if outcome.verdict is Verdict.ACCEPTED:
@@ -231,12 +230,36 @@ class Consumer(Listener):
             self._work.set()
             if outcome.verdict is Verdict.UNAVAILABLE:
                 failure = self._note_outage(outcome)
+            elif outcome.patient_wait_ms and job.patient_id:
+                state = self._wait_for_patient(job, job.patient_id, outcome)
             else:
                 state, failure = self._handle_rejection(ready, outcome)
         reason = _reason(outcome) if state is State.PARKED else ""
         receipt = _receipt(message.receipt, outcome)
         self._settle(AttemptResult(job.id, revision, receipt, state, reason, outcome.answer[:_MAX_TEXT], answered_ms))
         return failure
+
+    async def _transmit(self, ready: Ready) -> Outcome:
+        _, revision, message = ready
+        # An earlier revision may have had readings in common with this one.
+        may_have_arrived = message.receipt in (Receipt.UNKNOWN, Receipt.ACCEPTED) or revision > 1
+        transmit = self.sender.repeat if may_have_arrived else self.sender.send
+        try:
+            return await transmit(message.message_id, message.payload)
+        except Exception as error:
+            # As a rejection, one such message is parked and the rest go on, while a fault in all of them is an outage.
+            await self.sender.close()
+            return Outcome(Verdict.REJECTED, f"sending failed with {_describe(error)}")
+
+    def _wait_for_patient(self, job: Job, patient_id: str, outcome: Outcome) -> State:
+        self._note_recovery()
+        now_ms = self._clock.monotonic_ms()
+        self.health.last_error, self.health.last_error_ms = outcome.cause, now_ms
+        if self._unknown_patients.not_found(patient_id, outcome.patient_wait_ms, now_ms):
+            return State.QUEUED
+        log.warning("destination %s: message %d is parked: %s", self.route.name, job.id, outcome.cause)
+        self._note_rejection(outcome)
+        return State.PARKED
 
     def _handle_rejection(self, ready: Ready, outcome: Outcome) -> tuple[State, Outcome | None]:
         self._note_rejection(outcome)
@@ -279,6 +302,8 @@ class Consumer(Listener):
     def _note_acceptance(self, ready: Ready) -> None:
         job = ready.job
         self._policy.accepted(job)
+        if job.patient_id and not job.withdraws:
+            self._unknown_patients.found(job.patient_id)
         self.health.acknowledged += 1
         self.health.is_rejecting = False
         self.health.last_ack_ms = self.health.progress_ms = self._clock.monotonic_ms()
@@ -295,6 +320,7 @@ class Consumer(Listener):
         if not self.health.outage:
             log.warning("destination %s is down: %s", self.route.name, outcome.cause)
         self.health.outage = self.health.last_error = outcome.cause
+        self.health.outage_code = outcome.code
         self.health.last_error_ms = self.health.progress_ms = self._clock.monotonic_ms()
         self._batch_size = 1
         return outcome
@@ -302,7 +328,7 @@ class Consumer(Listener):
     def _note_recovery(self) -> None:
         if self.health.outage:
             log.info("destination %s is up", self.route.name)
-            self.health.outage = ""
+            self.health.outage = self.health.outage_code = ""
 
 
 def _receipt(before: Receipt | None, outcome: Outcome) -> Receipt | None:
@@ -311,6 +337,12 @@ def _receipt(before: Receipt | None, outcome: Outcome) -> Receipt | None:
     if outcome.may_be_stored or before is Receipt.UNKNOWN:
         return Receipt.UNKNOWN
     return Receipt.REFUSED if outcome.code or outcome.verdict is Verdict.REJECTED else before
+
+
+def _describe(error: Exception) -> str:
+    """An exception's type and place. Its text is left out, since that may quote a message."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} at {PurePath(frame.filename).name}:{frame.lineno}"
 
 
 def _reason(outcome: Outcome) -> str:

@@ -26,6 +26,9 @@ class Encoder(Protocol):
     def withdraw(self, sent: bytes, envelope: Envelope) -> bytes:
         """A message that retracts all that an earlier one said."""
 
+    def recognises(self, payload: bytes) -> bool:
+        """Whether a stored message is in this format. It is not if the destination's `format` has changed since."""
+
     def validate(self, payload: bytes) -> None:
         """Have the format's authority check a message, which is slow. Raises ValueError with its complaint."""
 
@@ -52,6 +55,15 @@ class Outcome:
     retry_after_ms: int = 0
     may_be_stored: bool = True
     """False if the receiver certainly has none of the message: it never left, or was refused whole."""
+    patient_wait_ms: int = 0
+    """Set if the receiver does not know the patient or the visit yet: how long their messages are to wait for that."""
+
+
+class Shortcoming(NamedTuple):
+    """Something that a receiver says it lacks, and that the destination's settings need."""
+
+    text: str
+    prevents_delivery: bool = True
 
 
 class Listener:
@@ -74,6 +86,14 @@ class Sender(Protocol):
         """Get ready to send, at almost no cost if already so. None if ready, else why not."""
 
     async def send(self, message_id: str, payload: bytes) -> Outcome: ...
+
+    async def repeat(self, message_id: str, payload: bytes) -> Outcome:
+        """Send a message that the receiver may have already. Most receivers notice that by its id."""
+        return await self.send(message_id, payload)
+
+    async def shortcomings(self) -> list[Shortcoming]:
+        """Ask the receiver what it supports, if it can be asked. Call it after `connect`."""
+        return []
 
     async def close(self) -> None: ...
 

@@ -22,6 +22,13 @@ _ENTITY_TYPES = {"vitals": Vitals, "event": Alert}
 _NOTHING = "it gave nothing for this record"
 
 
+class Blocked(NamedTuple):
+    """Whose jobs are to be passed over for now."""
+
+    order_keys: Collection[tuple[int, str]]
+    patients: Collection[str]
+
+
 class Ready(NamedTuple):
     job: Job
     revision: int
@@ -50,15 +57,15 @@ class Renderer:
         self._emitters = {emitter.supports(): emitter for emitter in reversed(emitters)}
         self._encoder = route.config.make_encoder(route.facility)
 
-    def prepare(
-        self, db: Connection, blocked: Collection[tuple[int, str]], limit: int, now_ms: int
-    ) -> tuple[list[Ready], bool]:
+    def prepare(self, db: Connection, blocked: Blocked, limit: int, now_ms: int) -> tuple[list[Ready], bool]:
         """The next messages, each noted as possibly sent; and whether more jobs may be queued."""
-        taken = jobs.next_jobs(db, self._route.name, blocked, limit)
+        taken = self._take(db, blocked, limit)
         while binding.catch_up(db, [job.id for job in taken]):
-            taken = jobs.next_jobs(db, self._route.name, blocked, limit)
+            taken = self._take(db, blocked, limit)
         due = [(job, jobs.last_message(db, job)) for job in taken if self._may_leave(db, job)]
-        entities = self._emit(db, [job for job, last in due if (not last or job.outdated) and not job.withdraws])
+        entities = self._emit(
+            db, [job for job, last in due if not self._goes_as_it_is(job, last) and not job.withdraws]
+        )
         ready = []
         for job, last in due:
             try:
@@ -72,6 +79,15 @@ class Renderer:
             ready.append(Ready(job, revision, message))
         return ready, len(taken) == limit
 
+    def _take(self, db: Connection, blocked: Blocked, limit: int) -> list[Job]:
+        order_keys = set(blocked.order_keys)
+        while True:
+            taken = jobs.next_jobs(db, self._route.name, order_keys, limit)
+            waiting = [job for job in taken if job.patient_id in blocked.patients and not job.withdraws]
+            if not waiting:
+                return taken
+            order_keys.update((job.precedence, job.order_key) for job in waiting)
+
     def _may_leave(self, db: Connection, job: Job) -> bool:
         if job.patient_id or job.withdraws:
             return True
@@ -83,15 +99,21 @@ class Renderer:
             jobs.discard_jobs(db, "jobs.id = ?", (job.id,), NO_PATIENT)
         return unassigned == "send"
 
+    def _goes_as_it_is(self, job: Job, last: Message | None) -> bool:
+        """Whether the stored message is to be repeated. One in an earlier `format` is made anew, under a new id."""
+        return last is not None and not job.outdated and (not last.payload or self._encoder.recognises(last.payload))
+
     def _message(
         self, db: Connection, job: Job, last: Message | None, entities: dict[str, Entity | BaseException], now_ms: int
     ) -> tuple[int, Message]:
-        if last and not job.outdated:
+        if last and self._goes_as_it_is(job, last):
             if not last.payload:
                 raise ValueError("its stored message is damaged")
             return job.revision, last
         if job.withdraws:
-            render = partial(self._encoder.withdraw, jobs.sent_payload(db, job.withdraws))
+            if not self._encoder.recognises(sent := jobs.sent_payload(db, job.withdraws)):
+                raise ValueError("it withdraws a message of the destination's earlier format; correct that by hand")
+            render = partial(self._encoder.withdraw, sent)
         else:
             entity = entities.get(job.external_id, LookupError(_NOTHING))
             if isinstance(entity, BaseException):

@@ -1,22 +1,25 @@
 """Made-up messages, to show and to validate what a destination will get."""
 
 from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from adapter.core.catalogue import event_codes
-from adapter.core.entities import Alert, Device, Entity, Observation, Patient, Vitals
+from adapter.core.entities import Alert, Device, Entity, Observation, Patient, Strip, Vitals
 from adapter.core.errors import UsageError
 from adapter.core.ids import digest
-from adapter.core.model import Event
+from adapter.core.model import Event, Value, Wave
 from adapter.delivery.builtin_emitters import observations
 from adapter.delivery.contract import Envelope
 from adapter.delivery.emitter import EmitterContext
 from adapter.delivery.route import Route
 
 _VALUES = {"hr": 72, "spo2": 97, "nibp_sys": 121, "nibp_dia": 78, "nibp_mean": 92}
-_PATIENT = Patient("SAMPLE-1", family="Sample", given="Patient", birth_date="19700101", sex="U", visit="SAMPLE-V1")
-_DEVICE, _BED = Device("sample-monitor"), "UNIT^ROOM^BED"
+_PATIENT = Patient(
+    "SAMPLE-1", family="Sample", given="Patient", birth_date="19700101", sex="U", visit="SAMPLE-V1", account="SAMPLE-A1"
+)
+_DEVICE, _BED = Device("sample-monitor", "SAMPLE-S1", "Sample"), "UNIT^ROOM^BED"
 _COMMON: dict[str, Any] = {"bed": _BED, "phase": "start", "device": _DEVICE.name, "priority": "medium"}
 _EVENTS: dict[str, dict[str, Any]] = {
     "events": {"rule": "desaturation", "text": "SpO2 low", "code": "MDC_EVT_DESAT", "values": {"spo2": 86}},
@@ -25,13 +28,15 @@ _EVENTS: dict[str, dict[str, Any]] = {
 
 
 def sample_messages(route: Route, now_ms: int, also: Iterable[str] = ()) -> dict[str, bytes]:
-    """One of each kind that the destination takes, by its name in `send`."""
+    """One of each kind that the destination takes, by its name in `send`, and a `strip` if it takes those."""
     entities: dict[str, Entity] = {}
     if "vitals" in route.config.send:
         charted = charted_channels(route)
         filled = sample_observations(route, [name for name in (*_VALUES, *also) if name in charted] or charted[:1])
         entities["vitals"] = Vitals("sample-vitals", _DEVICE, _BED, _PATIENT, now_ms, filled)
     entities |= {kind: _alert(route, kind, now_ms) for kind in _EVENTS if kind in route.config.send}
+    if route.config.waveforms and "events" in route.config.send:
+        entities["strip"] = _strip(route, now_ms)
     encoder = route.config.make_encoder(route.facility)
     return {
         kind: encoder.encode(entity, Envelope(digest(kind, now_ms), now_ms, digest(kind)))
@@ -68,6 +73,14 @@ def _alert(route: Route, kind: str, now_ms: int) -> Alert:
     return Alert(f"sample-{kind}", _DEVICE, _BED, _PATIENT, now_ms, filled, event, code, source)
 
 
-def _any_value(route: Route, name: str) -> float:
+def _strip(route: Route, now_ms: int) -> Strip:
+    alert, wave = _alert(route, "events", now_ms), Wave("pleth", _DEVICE.name, now_ms - 40, 100, 1, (10, 40, None, 20))
+    shared = {field.name: getattr(alert, field.name) for field in fields(alert)}
+    return Strip(**shared, waves=((route.catalogue[wave.channel], wave),))
+
+
+def _any_value(route: Route, name: str) -> Value:
     channel = route.catalogue[name]
+    if channel.value_type != "number":
+        return channel.answers[0].value if channel.answers else "text"
     return _VALUES.get(name, min(max(channel.low, 1), channel.high))

@@ -15,6 +15,8 @@ from adapter.delivery.contract import Encoder, Listener, Sender, Specification
 
 Pick = Literal["first", "last", "median"]
 Attempts = Annotated[int, Field(ge=1, le=1000)]
+Detail = Literal["other_ids", "name", "birth_date", "sex", "visit", "account"]
+"""What a destination may be told about a patient beside the id."""
 
 
 class Filters(NamedTuple):
@@ -65,6 +67,7 @@ class Destination(Section):
     send: frozenset[Literal["vitals", "events", "technical"]] = frozenset({"vitals", "events", "technical"})
     min_priority: Priority = "low"
     beds: tuple[str, ...] = ("*",)
+    waveforms: bool = False
     channels: frozenset[str] | None = None
     unassigned: Literal["send", "hold", "drop"] = "send"
 
@@ -83,7 +86,12 @@ class Destination(Section):
 
     @property
     def has_secrets(self) -> bool:
-        return bool(self.model_fields_set & {"tls", "auth"})
+        return bool(self.model_fields_set & {"tls", "auth", "password_file"})
+
+    @property
+    def can_withdraw(self) -> bool:
+        """Whether the receiver can be told that an earlier message was wrong."""
+        return True
 
     def advice(self, facility: str) -> Iterable[tuple[str, str]]:
         """The settings that are allowed but doubtful, each as its key and a warning."""

@@ -39,12 +39,11 @@ def placeholders_in(template: Template) -> list[str]:
 
 def entity_values(entity: Entity) -> dict[str, str]:
     """The values of the placeholders for patient, bed and device. What is unknown is empty."""
-    bed_parts = [*entity.bed.split("^"), "", ""][:3]
-    return (
-        _patient_values(entity.patient)
-        | dict(zip(BED_PLACEHOLDERS, (entity.bed, *bed_parts), strict=True))
-        | device_values(entity.device)
-    )
+    return _patient_values(entity.patient) | bed_values(entity.bed) | device_values(entity.device)
+
+
+def bed_values(bed: str) -> dict[str, str]:
+    return dict(zip(BED_PLACEHOLDERS, (bed, *bed.split("^"), "", ""), strict=False))
 
 
 def device_values(device: Device) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What the commands ask of the store. The daemon runs these for them; while it is down, they run them themselves."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from sqlite3 import Connection
 from typing import Any
 
@@ -31,14 +31,16 @@ def discard(db: Connection, names: list[str] | None, destination: str | None, st
     return count
 
 
-def retract(db: Connection, messages: list[int], user: str, dismiss: bool = False) -> int:
+def retract(
+    db: Connection, messages: list[int], user: str, dismiss: bool = False, by_hand: Collection[str] = ()
+) -> int:
     wanted = set(messages)
     charts = Counter((it["bed"], it["sent_as"]) for it in misplaced.listed(db) if it["id"] in wanted)
     for (bed, sent_as), count in charts.items():
         audit.record(
             db, user, "dismiss" if dismiss else "retract", counted(count, "message"), bed=bed, patient_id=sent_as
         )
-    return misplaced.retract(db, messages, dismiss)
+    return misplaced.retract(db, messages, dismiss, by_hand)
 
 
 def _messages(count: int, names: list[str] | None, states: list[str], destination: str | None) -> str:

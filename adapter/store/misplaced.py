@@ -1,5 +1,6 @@
 """The messages that went to a patient whom the history no longer gives their readings, and their withdrawal."""
 
+from collections.abc import Collection
 from sqlite3 import Connection
 from typing import Any
 
@@ -21,27 +22,30 @@ def listed(db: Connection, bed: str | None = None, device: str | None = None) ->
     )
 
 
-def retract(db: Connection, messages: list[int], dismiss: bool = False) -> int:
-    """Withdraw listed messages and send their readings anew, or only take them off the list."""
+def retract(db: Connection, messages: list[int], dismiss: bool = False, by_hand: Collection[str] = ()) -> int:
+    """Withdraw listed messages and send their readings anew, or only take them off the list.
+
+    The destinations in `by_hand` cannot withdraw, so their messages stay listed. Gives how many left the list.
+    """
     wanted = set(messages)
     chosen = [message for message in listed(db) if message["id"] in wanted]
-    for message in chosen:
-        verdict = Misplaced.DISMISSED if dismiss else Misplaced.RETRACTED
-        db.execute("UPDATE messages SET misplaced = ? WHERE id = ?", (verdict, message["id"]))
-        if dismiss:
-            continue
-        db.execute(
-            """INSERT INTO jobs (record, destination, precedence, order_key, state, withdraws, queued_up)
-               SELECT record, destination, ?, order_key, 'queued', ?, uptime() FROM jobs WHERE id = ?""",
-            (Precedence.VITALS, message["id"], message["job"]),
-        )
+    unlisted = [message for message in chosen if dismiss or message["destination"] not in by_hand]
+    verdict = Misplaced.DISMISSED if dismiss else Misplaced.RETRACTED
+    db.executemany("UPDATE messages SET misplaced = ? WHERE id = ?", [(verdict, it["id"]) for it in unlisted])
+    for message in () if dismiss else chosen:
+        if message["destination"] not in by_hand:
+            db.execute(
+                """INSERT INTO jobs (record, destination, precedence, order_key, state, withdraws, queued_up)
+                   SELECT record, destination, ?, order_key, 'queued', ?, uptime() FROM jobs WHERE id = ?""",
+                (Precedence.VITALS, message["id"], message["job"]),
+            )
         # Unless a later message has already brought them to the right patient, the readings go again.
         is_latest = "id = ? AND revision = (SELECT revision FROM messages WHERE id = ?)"
         anew = "series = series + 1, outdated = 1, queued_up = uptime()"
         goes_again = transition(db, Trigger.RETRACT, is_latest, (message["job"], message["id"]), also=anew)
         if goes_again and not message["belongs_to"]:
             transition(db, Trigger.HOLD, "id = ?", (message["job"],))
-    return len(chosen)
+    return len(unlisted)
 
 
 def review(db: Connection, record: int, patient_id: str | None) -> None:

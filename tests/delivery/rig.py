@@ -9,7 +9,7 @@ from msgspec import to_builtins
 from adapter.core.clock import BoxClock
 from adapter.core.model import Event
 from adapter.delivery.consumer import Consumer
-from adapter.delivery.contract import Outcome, Verdict
+from adapter.delivery.contract import Outcome, Sender, Verdict
 from adapter.delivery.render import installed_emitters
 from adapter.service.daemon import running
 from adapter.service.site import load_site
@@ -104,7 +104,7 @@ async def status_is(daemon, *path, value):
     await until(matches)
 
 
-class Receiver:
+class Receiver(Sender):
     """A sender whose outcomes come from `answer(label)`."""
 
     def __init__(self):

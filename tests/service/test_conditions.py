@@ -1,7 +1,7 @@
 import pytest
 
 from adapter.core.times import HOUR, MINUTE, SECOND
-from adapter.delivery.consumer import Health
+from adapter.delivery.health import Health
 from adapter.service.status.conditions import destination_condition
 from adapter.store.summary import OldestJob
 

@@ -16,6 +16,7 @@ from tests.support import needs
 
 SCRIPTS = Path(__file__).with_name("medplum")
 PROFILES = {"8867-4": "heartrate", "9279-1": "resprate", "2708-6": "oxygensat", "8310-5": "bodytemp", "85354-9": "bp"}
+PROFILES["29463-7"] = "bodyweight"
 STATUSES = ("preliminary", "final", "entered-in-error")
 
 

@@ -18,7 +18,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
-from adapter.cli.checks.finding import Finding
+from adapter.cli.checks.finding import Finding, Level
 from adapter.core.errors import Failure, UsageError
 from adapter.core.threads import in_thread
 from adapter.delivery.contract import Listener
@@ -143,11 +143,15 @@ async def _destination(key: str, destination: Destination) -> Finding:
     sender = destination.make_sender(Listener())
     try:
         outage = await sender.connect()
+        lacking = [] if outage else await sender.shortcomings()
     finally:
         await sender.close()
     if outage:
-        fix = "" if "; " in outage.cause else "; check the url, the firewall, and that the receiver runs"
+        fix = "" if outage.code or "; " in outage.cause else "; check the url, the firewall, and that the receiver runs"
         return Finding("FAILED", key, f"{outage.cause}{fix}")
+    if lacking:
+        level: Level = "FAILED" if any(it.prevents_delivery for it in lacking) else "warning"
+        return Finding(level, key, f"{destination.url} is reached, but {'. Also, '.join(it.text for it in lacking)}")
     return Finding("ok", key, f"{destination.url} is reached; nothing was sent")
 
 

@@ -2,9 +2,11 @@
 
 from typing import Literal, NamedTuple
 
+Level = Literal["ok", "note", "warning", "FAILED"]
+
 
 class Finding(NamedTuple):
-    level: Literal["ok", "note", "warning", "FAILED"]
+    level: Level
     key: str
     """The place in the configuration."""
     text: str

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 
+from adapter.core.catalogue import Channel
 from adapter.core.entities import Observation
 from adapter.core.text import printable
 from adapter.core.times import SECOND, to_datetime
@@ -13,6 +14,7 @@ from adapter.delivery.settings import Destination
 from adapter.service.site import Site
 
 _KINDS = {"vitals": "vitals", "events": "patient events", "technical": "technical events"}
+_SAMPLES = _KINDS | {"strip": "waveform strip"}
 _UNASSIGNED = {"send": "sent with no identity", "hold": "held until a patient is assigned", "drop": "not sent"}
 _RETRY_RULES = {"outage": "retried without limit", "park": "parked at once"}
 
@@ -37,6 +39,8 @@ def specification(site: Site, route: Route, now_ms: int) -> str:
 def _scope(config: Destination) -> Iterator[tuple[str, str]]:
     yield "Format", config.format
     yield "Messages", ", ".join(label for kind, label in _KINDS.items() if kind in config.send) or "none"
+    if config.waveforms:
+        yield "Waveforms", "a strip follows a patient event, as a message of its own"
     yield "Beds", "all" if "*" in config.beds else ", ".join(config.beds)
     yield "A bed with no patient", _UNASSIGNED[config.unassigned]
     yield "Marked as", "production data" if config.production else "test data"
@@ -56,7 +60,8 @@ def _cadence(config: Destination) -> Iterator[str]:
         yield _table(("Channel", "Values for each device", "An unchanged value"), rows)
         yield (
             "A value is one sample, never an average. An episodic measurement, such as a cuff pressure, is sent once,"
-            " at its own time. Events are never throttled, and go ahead of a backlog of vitals."
+            " at its own time. Text and coded values are sent when they change, and again after"
+            f" {_seconds(config.refresh)}. Events are never throttled, and go ahead of a backlog of vitals."
         )
 
 
@@ -72,7 +77,7 @@ def _retries(config: Destination) -> Iterator[tuple[str, str]]:
 
 def _codes(route: Route, columns: Callable[[Observation], dict[str, str]]) -> Iterator[str]:
     rows = [
-        {"Channel": it.channel.name, "Meaning": it.channel.label, "Kind": it.channel.kind}
+        {"Channel": it.channel.name, "Meaning": it.channel.label, "Kind": _kind(it.channel)}
         | columns(it)
         | {"Review": "needed" if it.channel.needs_review else ""}
         for it in sample_observations(route, charted_channels(route))
@@ -84,6 +89,12 @@ def _codes(route: Route, columns: Callable[[Observation], dict[str, str]]) -> It
             " by meaning, and a clinical reviewer should sign that off."
         )
         yield _table(list(rows[0]), (list(row.values()) for row in rows))
+
+
+def _kind(channel: Channel) -> str:
+    answers = ", ".join(answer.value for answer in channel.answers)
+    value_type = {"number": "", "text": "; text", "coded": f"; one of {answers}"}[channel.value_type]
+    return ("setting" if channel.is_setting else channel.kind) + value_type
 
 
 def _rules(site: Site, config: Destination) -> Iterator[str]:
@@ -98,7 +109,7 @@ def _samples(route: Route, now_ms: int) -> Iterator[str]:
     yield "The patient and the values are made up."
     for kind, payload in sample_messages(route, now_ms).items():
         lines = map(printable, route.config.readable(payload).split("\n"))
-        yield f"### Sample: {_KINDS[kind]}"
+        yield f"### Sample: {_SAMPLES[kind]}"
         yield "\n".join([f"```{route.config.syntax}", *lines, "```"])
 
 

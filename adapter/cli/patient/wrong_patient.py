@@ -8,7 +8,7 @@ from adapter.cli.arguments import bed_or_device
 from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from adapter.cli.output import local, say, say_json, say_table
 from adapter.cli.user import current_user
-from adapter.core.text import counted
+from adapter.core.text import counted, format_value
 from adapter.service.config import Config
 from adapter.service.control import ask
 from adapter.service.site import load_config
@@ -39,8 +39,24 @@ def retract(
     if not yes:
         typer.confirm(f"{'Dismiss' if dismiss else 'Withdraw'} {counted(len(messages), 'message')}?", abort=True)
     listed = [message["id"] for message in messages]
-    count = ask(site.state_dir, "retract", messages=listed, dismiss=dismiss, user=current_user())
+    by_hand = [name for name, destination in site.destinations.items() if not destination.can_withdraw]
+    count = ask(site.state_dir, "retract", messages=listed, dismiss=dismiss, user=current_user(), by_hand=by_hand)
     say(f"{counted(count, 'message')} taken off the list." if dismiss else f"{counted(count, 'withdrawal')} queued.")
+    if not dismiss and (left := [message for message in messages if message["destination"] in by_hand]):
+        _show_corrections(site, left)
+
+
+def _show_corrections(site: Config, messages: list[dict[str, Any]]) -> None:
+    """List what must be removed by hand from the charts of destinations that cannot withdraw."""
+
+    def row(message: dict[str, Any]) -> tuple[str, ...]:
+        job = ask(site.state_dir, "show", name=str(message["job"]))
+        values = job["event"] or ", ".join(f"{name} {format_value(value)}" for name, value in job["values"].items())
+        return message["destination"], message["sent_as"], local(message["time_ms"], site.timezone), values
+
+    names = " and ".join(sorted({message["destination"] for message in messages}))
+    say(f"{names} cannot withdraw. Remove these by hand, then run `vitalgate patient retract --dismiss`:", "yellow")
+    say_table(("DESTINATION", "CHART", "MEASURED", "VALUES"), map(row, messages))
 
 
 def _listed(site: Config, place: str | None) -> list[dict[str, Any]]:

@@ -1,71 +1,39 @@
-"""What a FHIR server's answer means for a message."""
+"""Reads a FHIR server's answers to writes, and gives the outcome that each means for a message."""
 
 import re
-import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from email.utils import mktime_tz, parsedate_tz
-from typing import Any, Literal, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from http import HTTPStatus
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from adapter.core.times import SECOND
 from adapter.delivery.contract import Outcome, Verdict
-from adapter.destinations.fhir.statuses import MAX_RETRY_AFTER_MS, meaning_of
-
-MAX_REASON_LENGTH = 2000
-
-T = TypeVar("T")
+from adapter.destinations.fhir.settings import DuplicateAnswer
+from adapter.destinations.http.answer import MAX_REASON_LENGTH, Answer, judge_status
 
 
-class Failure(Exception):
-    """Ends a step of an attempt with its outcome."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome.cause)
-        self.outcome = outcome
-
-
-def unavailable(cause: str, *, may_be_stored: bool = False) -> Failure:
-    return Failure(Outcome(Verdict.UNAVAILABLE, cause, may_be_stored=may_be_stored))
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    status: int
-    headers: Mapping[str, str] = field(default_factory=dict)
-    text: str = ""
-
-    @property
-    def ok(self) -> bool:
-        return 200 <= self.status < 300
-
-    def read(self, shape: type[T]) -> T | None:
-        try:
-            return msgspec.json.decode(self.text, type=shape, strict=False)
-        except (msgspec.DecodeError, RecursionError):
-            return None
-
-    @property
-    def retry_after_ms(self) -> int:
-        wanted = self.headers.get("Retry-After", "").strip()
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", wanted):
-            seconds = float(wanted)
-        else:
-            # A date is on the server's clock, which need not agree with ours.
-            seconds = _epoch_seconds(wanted) - (_epoch_seconds(self.headers.get("Date", "")) or time.time())
-        return round(min(max(seconds * SECOND, 0), MAX_RETRY_AFTER_MS))
+class _Coding(Struct):
+    code: str = ""
 
 
 class _Details(Struct):
     text: str = ""
+    coding: list[_Coding] = []
 
 
 class _Issue(Struct):
+    severity: str = ""
     code: str = ""
     details: _Details | None = None
     diagnostics: str | None = None
+    expression: list[str] = []
+
+    @property
+    def codes(self) -> list[str]:
+        """FHIR's kind of issue, and then the server's own error numbers."""
+        return [self.code, *(each.code for each in (self.details.coding if self.details else ()))]
 
 
 class _OperationOutcome(Struct):
@@ -87,32 +55,58 @@ class _BatchResponse(Struct, rename="camel"):
     entry: list[_Entry]
 
 
+class _Resource(Struct, rename="camel"):
+    resource_type: Literal["Observation"]
+
+
 def judge_refusal(answer: Answer) -> Outcome:
-    """The outcome of a request whose own status is not a success."""
-    outcome = _judge(answer.status, _complaint(answer.read(object)) or answer.text, of_entry=False)
-    return replace(outcome, answer=f"HTTP {answer.status}", retry_after_ms=answer.retry_after_ms)
+    """The outcome of a request whose status is not a success."""
+    return answer.outcome(_explanation(answer.read(object)) or answer.text)
+
+
+def judge_single(answer: Answer) -> Outcome:
+    """The outcome of writing one Observation. A login page has the status 200 too, so that alone is no success."""
+    if not answer.ok:
+        return judge_refusal(answer)
+    # Not ETag, which a web server puts on any page.
+    if answer.status == HTTPStatus.CREATED or "Location" in answer.headers or answer.read(_Resource) is not None:
+        return answer.outcome("")
+    if issues := _issues(answer.read(object)):
+        if all(issue.severity in ("information", "warning") for issue in issues):
+            return answer.outcome("")
+        cause = f"HTTP {answer.status}, but with an error in its OperationOutcome"
+        return Outcome(Verdict.REJECTED, cause, reason=_explanation(answer.read(object))[:MAX_REASON_LENGTH])
+    return _unexpected(answer, "a sign that the Observation was stored")
 
 
 def judge_batch(answer: Answer, sent_entries: int) -> Outcome:
-    """A batch is answered with 200 even if every entry failed, so only the entries' statuses count."""
+    """The outcome of a batch. It is answered with 200 even if every entry failed, so the entries' statuses decide."""
     if not answer.ok:
         return judge_refusal(answer)
     batch = answer.read(_BatchResponse)
     responses = [entry.response for entry in batch.entry] if batch else []
     statuses = [int(found[0]) for each in responses if (found := re.match(r"[0-9]{3}\b", str(each.status)))]
     if not len(statuses) == len(responses) == sent_entries:
-        cause = f"HTTP {answer.status}, but not with a batch-response that answers every entry; check url"
-        return Outcome(
-            Verdict.UNAVAILABLE, cause, reason=answer.text[:MAX_REASON_LENGTH], answer=f"HTTP {answer.status}"
-        )
+        return _unexpected(answer, "a batch-response that answers every entry")
     pairs = zip(statuses, responses, strict=True)
-    outcome = combine([_judge(status, _complaint(response.outcome), of_entry=True) for status, response in pairs])
+    outcome = combine([judge_status(status, _explanation(each.outcome), of_entry=True) for status, each in pairs])
     digest = f"HTTP {answer.status}, entries {' '.join(map(str, statuses))}"
-    return replace(outcome, answer=digest, retry_after_ms=answer.retry_after_ms)
+    return replace(outcome, answer=digest, retry_after_ms=answer.retry_after_ms(outcome.code))
+
+
+def says_duplicate(answer: Answer, known: Iterable[DuplicateAnswer]) -> bool:
+    """Whether the answer has an issue that the site has named as its server's way to refuse a duplicate."""
+    issues = _issues(answer.read(object))
+    return any(
+        each.code in issue.codes and each.expression in (None, *issue.expression) for each in known for issue in issues
+    )
 
 
 def combine(parts: Sequence[Outcome]) -> Outcome:
-    """An outage outranks a rejection, so that a message is only parked once all of it that can be stored is."""
+    """The outcome of a message, from those of its parts.
+
+    An outage outranks a rejection, so that a message is parked only after every acceptable part is stored.
+    """
     rank = (Verdict.ACCEPTED, Verdict.REJECTED, Verdict.UNAVAILABLE)
     return replace(
         max(parts, key=lambda part: rank.index(part.verdict)),
@@ -122,27 +116,22 @@ def combine(parts: Sequence[Outcome]) -> Outcome:
     )
 
 
-def _judge(status: int, reason: str, *, of_entry: bool) -> Outcome:
-    meaning = meaning_of(status)
-    verdict = meaning.of_entry if of_entry else meaning.of_request
-    if verdict is Verdict.ACCEPTED:
-        return Outcome(verdict, code=str(status))
-    cause = f"HTTP {status}{' for an entry' if of_entry else ''}: {meaning.text}"
-    return Outcome(verdict, cause, str(status), reason[:MAX_REASON_LENGTH], may_be_stored=meaning.may_be_stored)
+def _unexpected(answer: Answer, expected: str) -> Outcome:
+    cause = f"HTTP {answer.status}, but not with {expected}; check url"
+    return Outcome(Verdict.UNAVAILABLE, cause, reason=answer.text[:MAX_REASON_LENGTH], answer=f"HTTP {answer.status}")
 
 
-def _complaint(resource: object) -> str:
+def _issues(resource: object) -> list[_Issue]:
     try:
-        issues = msgspec.convert(resource, _OperationOutcome).issue
+        return msgspec.convert(resource, _OperationOutcome).issue
     except msgspec.ValidationError:
-        return ""
-    texts = ((issue.code, issue.details.text if issue.details else "", issue.diagnostics) for issue in issues)
+        return []
+
+
+def _explanation(resource: object) -> str:
+    """The text of an OperationOutcome; empty for anything else."""
+    texts = (
+        (*issue.codes, issue.details.text if issue.details else "", issue.diagnostics, *issue.expression)
+        for issue in _issues(resource)
+    )
     return "; ".join(": ".join(filter(None, parts)) for parts in texts)
-
-
-def _epoch_seconds(http_date: str) -> int:
-    """0 for what is no date."""
-    try:
-        return mktime_tz(fields) if (fields := parsedate_tz(http_date)) else 0
-    except (ValueError, OverflowError):
-        return 0

@@ -4,6 +4,7 @@ from functools import partial
 
 from adapter.delivery.contract import Encoder, Listener, Sender, Specification
 from adapter.destinations.fhir.settings import FhirSettings
+from adapter.destinations.fhir.wire import dump, load
 
 
 class FhirDestination(FhirSettings):
@@ -21,3 +22,9 @@ class FhirDestination(FhirSettings):
         from adapter.destinations.fhir.sender import FhirSender
 
         return FhirSender(self)
+
+    def readable(self, payload: bytes) -> str:
+        if self.mode == "batch":
+            return super().readable(payload)
+        # The Bundle around them is never sent.
+        return super().readable(dump([entry["resource"] for entry in load(payload)["entry"]]))

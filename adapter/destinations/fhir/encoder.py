@@ -1,36 +1,48 @@
-"""Entities as batch Bundles that can be sent any number of times and are stored once."""
+"""Renders an entity as a batch Bundle of Observations, each with an identifier that is the same on every retry.
+
+The Bundle is what the queue stores, in either mode. In single mode the sender posts its entries one by one.
+"""
 
 from dataclasses import dataclass
 
-from adapter.core.entities import Alert, Entity
+from adapter.core.entities import Alert, Device, Entity, Strip
 from adapter.core.ids import digest
 from adapter.core.times import to_iso
 from adapter.delivery.contract import Envelope
-from adapter.destinations.fhir import findings, terms
-from adapter.destinations.fhir.elements import own_system, plain, present
-from adapter.destinations.fhir.findings import Finding
+from adapter.destinations.fhir import contents, terms
+from adapter.destinations.fhir.contents import Content
+from adapter.destinations.fhir.elements import coding, concept, fhir_string, own_system, without_empty
 from adapter.destinations.fhir.settings import FhirSettings
 from adapter.destinations.fhir.validation import validate_bundle
-from adapter.destinations.fhir.wire import Json, dump, load, search_by
+from adapter.destinations.fhir.wire import Json, dump, identifier_query, load
 
-_NOBODY = {"extension": [{"url": terms.DEFINITIONS + "data-absent-reason", "valueCode": "unknown"}]}
-"""The vital-signs profiles require a subject, even for a bed that has none."""
+_NO_SUBJECT = {"extension": [{"url": terms.DEFINITIONS + "data-absent-reason", "valueCode": "unknown"}]}
+"""The subject for a bed with no patient. The vital-signs profiles require one even then."""
 
 
 @dataclass(frozen=True, slots=True)
 class FhirEncoder:
-    destination: FhirSettings
+    settings: FhirSettings
     facility: str
 
     def encode(self, entity: Entity, envelope: Envelope) -> bytes:
-        if isinstance(entity, Alert):
-            resources = [self._alert(entity, envelope)]
+        if isinstance(entity, Strip):
+            waves = [contents.of_wave(channel, wave, self.settings) for channel, wave in entity.waves]
+            resources = [self._of_episode(each, entity, envelope) for each in waves]
+        elif isinstance(entity, Alert):
+            resources = [self._of_episode(contents.of_alert(entity), entity, envelope)]
         else:
-            resources = [self._observation(each, entity, envelope) for each in findings.of_vitals(entity.observations)]
+            readings = contents.of_vitals(entity.observations, self.settings)
+            resources = [self._observation(each, entity, envelope) for each in readings]
         return self._bundle([_create(resource) for resource in resources], envelope)
 
     def withdraw(self, sent: bytes, envelope: Envelope) -> bytes:
-        return self._bundle([_retract(entry["resource"]) for entry in load(sent)["entry"]], envelope)
+        if not self.settings.can_withdraw:
+            raise ValueError("this server cannot withdraw; correct the chart by hand")
+        return self._bundle([_mark_as_error(entry["resource"]) for entry in load(sent)["entry"]], envelope)
+
+    def recognises(self, payload: bytes) -> bool:
+        return payload.startswith(b'{"resourceType":"Bundle"')
 
     def validate(self, payload: bytes) -> None:
         validate_bundle(payload)
@@ -41,13 +53,13 @@ class FhirEncoder:
                 "resourceType": "Bundle",
                 "identifier": {"system": terms.MESSAGE_IDS, "value": envelope.message_id},
                 "type": "batch",
-                "timestamp": to_iso(envelope.built_ms, self.destination.timezone),
+                "timestamp": to_iso(envelope.built_ms, self.settings.timezone),
                 "entry": entries,
             }
         )
 
-    def _alert(self, alert: Alert, envelope: Envelope) -> Json:
-        resource = self._observation(findings.of_alert(alert), alert, envelope)
+    def _of_episode(self, content: Content, alert: Alert, envelope: Envelope) -> Json:
+        resource = self._observation(content, alert, envelope)
         resource["identifier"].append({"system": own_system("episode", self.facility), "value": alert.event.alert_id})
         if alert.event.technical:
             resource["focus"] = [resource["device"]]
@@ -55,57 +67,82 @@ class FhirEncoder:
                 resource["subject"] = resource["device"]
         return resource
 
-    def _observation(self, finding: Finding, entity: Entity, envelope: Envelope) -> Json:
-        profile = finding.profile
-        security = None if self.destination.production else [terms.TEST_DATA]
+    def _observation(self, content: Content, entity: Entity, envelope: Envelope) -> Json:
+        profile, time = content.profile, to_iso(entity.time_ms, self.settings.timezone)
+        security = None if self.settings.production else [terms.TEST_DATA]
         return (
-            present(
+            without_empty(
                 resourceType="Observation",
-                meta=present(profile=profile and [profile.url], security=security),
-                identifier=[{"system": terms.OBSERVATION_IDS, "value": self._identity(finding, entity, envelope)}],
-                status=self.destination.status,
-                category=profile and [terms.VITAL_SIGNS],
+                meta=without_empty(profile=profile and [profile.url], security=security),
+                identifier=[{"system": terms.OBSERVATION_IDS, "value": self._identifier(content, entity, envelope)}],
+                status=self.settings.status,
+                category=content.category and [content.category],
                 subject=self._subject(entity),
-                effectiveDateTime=to_iso(entity.time_ms, self.destination.timezone),
-                device=self._device(entity),
+                encounter=self._encounter(entity),
+                effectiveDateTime=None if "effectivePeriod" in content.elements else time,
+                performer=self._performer(entity),
+                device=self._device(content.device or entity.device, entity.bed),
             )
-            | finding.elements
+            | content.elements
         )
 
-    def _identity(self, finding: Finding, entity: Entity, envelope: Envelope) -> str:
-        """Changes with what is claimed and not with its wording, so a fresh rendering duplicates nothing unchanged."""
-        patient = entity.patient and (self.destination.patient_system, entity.patient.id)
-        claims = [_claim(part) for part in (finding.elements, *finding.elements.get("component", ()))]
-        return digest(envelope.series, self.destination.production, patient, entity.time_ms, finding.name, claims)
+    def _identifier(self, content: Content, entity: Entity, envelope: Envelope) -> str:
+        """A digest of patient, time, codes and values. Labels are left out, so that new ones make no duplicate."""
+        patient = entity.patient and (self.settings.patient_system, entity.patient.id)
+        parts = [_codes_and_value(part) for part in (content.elements, *content.elements.get("component", ()))]
+        if answer := content.elements.get("valueCodeableConcept"):
+            parts.append(answer["coding"][-1]["code"])
+        name = (content.name, content.device.name) if content.device else content.name
+        return digest(envelope.series, self.settings.production, patient, entity.time_ms, name, parts)
 
     def _subject(self, entity: Entity) -> Json:
         if not entity.patient:
-            return _NOBODY
+            return _NO_SUBJECT
         return {
             "type": "Patient",
-            "identifier": {"system": self.destination.patient_system, "value": entity.patient.id},
+            "identifier": {"system": self.settings.patient_system, "value": entity.patient.id},
         }
 
-    def _device(self, entity: Entity) -> Json:
-        device = entity.device
+    def _encounter(self, entity: Entity) -> Json | None:
+        visit = fhir_string(entity.patient.visit) if entity.patient else ""
+        if self.settings.encounter == "none" or not visit:
+            return None
+        return {"type": "Encounter", "identifier": {"system": self.settings.encounter_system, "value": visit}}
+
+    def _performer(self, entity: Entity) -> list[Json]:
+        settings, performer = self.settings, {}
+        if settings.performer == "logical" and (operator := fhir_string(entity.operator)):
+            system = settings.performer_system or own_system("operator", self.facility)
+            performer = without_empty(type="Practitioner", identifier={"system": system, "value": operator})
+        elif settings.default_performer:
+            performer = {"reference": settings.default_performer}
+        if performer and settings.performer_function:
+            function = concept([coding(terms.PARTICIPATION, settings.performer_function)])
+            url = f"{terms.DEFINITIONS}event-performerFunction"
+            performer["extension"] = [{"url": url, "valueCodeableConcept": function}]
+        return [performer] if performer else []
+
+    def _device(self, device: Device, bed: str) -> Json:
         return {
             "type": "Device",
-            "identifier": present(system=own_system("device", self.facility), value=plain(device.name)),
-            "display": plain(f"{device.model or device.name} {device.serial} at {entity.bed}"),
+            "identifier": without_empty(system=own_system("device", self.facility), value=fhir_string(device.name)),
+            "display": fhir_string(f"{device.model or device.name} {device.serial} {bed and 'at'} {bed}"),
         }
 
 
-def _claim(part: Json) -> object:
-    codes = sorted((coding["system"], coding["code"]) for coding in part["code"]["coding"])
+def _codes_and_value(part: Json) -> object:
+    codes = sorted((coding.get("system", ""), coding["code"]) for coding in part["code"]["coding"])
     amount = part.get("valueQuantity")
-    return codes, (float(amount["value"]), amount["code"]) if amount else part.get("valueString")
+    if amount:
+        return codes, (float(amount["value"]), amount["code"])
+    return codes, part.get("valueString")
 
 
 def _create(resource: Json) -> Json:
-    request = {"method": "POST", "url": "Observation", "ifNoneExist": search_by(resource["identifier"][0])}
+    request = {"method": "POST", "url": "Observation", "ifNoneExist": identifier_query(resource["identifier"][0])}
     return {"resource": resource, "request": request}
 
 
-def _retract(resource: Json) -> Json:
-    request = {"method": "PUT", "url": f"Observation?{search_by(resource['identifier'][0])}"}
+def _mark_as_error(resource: Json) -> Json:
+    request = {"method": "PUT", "url": f"Observation?{identifier_query(resource['identifier'][0])}"}
     return {"resource": resource | {"status": "entered-in-error"}, "request": request}

@@ -1,127 +1,119 @@
-"""A destination that takes FHIR R4 over HTTP, and the ways of signing in to it."""
+"""The settings of a destination that takes FHIR R4 over HTTP."""
 
 import re
-from ipaddress import ip_address
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from adapter.core.settings import SecretFile, Section, Tls
-from adapter.delivery.settings import Destination
+from adapter.core.catalogue import standard_catalogue
+from adapter.core.errors import suggest
+from adapter.core.settings import Duration, Section
+from adapter.core.times import HOUR
+from adapter.destinations.http.settings import HttpSettings, SmartAuth, http_url
 
 
 def is_uri(text: str) -> bool:
     return bool(re.fullmatch(r"[a-z][a-z0-9+.-]*:[!-~]+", text))
 
 
-def _http_url(url: str) -> str:
-    """The complaints never repeat the URL, which may hold a password."""
-    parts = urlsplit(url)
-    has_host = re.fullmatch(r"([^.]{1,63}\.)*[^.]{1,63}\.?", parts.hostname or "")
-    if parts.scheme not in ("http", "https") or not has_host or parts.port == 0 or re.search(r"[^!-~]", url):
-        raise ValueError('write a URL such as "https://fhir.example/r4"')
-    if parts.username is not None:
-        raise ValueError("a URL may not hold a user or password; use the auth table")
-    return url
+def _require_uri(system: str) -> str:
+    if not is_uri(system):
+        raise ValueError(f'{system!r} is not a URI; write one such as "urn:oid:2.999.1"')
+    return system
 
 
-def confidential_url(url: str) -> str:
-    """The URL, if credentials sent there stay out of others' sight. Raises ValueError otherwise."""
-    parts = urlsplit(_http_url(url))
-    if parts.scheme != "https" and not _is_loopback(parts.hostname or ""):
-        raise ValueError("credentials go over https:// only, unless the server is on this machine")
-    return url
+System = Annotated[str, AfterValidator(_require_uri)]
+Code = Annotated[str, Field(pattern=r"^\S+( \S+)*$")]
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+class PanelCode(Section):
+    """The site's own code for a whole blood-pressure panel."""
+
+    code: Code
+    system: System | None = None
+    text: str = ""
 
 
-Name = Annotated[str, Field(min_length=1)]
-TokenUrl = Annotated[str, AfterValidator(confidential_url)]
+class DuplicateAnswer(Section):
+    """The issue in an OperationOutcome by which a server says that it already has a value."""
+
+    code: Code
+    expression: str | None = None
 
 
-class BearerAuth(Section):
-    type: Literal["bearer"]
-    token_file: SecretFile
-
-
-class BasicAuth(Section):
-    type: Literal["basic"]
-    username: Name
-    password_file: SecretFile
-
-    @field_validator("username")
-    @classmethod
-    def _has_no_colon(cls, username: str) -> str:
-        if ":" in username:
-            raise ValueError("basic authentication allows no colon in a user name")
-        return username
-
-
-class OAuth2Auth(Section):
-    """The client-credentials grant, with a shared secret."""
-
-    type: Literal["oauth2"]
-    token_url: TokenUrl
-    client_id: Name
-    client_secret_file: SecretFile
-    secret_in: Literal["header", "body"] = "header"
-    scope: str = ""
-
-
-class SmartAuth(Section):
-    """SMART Backend Services. The kind of key decides between RS384 and ES384."""
-
-    type: Literal["smart"]
-    token_url: TokenUrl | None = None
-    client_id: Name
-    key_file: SecretFile
-    key_id: Name
-    scope: str = "system/Observation.cus system/Patient.rs"
-
-
-Auth = Annotated[BearerAuth | BasicAuth | OAuth2Auth | SmartAuth, Field(discriminator="type")]
-
-
-class FhirSettings(Destination):
+class FhirSettings(HttpSettings):
     format: Literal["fhir"]
     unassigned: Literal["send", "hold", "drop"] = "hold"
-    patient_system: str
-    patient_reference: Literal["search", "logical"] = "search"
     status: Literal["preliminary", "final"] = "preliminary"
+
+    mode: Literal["batch", "single"] = "batch"
     max_entries: int = Field(100, ge=1)
-    auth: Auth | None = None
+    duplicate_answers: tuple[DuplicateAnswer, ...] = ()
+    withdraw: bool | None = None
+
+    patient_system: System
+    patient_reference: Literal["search", "logical"] = "search"
+    patient_wait: Duration = HOUR
+    encounter: Literal["none", "search", "logical"] = "none"
+    encounter_system: System | None = None
+    performer: Literal["none", "logical"] = "logical"
+    performer_system: System | None = None
+    default_performer: str | None = None
+    performer_function: Code | None = None
+
+    category: Literal["by-channel", "vital-signs"] = "by-channel"
+    site_code_only: bool = False
+    panel_codes: dict[str, PanelCode] = Field(default_factory=dict)
 
     @field_validator("url")
     @classmethod
     def _is_base_url(cls, url: str) -> str:
-        if re.search("[?#]", _http_url(url)):
+        if re.search("[?#]", http_url(url)):
             raise ValueError("write the server's base URL, with no ? or #")
         return url.rstrip("/")
 
-    @field_validator("auth", mode="before")
+    @field_validator("default_performer")
     @classmethod
-    def _has_type(cls, table: object) -> object:
-        if isinstance(table, dict) and "type" not in table:
-            raise ValueError('needs a type: "bearer", "basic", "oauth2" or "smart"')
-        return table
+    def _is_reference(cls, reference: str) -> str:
+        if not re.fullmatch(r"(Practitioner|PractitionerRole|Organization)/[A-Za-z0-9.-]+", reference):
+            raise ValueError('write a reference such as "Practitioner/123"')
+        return reference
 
-    @field_validator("patient_system")
+    @field_validator("panel_codes")
     @classmethod
-    def _is_uri(cls, system: str) -> str:
-        if not is_uri(system):
-            raise ValueError(f'{system!r} is not a URI; write one such as "urn:oid:2.999.1"')
-        return system
+    def _names_panels(cls, codes: dict[str, PanelCode]) -> dict[str, PanelCode]:
+        panels = sorted({it.panel.name for it in standard_catalogue().values() if it.panel and it.panel.loinc})
+        if unknown := sorted(codes.keys() - panels):
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(panels)}{suggest(unknown[0], panels)}")
+        return codes
 
     @model_validator(mode="after")
-    def _is_as_secure_as_it_looks(self) -> Self:
-        if self.auth:
-            confidential_url(self.url)
-        if self.tls != Tls() and urlsplit(self.url).scheme != "https":
-            raise ValueError("tls is set, so url must begin with https://")
+    def _keys_fit_together(self) -> Self:
+        if self.duplicate_answers and self.mode != "single":
+            raise ValueError('duplicate_answers applies only to mode = "single"')
+        if "max_entries" in self.model_fields_set and self.mode != "batch":
+            raise ValueError('max_entries applies only to mode = "batch"')
+        if self.encounter != "none" and not self.encounter_system:
+            raise ValueError("encounter needs encounter_system, the identifier system of the visit numbers")
+        if self.encounter == "none" and self.encounter_system:
+            raise ValueError('encounter_system needs encounter = "search" or "logical"')
+        if self.encounter == "search" and self.patient_reference != "search":
+            raise ValueError('encounter = "search" needs patient_reference = "search", to check whose visit it is')
+        if self.site_code_only and not (self.codes or self.panel_codes):
+            raise ValueError("site_code_only needs codes, the file with the site's codes")
         return self
+
+    @property
+    def can_withdraw(self) -> bool:
+        return self.mode == "batch" if self.withdraw is None else self.withdraw
+
+    @property
+    def searches_before_repeating(self) -> bool:
+        return self.mode == "single" and not self.duplicate_answers
+
+    @property
+    def scope(self) -> str:
+        if not isinstance(self.auth, SmartAuth) or "scope" in self.auth.model_fields_set:
+            return super().scope
+        scope = "system/Observation.cus system/Patient.rs"
+        return f"{scope} system/Encounter.rs" if self.encounter == "search" else scope

@@ -1,18 +1,17 @@
 """The FHIR part of an interface specification, written from a destination's settings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
 
 from adapter.core.entities import Observation
 from adapter.core.times import format_duration
-from adapter.delivery.contract import Verdict
-from adapter.destinations.fhir import terms
-from adapter.destinations.fhir.elements import chart_code, own_system, plain, quantity
-from adapter.destinations.fhir.findings import profile_of
-from adapter.destinations.fhir.settings import BasicAuth, BearerAuth, FhirSettings, OAuth2Auth, SmartAuth
-from adapter.destinations.fhir.statuses import MAX_ANSWER_BYTES, MAX_RETRY_AFTER_MS, MEANINGS
-from adapter.destinations.fhir.wire import MEDIA_TYPE
+from adapter.destinations.fhir import contents, terms
+from adapter.destinations.fhir.elements import own_system
+from adapter.destinations.fhir.settings import FhirSettings
+from adapter.destinations.fhir.wire import MEDIA_TYPE, Json
+from adapter.destinations.http.answer import MAX_ANSWER_BYTES
+from adapter.destinations.http.spec import describe_authentication, describe_statuses, describe_tls, notes_on_answers
+from adapter.destinations.markdown import bullets, literal, sections, table
 
-_ACTIONS = {Verdict.ACCEPTED: "delivered", Verdict.UNAVAILABLE: "outage", Verdict.REJECTED: "rejection"}
 _UNASSIGNED = {
     "hold": "Held until a patient is assigned for their time",
     "drop": "Not sent",
@@ -20,113 +19,125 @@ _UNASSIGNED = {
 }
 
 
-def describe(destination: FhirSettings, facility: str) -> str:
-    """Markdown sections. They name no secret, and no file that holds one."""
-    sections = {
-        "Transport": _table(("Item", "Value"), _transport(destination)),
-        "Authentication": _authentication(destination),
-        "Resources": _table(("Element", "Content"), _resources(destination, facility)),
-        "Answers": _answers(destination),
-    }
-    return "\n".join(f"## {title}\n\n{text}\n" for title, text in sections.items())
+def describe(settings: FhirSettings, facility: str) -> str:
+    resources = [*_identities(settings, facility), *_readings(settings), *_events(facility), *_strips(settings)]
+    return sections(
+        {
+            "Transport": table(("Item", "Value"), _transport(settings)),
+            "Authentication": describe_authentication(settings),
+            "Resources": table(("Element", "Content"), resources),
+            "Answers": _answers(settings),
+        }
+    )
 
 
-def columns(destination: FhirSettings, observation: Observation) -> dict[str, str]:
+def columns(settings: FhirSettings, observation: Observation) -> dict[str, str]:
     """One channel's row in the table of codes, as plain text by heading."""
-    codings = chart_code(observation.channel, observation.site_code)["coding"]
-    standard = (terms.LOINC, terms.MDC)
-    profile, amount = profile_of(observation.channel), quantity(observation)
+    reading = contents.reading(observation, settings)
+    [content] = contents.of_vitals([observation], settings)
+    codings, amount = reading["code"]["coding"], reading.get("valueQuantity", {})
     return {
-        "LOINC": ", ".join(each["code"] for each in codings if each["system"] == terms.LOINC),
-        "MDC": ", ".join(each["code"] for each in codings if each["system"] == terms.MDC),
-        "Other code": ", ".join(f"{it['code']} in {it['system']}" for it in codings if it["system"] not in standard),
-        "UCUM": amount["code"],
-        "Unit text": amount["unit"],
-        "Profile": profile.name if profile else "",
+        "LOINC": ", ".join(each["code"] for each in codings if each.get("system") == terms.LOINC),
+        "MDC": ", ".join(each["code"] for each in codings if each.get("system") == terms.MDC),
+        "Other code": ", ".join(_named(it) for it in codings if it.get("system") not in (terms.LOINC, terms.MDC)),
+        "UCUM": amount.get("code", ""),
+        "Unit text": amount.get("unit", ""),
+        "Category": content.category["coding"][0]["code"],
+        "Profile": content.profile.name if content.profile else "",
     }
 
 
-def _transport(destination: FhirSettings) -> list[tuple[str, str]]:
-    tls = "None"
-    if destination.url.lower().startswith("https:"):
-        trust = "the site's own authority" if destination.tls.ca_file else "the system's authorities"
-        tls = f"1.2 or later, verified against {trust}"
-        tls += ", with a client certificate" if destination.tls.cert_file else ""
-    return [
-        ("Base URL", _literal(destination.url)),
-        ("Format", f"FHIR R4 (4.0.1), `{MEDIA_TYPE}`"),
-        ("TLS", tls),
-        ("Writing", f"`POST [base]`: a `batch` Bundle of at most {destination.max_entries} entries, one at a time"),
-        ("Each entry", "A conditional create, `ifNoneExist` on the Observation's identifier"),
-        ("Withdrawing", "A conditional update on that identifier, to the status `entered-in-error`"),
-        ("Probing", "`GET [base]/metadata` at first use and after a failure; the page need not exist"),
-        ("Time-out", f"{format_duration(destination.ack_timeout)} for each request"),
-    ]
+def _named(coding: Json) -> str:
+    return f"{coding['code']} in {coding.get('system') or 'no system'}"
 
 
-def _authentication(destination: FhirSettings) -> str:
-    match auth := destination.auth:
-        case None:
-            return "No `Authorization` header is sent."
-        case BearerAuth():
-            return "A fixed bearer token."
-        case BasicAuth():
-            return f"HTTP basic authentication as {_literal(auth.username)}."
-        case OAuth2Auth():
-            method = f"OAuth2 client credentials, with the secret in the token request's {auth.secret_in}"
-        case SmartAuth():
-            method = f"SMART Backend Services, signed (RS384 or ES384) with the key {_literal(auth.key_id)}"
-    rows = [
-        ("Method", method),
-        ("Token endpoint", _literal(auth.token_url or "") or "From `[base]/.well-known/smart-configuration`"),
-        ("Client id", _literal(auth.client_id)),
-        ("Scope", _literal(auth.scope) or "None"),
-    ]
-    return _table(("Item", "Value"), rows)
+def _transport(settings: FhirSettings) -> Iterator[tuple[str, str]]:
+    yield "Base URL", literal(settings.url)
+    yield "Format", f"FHIR R4 (4.0.1), `{MEDIA_TYPE}`"
+    yield "TLS", describe_tls(settings)
+    if settings.mode == "batch":
+        yield "Writing", f"`POST [base]`: a `batch` Bundle of at most {settings.max_entries} entries, one at a time"
+        yield "Each entry", "A conditional create, `ifNoneExist` on the Observation's identifier"
+    else:
+        yield "Writing", "`POST [base]/Observation` for each Observation, one at a time"
+        yield "After an unknown outcome", _repeating(settings)
+    update = "A conditional update on the Observation's identifier, to the status `entered-in-error`"
+    yield "Withdrawing", update if settings.can_withdraw else "None. An operator is told what to correct by hand"
+    yield "Probing", "`GET [base]/metadata` at first use and after a failure; the page need not exist"
+    yield "Time-out", f"{format_duration(settings.ack_timeout)} for each request"
 
 
-def _resources(destination: FhirSettings, facility: str) -> list[tuple[str, str]]:
-    subject = f"The patient's id as `subject.identifier`, system {_literal(destination.patient_system)}"
-    if destination.patient_reference == "search":
-        subject += ", and a `reference` to the one match of `GET [base]/Patient?identifier=`. No Patient is created"
-    return [
-        ("`identifier`", f"System `{terms.OBSERVATION_IDS}`; the same on every retry"),
-        ("`status`", f"`{destination.status}` for readings, `final` for events"),
-        ("`subject`", subject),
-        ("Readings of a bed with no patient", _UNASSIGNED[destination.unassigned]),
-        ("`effectiveDateTime`", f"The time of measurement, with the offset of {destination.timezone.key}"),
-        ("`device`", f"Its name as an identifier, system `{own_system('device', facility)}`; the bed in `display`"),
-        ("`meta.security`", "None" if destination.production else "`HTEST`: this is test data"),
-        ("Vital signs", "Category `vital-signs`, and the R4 profile in `meta.profile`"),
-        ("Blood pressure", "One panel for each site; a missing systolic or diastolic has a `dataAbsentReason`"),
-        ("Events", f"One Observation for each phase, tied by an identifier in `{own_system('episode', facility)}`"),
-        ("An event's `category`", f"`physiological` or `technical`, system `{terms.ALERT_TERMS}`"),
-        ("An event's `code`", f"The rule in `{terms.RULES}`, after its MDC term if it has one"),
-        ("An event's `component`", "The values at that moment; phase, state, priority, type and source, in MDC"),
-    ]
+def _repeating(settings: FhirSettings) -> str:
+    if settings.searches_before_repeating:
+        by = "`patient`, `code` and `date`" if settings.patient_reference == "search" else "`identifier`"
+        return f"The Observation is searched for by {by}, and posted again only if it is not found"
+    answers = (
+        literal(each.code) + (f" at {literal(each.expression)}" if each.expression else "")
+        for each in settings.duplicate_answers
+    )
+    return f"The Observation is posted again, and the issue {' or '.join(answers)} then counts as delivered"
 
 
-def _answers(destination: FhirSettings) -> str:
-    rows = [(code, it.text, _ACTIONS[it.of_request], _ACTIONS[it.of_entry]) for code, it in MEANINGS.items()]
-    notes = [
-        "A message is delivered when a `batch-response` gives every entry a 2xx status.",
-        f"An outage is retried without limit. A rejection is parked after {destination.retry.attempts} attempts.",
-        "After 401 the credentials are renewed and the request is repeated once. After 413 the Bundle is halved.",
-        f"`Retry-After` is honoured up to {format_duration(MAX_RETRY_AFTER_MS)}.",
-        f"A time-out, a lost connection or an answer over {MAX_ANSWER_BYTES} bytes is an outage.",
-        *(f"For {_literal(code)} this site's policy is `{rule}`." for code, rule in destination.retry.codes.items()),
-    ]
-    table = _table(("HTTP status", "Meaning", "Of the request", "Of an entry"), rows)
-    return table + "\n\n" + "\n".join(f"- {note}" for note in notes)
+def _identities(settings: FhirSettings, facility: str) -> Iterator[tuple[str, str]]:
+    def identified(what: str, system: str, searched_type: str = "") -> str:
+        search = f", and a `reference` to the one match of `GET [base]/{searched_type}?identifier=`"
+        return f"{what} as an `identifier`, system {literal(system)}{search if searched_type else ''}"
+
+    searches = settings.patient_reference == "search"
+    yield "`identifier`", f"System `{terms.OBSERVATION_IDS}`; the same on every retry"
+    yield "`subject`", identified("The patient's id", settings.patient_system, "Patient" if searches else "")
+    if settings.encounter_system:
+        searched_type = "Encounter" if settings.encounter == "search" else ""
+        yield "`encounter`", identified("The visit number, if known,", settings.encounter_system, searched_type)
+    if searches:
+        wait = format_duration(settings.patient_wait)
+        yield (
+            "A search with no match",
+            f"That patient's messages wait for {wait}, and are then parked. No Patient is created",
+        )
+    yield "Readings of a bed with no patient", _UNASSIGNED[settings.unassigned]
+    yield "`device`", f"Its name as an identifier, system `{own_system('device', facility)}`; the bed in `display`"
+    if settings.performer != "none":
+        system = settings.performer_system or own_system("operator", facility)
+        yield "`performer`", identified("The operator's id, if the device gives one,", system)
+    if settings.default_performer:
+        yield "`performer`, with no operator", literal(settings.default_performer)
+    if settings.performer_function:
+        yield "The performer's function", literal(settings.performer_function)
 
 
-def _literal(text: str) -> str:
-    """A setting as a code span that it cannot break out of."""
-    text = plain(text)
-    fence = "`" * (text.count("`") + 1)
-    return text and (f"{fence} {text} {fence}" if "`" in text else f"`{text}`")
+def _readings(settings: FhirSettings) -> Iterator[tuple[str, str]]:
+    yield "`status`", f"`{settings.status}` for readings, `final` for events"
+    yield "`effectiveDateTime`", f"The time of measurement, with the offset of {settings.timezone.key}"
+    yield "`meta.security`", "None" if settings.production else "`HTEST`: this is test data"
+    yield "`category`, `code`, `meta.profile`", "As in the table of codes"
+    yield "`value[x]`", "`valueQuantity` for a number, `valueString` for text, `valueCodeableConcept` for a code"
+    panels = "One panel for each site; a missing systolic or diastolic has a `dataAbsentReason`"
+    alone = ". A pressure with a site code is an Observation of its own, unless its panel has a code"
+    yield "Blood pressure", panels + (alone if settings.site_code_only else "")
+    for name, code in settings.panel_codes.items():
+        yield f"The site's code for the panel `{name}`", literal(_named(code.model_dump()))
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
+def _events(facility: str) -> Iterator[tuple[str, str]]:
+    yield "Events", f"One Observation for each phase, tied by an identifier in `{own_system('episode', facility)}`"
+    yield "An event's `category`", f"`physiological` or `technical`, system `{terms.ALERT_TERMS}`"
+    yield "An event's `code`", f"The rule in `{terms.RULES}`, after its MDC term if it has one"
+    yield "An event's `component`", "The values at that moment; phase, state, priority, type and source, in MDC"
+
+
+def _strips(settings: FhirSettings) -> Iterator[tuple[str, str]]:
+    if settings.waveforms:
+        yield "Strips", "After an event, one Observation for each waveform, with the episode's identifier"
+        yield "A strip's value", "`valueSampledData` over an `effectivePeriod`; `E` is a missing sample"
+
+
+def _answers(settings: FhirSettings) -> str:
+    is_batch = settings.mode == "batch"
+    success = (
+        "A message is delivered when a `batch-response` gives every entry a 2xx status. After 413 the Bundle is halved."
+        if is_batch
+        else "An Observation is delivered on 201, or on a 2xx with `Location`, the resource or an error-free outcome."
+    )
+    notes = [success, *notes_on_answers(settings), f"An answer over {MAX_ANSWER_BYTES} bytes is an outage."]
+    return f"{describe_statuses(with_entries=is_batch)}\n\n{bullets(notes)}"

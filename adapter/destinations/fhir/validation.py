@@ -1,4 +1,4 @@
-"""Checks a Bundle with the fhir.resources models, and then for what those let through."""
+"""Checks a Bundle with the fhir.resources models, and then for the faults that those models do not notice."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -6,6 +6,7 @@ from decimal import Decimal
 from pydantic import ValidationError
 
 from adapter.destinations.fhir import terms
+from adapter.destinations.fhir.elements import loinc_codes
 from adapter.destinations.fhir.wire import Json, load
 
 _STATUSES = ("preliminary", "final", "entered-in-error")
@@ -52,12 +53,14 @@ def _faults(observation: Json) -> Iterator[str]:
         yield f"status is not one of {', '.join(_STATUSES)}"
     if not observation.get("identifier"):
         yield "without an identifier, a retry would store it twice"
+    if not observation.get("category"):
+        yield "it has no category"
     for part in (observation, *observation.get("component", ())):
         if _has_value(part) and "dataAbsentReason" in part:
             yield "a value and dataAbsentReason exclude each other"
         if "valueQuantity" in part and not _is_complete(part["valueQuantity"]):
             yield "a quantity needs a number, a unit and a UCUM code"
-    codes = _loincs(observation)
+    codes = loinc_codes(observation)
     if {terms.SYSTOLIC, terms.DIASTOLIC} & set(codes):
         yield "a systolic or diastolic pressure may only be a component of a blood-pressure panel"
     for loinc, profile in terms.PROFILES.items():
@@ -66,7 +69,7 @@ def _faults(observation: Json) -> Iterator[str]:
 
 
 def _unmet_demands(observation: Json, loinc: str) -> Iterator[str]:
-    if _loincs(observation).count(loinc) != 1:
+    if loinc_codes(observation).count(loinc) != 1:
         yield f"needs LOINC {loinc} exactly once"
     if terms.VITAL_SIGNS not in observation.get("category", ()):
         yield "needs the category vital-signs"
@@ -74,17 +77,13 @@ def _unmet_demands(observation: Json, loinc: str) -> Iterator[str]:
     parts = [observation]
     if loinc == terms.BLOOD_PRESSURE:
         parts = observation.get("component", [])
-        codes = [code for part in parts for code in _loincs(part)]
+        codes = [code for part in parts for code in loinc_codes(part)]
         if codes.count(terms.SYSTOLIC) != 1 or codes.count(terms.DIASTOLIC) != 1 or _has_value(observation):
             yield "needs one systolic and one diastolic component, and no value of its own"
     units = terms.PROFILES[loinc].units
     for part in parts:
         if "dataAbsentReason" not in part and (unit := part.get("valueQuantity", {}).get("code")) not in units:
             yield f"needs a value in {' or '.join(units)}" + (f", not in {unit}" if unit else "")
-
-
-def _loincs(part: Json) -> list[str]:
-    return [coding.get("code") for coding in part["code"].get("coding", ()) if coding.get("system") == terms.LOINC]
 
 
 def _has_value(part: Json) -> bool:

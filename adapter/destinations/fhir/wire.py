@@ -1,4 +1,4 @@
-"""How FHIR is spelled on the wire: JSON that keeps a number's decimals, and searches by identifier."""
+"""FHIR's syntax: JSON that keeps a number's decimals, and the tokens of a search."""
 
 import re
 from decimal import Decimal
@@ -15,7 +15,11 @@ dump = msgspec.json.Encoder(decimal_format="number").encode
 load = msgspec.json.Decoder(Json, float_hook=Decimal).decode
 
 
-def search_by(identifier: Json) -> str:
-    """The query for exactly this identifier. Unescaped, a comma in it would mean "or" and find someone else."""
-    parts = (re.sub(r"[\\,$|]", r"\\\g<0>", identifier[part]) for part in ("system", "value"))
-    return "identifier=" + quote("|".join(parts), safe="")
+def search_token(system: str, value: str) -> str:
+    """An identifier or a code as a search value. Unescaped, a comma in it would mean "or" and find something else."""
+    return "|".join(re.sub(r"[\\,$|]", r"\\\g<0>", part) for part in (system, value) if part)
+
+
+def identifier_query(identifier: Json) -> str:
+    """The query that finds the resources with exactly this identifier."""
+    return "identifier=" + quote(search_token(identifier["system"], identifier["value"]), safe="")

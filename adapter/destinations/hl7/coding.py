@@ -1,6 +1,6 @@
 """Chooses the code that names a measurement, a unit, a coded value or an event."""
 
-from adapter.core.catalogue import Channel
+from adapter.core.catalogue import Answer, Channel
 from adapter.core.entities import Alert, Observation
 from adapter.core.units import Mdc
 from adapter.destinations.hl7.settings import Hl7Settings
@@ -46,10 +46,8 @@ class Coding:
         site, unit = observation.site_code, observation.unit
         return (site and site.unit_text) or ("" if unit.ucum == "1" else unit.label)
 
-    def answer(self, observation: Observation) -> str:
+    def answer(self, answer: Answer) -> str:
         """A coded value: its SNOMED CT code if it has one, and then its local code."""
-        if not (answer := observation.answer):
-            raise ValueError(f"the value of {observation.channel.name} is not one of its answers")
         local = self._coded(answer.value, answer.label, LOCAL_SYSTEM)
         return f"{self._coded(answer.snomed, answer.label, 'SCT')}^{local}" if answer.snomed else local
 

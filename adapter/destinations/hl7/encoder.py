@@ -1,6 +1,9 @@
 """Renders entities as ORU messages."""
 
-from adapter.core.entities import Alert, Entity, Observation, Vitals
+from collections.abc import Iterator
+
+from adapter.core.entities import Alert, Device, Entity, Observation, Strip, Vitals
+from adapter.core.ids import digest
 from adapter.delivery.contract import Envelope
 from adapter.destinations.hl7.coding import Coding
 from adapter.destinations.hl7.event_rows import ALARM, EventRows
@@ -9,8 +12,9 @@ from adapter.destinations.hl7.heading import MONITORING, Heading
 from adapter.destinations.hl7.reading_rows import ReadingRows
 from adapter.destinations.hl7.rows import Row
 from adapter.destinations.hl7.settings import Hl7Settings
+from adapter.destinations.hl7.wave_rows import SNIPPET, WaveRows
 from adapter.destinations.templates import device_values, entity_values
-from adapter.destinations.values import plain_value, worded
+from adapter.destinations.values import plain_value, summary
 from adapter.hl7.syntax import Escaper
 
 
@@ -22,6 +26,7 @@ class Hl7Encoder:
         self._coding = Coding(destination)
         self._heading = Heading(destination, facility)
         self._readings, self._events = ReadingRows(destination), EventRows(destination)
+        self._waves = WaveRows(destination)
         self._vitals_fields = Fields(destination.vitals_templates, destination.codec)
         self._event_fields = Fields(destination.event_templates, destination.codec)
 
@@ -35,19 +40,21 @@ class Hl7Encoder:
             heading.append(self._heading.order(envelope.series, MONITORING, time))
             rows, fields = self._readings.write(entity, time), self._vitals_fields
         elif isinstance(entity, Alert):
-            heading += [self._alert_order(entity, envelope), f"NTE|1||{self._escape.text(_summary(entity))}"]
+            heading += [self._alert_order(entity, envelope), f"NTE|1||{self._escape.text(summary(entity))}"]
             rows, fields = self._events.write(entity, time), self._event_fields
         else:
             raise ValueError(f"HL7 has no message for {type(entity).__name__}")
-        results = [f"OBX|{position}|{text}" for position, (text, _) in enumerate(rows, 1)]
+        results, z_segments = _numbered(rows), []
         if fields:
             values = entity_values(entity)
             values |= {"operator": entity.operator, "facility": self._facility}
             values |= {"time": time, "message_id": envelope.message_id}
             heading = fields.fill_heading(heading, values)
             results = [self._fill_row(fields, line, row, values) for line, row in zip(results, rows, strict=True)]
-            results += fields.z_segments(values)
-        return "\r".join([*heading, *results, ""]).encode(self._destination.codec)
+            z_segments = fields.z_segments(values)
+        if isinstance(entity, Strip):
+            results += self._wave_groups(entity, envelope)
+        return "\r".join([*heading, *results, *z_segments, ""]).encode(self._destination.codec)
 
     def withdraw(self, sent: bytes, envelope: Envelope) -> bytes:
         # On the bytes, since the character set may have been changed since they were sent.
@@ -59,6 +66,9 @@ class Hl7Encoder:
                 fields[11] = b"W"
         return b"\r".join(b"|".join(fields) for fields in (header, *segments))
 
+    def recognises(self, payload: bytes) -> bool:
+        return payload.startswith(b"MSH")
+
     def validate(self, payload: bytes) -> None:
         from adapter.destinations.hl7.validation import validate
 
@@ -67,9 +77,16 @@ class Hl7Encoder:
     def _alert_order(self, alert: Alert, envelope: Envelope) -> str:
         """An event's OBR. The start of an episode bears its id, and each later phase names that as its parent."""
         time = self._destination.timestamp(envelope.built_ms if self._destination.is_pcd else alert.time_ms)
-        if alert.event.phase == "start":
+        if alert.event.phase == "start" and not isinstance(alert, Strip):
             return self._heading.order(alert.event.alert_id, ALARM, time)
         return self._heading.order(envelope.series, ALARM, time, parent_id=alert.event.alert_id)
+
+    def _wave_groups(self, strip: Strip, envelope: Envelope) -> Iterator[str]:
+        """An OBR and its rows for each waveform, to follow the event's own."""
+        for position, (channel, wave) in enumerate(strip.waves, 2):
+            device = strip.device if wave.device == strip.device.name else Device(wave.device, kind="other")
+            yield self._heading.wave_order(position, digest(envelope.series, position), SNIPPET, wave)
+            yield from _numbered(self._waves.write(channel, wave, device))
 
     def _fill_row(self, fields: Fields, line: str, row: Row, values: dict[str, str]) -> str:
         text, observation = row
@@ -84,9 +101,5 @@ class Hl7Encoder:
         return values | device_values(observation.device) if observation.device else values
 
 
-def _summary(alert: Alert) -> str:
-    """One line for people, with what the facets have no place for: the other values, and why it ended."""
-    event = alert.event
-    kind = "Technical alert" if event.technical else "Patient alert"
-    values = () if event.technical else map(worded, alert.observations)
-    return "; ".join(filter(None, [f"{kind}, {event.phase}: {event.text or event.name}", event.reason, *values]))
+def _numbered(rows: list[Row]) -> list[str]:
+    return [f"OBX|{position}|{text}" for position, (text, _) in enumerate(rows, 1)]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from adapter.core.entities import Alert
+from adapter.core.entities import Alert, Strip
 from adapter.destinations.hl7.coding import Coding
 from adapter.destinations.hl7.containment import MDS_PATH, branch_of, mds_code, path_of
 from adapter.destinations.hl7.rows import Row, RowWriter
@@ -36,7 +36,7 @@ class EventRows(RowWriter):
         facets = [
             self._what(alert),
             self._source(alert),
-            _Facet("ST", _PHASE, event.phase),
+            _Facet("ST", _PHASE, "continue" if isinstance(alert, Strip) else event.phase),
             _Facet("ST", _STATE, "inactive" if event.phase == "end" else "active"),
             _Facet("ST", _INACTIVATION, "enabled"),
             _Facet("ST", _PRIORITY, _PRIORITIES[event.priority]),

@@ -15,7 +15,7 @@ _WAIT_FACTOR = 10
 """After a try that was slow to fail, the wait is so many times its length. Little time is then lost to trying."""
 
 
-class FailoverSender:
+class FailoverSender(Sender):
     def __init__(
         self, first: Sender, standby: Sender, listener: Listener, clock: Callable[[], float] = time.monotonic
     ) -> None:

@@ -3,9 +3,10 @@
 from functools import lru_cache
 
 from adapter.core.entities import Patient
+from adapter.core.model import Wave
 from adapter.delivery.contract import Envelope
 from adapter.destinations.hl7.settings import Hl7Settings
-from adapter.hl7.syntax import NULL, Escaper, segment
+from adapter.hl7.syntax import NULL, Escaper, fields_of, segment
 
 MONITORING = "182777000^monitoring of patient^SCT"
 _NAME_UNKNOWN = "^^^^^^U"
@@ -33,6 +34,12 @@ class Heading:
         timing = "^^^^^R" if self._destination.version == "2.3" else ""  # required there: routine priority
         parent = parent_id and f"^{parent_id}&{self._application.replace('^', '&')}"
         return f"{order}{'|' * 20}{timing}||{parent}".rstrip("|")  # OBR-27 and OBR-29
+
+    def wave_order(self, position: int, order_id: str, service: str, wave: Wave) -> str:
+        """The OBR of a waveform. Its times keep their milliseconds, which the samples are placed by."""
+        start, end = (self._destination.timestamp(ms, precise=True) for ms in (wave.start_ms, wave.end_ms))
+        fields = fields_of(self.order(order_id, service, start))
+        return segment("OBR", fields | {1: str(position), 8: end})
 
     def _prepare_header(self, trigger: str, profile: str) -> list[str]:
         """MSH, cut where its time and its id go."""

@@ -9,7 +9,7 @@ from adapter.destinations.hl7.containment import Branch, branch_of, path_of
 from adapter.destinations.hl7.pressures import combine_pressures
 from adapter.destinations.hl7.rows import Row, RowWriter
 from adapter.destinations.hl7.settings import Hl7Settings
-from adapter.destinations.values import plain_value
+from adapter.destinations.values import checked_value
 
 SETTING = "MSET^manual-setting^MDC"
 
@@ -61,13 +61,10 @@ class ReadingRows(RowWriter):
         return self._tree(device, branches, number)
 
     def _value(self, observation: Observation) -> str:
-        value_type = observation.channel.value_type
-        if isinstance(observation.value, str) == (value_type == "number"):
-            raise ValueError(f"the value of {observation.channel.name} does not fit its type, {value_type}")
-        if value_type == "coded":
-            return self._coding.answer(observation)
-        value = plain_value(observation)
-        return value if value_type == "number" else self._escape.text(value)
+        value = checked_value(observation)
+        if observation.channel.value_type == "number":
+            return value
+        return self._coding.answer(answer) if (answer := observation.answer) else self._escape.text(value)
 
     def _prepare(self, observation: Observation, number: int) -> _Prepared:
         channel = observation.channel

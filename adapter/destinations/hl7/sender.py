@@ -1,14 +1,13 @@
 """Carries HL7 messages over MLLP, one in flight, and ties each acknowledgement to its own message."""
 
 import asyncio
-import os
-import socket
 import ssl
 from collections import OrderedDict
 from dataclasses import dataclass, replace
 
 from adapter.core.times import SECOND, format_duration
-from adapter.delivery.contract import Listener, Outcome, Verdict
+from adapter.delivery.contract import Listener, Outcome, Sender, Verdict
+from adapter.destinations.connect_errors import peer_name, why_no_connection
 from adapter.destinations.hl7.ack import Ack
 from adapter.destinations.hl7.connection import AnswerTooLongError, Connection
 from adapter.destinations.hl7.settings import ACK_LIMIT, Hl7Settings
@@ -25,13 +24,12 @@ class _Flight:
     hung_up: bool = False
 
 
-class MllpSender:
+class MllpSender(Sender):
     def __init__(self, destination: Hl7Settings, address: tuple[str, int], listener: Listener) -> None:
         self._destination = destination
         self._listener = listener
         self._tls = destination.tls.client_context() if destination.is_encrypted else None
-        self._address = host, port = address
-        self._peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._address, self._peer = address, peer_name(address)
         self._connection = Connection(self._on_frame, self._on_end)
         self._flight: _Flight | None = None
         self._in_custody: OrderedDict[str, None] = OrderedDict()
@@ -154,17 +152,4 @@ class MllpSender:
             flight.outcome.set_result(Outcome(Verdict.UNAVAILABLE, cause, answer=answer))
 
     def _why_no_connection(self, error: OSError) -> str:
-        match error:
-            case ConnectionRefusedError():
-                return f"connection refused by {self._peer}"
-            case TimeoutError():
-                return f"no connection to {self._peer} within {format_duration(self._destination.connect_timeout)}"
-            case socket.gaierror():
-                return f"cannot look up {self._address[0]}: {error.strerror}"
-            case ssl.SSLCertVerificationError():
-                return f"the certificate of {self._peer} is not trusted: {error.verify_message}"
-            case ssl.SSLError():
-                return f"TLS with {self._peer} failed: {str(error.reason).replace('_', ' ').lower()}"
-            case ConnectionError() if self._tls:
-                return f"{self._peer} closed the connection during the TLS handshake"
-        return f"cannot connect to {self._peer}: {os.strerror(error.errno) if error.errno else error}"
+        return why_no_connection(error, self._address, self._destination.connect_timeout, bool(self._tls))

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 from adapter.core.errors import suggest
 from adapter.core.settings import Timeout
 from adapter.core.times import MINUTE, SECOND
-from adapter.delivery.settings import Destination
+from adapter.delivery.settings import Destination, Detail
 from adapter.destinations.hl7.field_settings import FieldTemplate, check_fields_exist, parse_fields
 from adapter.hl7.syntax import timestamp
 
@@ -44,7 +44,6 @@ def _designator(text: str) -> str:
 
 Designator = Annotated[str, AfterValidator(_designator)]
 """HL7's HD type: `name`, or `name^id^id-type`."""
-Detail = Literal["other_ids", "name", "birth_date", "sex", "visit", "account"]
 
 
 class Hl7Settings(Destination):
@@ -116,11 +115,11 @@ class Hl7Settings(Destination):
         pcd_mode = "both" if self.settled_by == "application" else "commit"
         return ACK_REQUESTS[self.ack_mode or (pcd_mode if self.is_pcd else "original")]
 
-    def timestamp(self, time_ms: int) -> str:
+    def timestamp(self, time_ms: int, *, precise: bool = False) -> str:
         """A time as this destination wants it. Finer parts are cut off, since rounding could put it in the future."""
         full = timestamp(time_ms, self.timezone)
         local, offset = full[:-5], full[-5:]
-        if self.time_precision:
+        if self.time_precision and not precise:
             length = {"minute": 12, "second": 14, "millisecond": 18}[self.time_precision]
             local = f"{local}.000"[:length]
         return local + offset if self.time_offset else local

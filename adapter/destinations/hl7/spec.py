@@ -12,6 +12,7 @@ from adapter.destinations.hl7.heading import MONITORING, Heading
 from adapter.destinations.hl7.pressures import combine_pressures
 from adapter.destinations.hl7.reading_rows import SETTING
 from adapter.destinations.hl7.settings import ACK_LIMIT, VITALS_ONLY, Hl7Settings
+from adapter.destinations.hl7.wave_rows import MISSING_COUNT, SNIPPET
 from adapter.destinations.markdown import literal, table
 from adapter.hl7.syntax import NULL, fields_of
 
@@ -165,6 +166,10 @@ def _events(destination: Hl7Settings) -> Rows:
     yield "OBX, inactivation", "always `enabled`"
     yield "OBX, priority", "`PL`, `PM` or `PH`"
     yield "OBX, type", "`SP` for a patient event, `ST` for a technical one"
+    if destination.waveforms:
+        yield "Strip", "a further message after an event, with the phase `continue`, and an OBR for each waveform"
+        yield "Strip, OBR-4, OBR-7, OBR-8", f"{_code(SNIPPET)}; the start and the end of the samples"
+        yield "Strip, OBX", f"`NA` counts; the rate; the range; `{MISSING_COUNT}` for a gap; the value of one count"
 
 
 def _answers(destination: Hl7Settings) -> Rows:

@@ -3,8 +3,9 @@
 import errno
 import os
 
+from adapter.core.text import counted
 from adapter.core.times import MINUTE, format_duration
-from adapter.delivery.consumer import Health
+from adapter.delivery.health import Health
 from adapter.pipeline.device import DeviceState
 from adapter.pipeline.signal_tracker import GAP_MS
 from adapter.service.status.model import Condition
@@ -55,8 +56,10 @@ def destination_condition(health: Health, counts: dict[str, int], oldest: Oldest
         return Condition("connecting")
     if health.is_rejecting and (counts.get("queued") or counts.get("parked")):
         return Condition("rejecting", health.last_error, True)
+    if unknown := health.unknown_patients.count(now_ms):
+        return Condition("waiting", f"it does not know {counted(unknown, 'patient')} yet, whose messages wait", True)
     if oldest and oldest.waited_ms > BACKLOG_MS:
         if now_ms - health.progress_ms > STALLED_MS:
             return Condition("stalled", f"messages wait, and none has left for {format_duration(STALLED_MS)}", True)
         return Condition("catching up", "a backlog is being sent")
-    return Condition("up")
+    return Condition("up", health.standby and f"on its standby: {health.standby}")

@@ -7,6 +7,7 @@ import tty
 import serial
 
 from tests.support import fhir
+from tests.support.ehrs import Epic, Refusal
 from tests.support.mosquitto import Mosquitto
 from tests.support.needs import program
 from tests.support.process import ward_config
@@ -27,11 +28,29 @@ def test_all_is_reached_and_nothing_is_sent(command, broker, engine, tmp_path):
         more = oximeter("a", os.ttyname(port)) + oximeter("b", f"listen://127.0.0.1:{free_port()}") + ehr(server.url)
         output = command("check", "--connect", config=ward_config(broker.url, engine.url, more))
         assert server.observations() == []
-    for key in ("devices.a", "devices.b", "devices.{bed}-monitor", "destinations.engine", "destinations.ehr"):
+    for key in ("devices.a", "devices.b", "devices.{bed}-monitor", "destinations.engine"):
         assert f"ok: {key}: " in output
+    assert f"warning: destinations.ehr: {server.url} is reached, but metadata gave no CapabilityStatement" in output
     assert wait_for(lambda: engine.connections) == 1 and engine.payloads == []
     assert select.select([device], [], [], 0)[0] == []
     assert not (tmp_path / "state").exists()
+
+
+def test_a_server_that_lacks_what_the_mode_needs_fails(command):
+    with Epic() as server:
+        assert 'not declare batch; try mode = "single"' in command(
+            "check", "--connect", config=ehr(server.url), expect=1
+        )
+
+
+def test_a_refused_login_is_not_blamed_on_the_network(command):
+    class Locked(Epic):
+        def metadata(self):
+            raise Refusal(401)
+
+    with Locked() as server:
+        output = command("check", "--connect", config=ehr(server.url), expect=1)
+    assert "refused the credentials; check auth" in output and "firewall" not in output
 
 
 def test_each_failure_says_what_to_fix(command):

@@ -10,10 +10,14 @@ from adapter.delivery.contract import Envelope
 from tests.support.fhir import assert_valid
 from tests.support.fhir_samples import ENVELOPE, SYSTEM, alert, encode, encoder, reading, resources, vitals
 
-CHARTABLE = [name for name, channel in standard_catalogue().items() if channel.kind != "waveform"]
+CHARTABLE = [
+    name
+    for name, channel in standard_catalogue().items()
+    if channel.kind != "waveform" and channel.value_type == "number"
+]
 ODD_TEXT = 'a "b" \\ \x00\r\n\u00a0 Żuraw \ud800'
 ENTITIES = {
-    "every channel": vitals(**dict.fromkeys(CHARTABLE, 36.5)),
+    "every channel": vitals(**dict.fromkeys(CHARTABLE, 36.5), rhythm="Sinus", oxygen="air"),
     "mean alone": vitals(abp_mean=80),
     "systolic alone": vitals(nibp_sys=120),
     "nobody": vitals(hr=70, nibp_sys=120, nibp_dia=80, etco2=35, patient=None),
@@ -71,7 +75,7 @@ def test_each_systemic_pressure_is_one_panel_and_a_gap_stays_a_gap():
     ]
     assert ["valueQuantity" in part for part in line["component"]] == [False, False, True]
     assert codes(pulmonary) == ["8440-0", "150045"]
-    assert not pulmonary.keys() & {"meta", "category"}
+    assert "meta" not in pulmonary
 
 
 @pytest.mark.parametrize(("value", "decimals", "text"), [(7.4, 2, b"7.40"), (0.1 + 0.2, None, b"0.3"), (0, None, b"0")])

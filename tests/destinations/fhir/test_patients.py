@@ -2,7 +2,7 @@ import pytest
 
 from adapter.core.entities import Patient
 from adapter.delivery.contract import Verdict
-from adapter.destinations.fhir import patients
+from adapter.destinations.fhir import references as cache
 from tests.support.fhir_samples import SYSTEM, alert, encode, resources, vitals
 
 PAYLOAD = encode(vitals(hr=70, spo2=97))
@@ -64,7 +64,7 @@ async def test_a_match_is_kept_until_it_expires_or_is_refused(peer, sender_to, c
     peer.answer(found(record()))
     await sender.send("1", PAYLOAD)
     await sender.send("2", PAYLOAD)
-    clock.seconds += patients.CACHE_LIFETIME_S
+    clock.seconds += cache.CACHE_LIFETIME_S
     peer.answer(found(record(id="p2")))
     peer.answer(status=422)
     await sender.send("3", PAYLOAD)
@@ -75,7 +75,7 @@ async def test_a_match_is_kept_until_it_expires_or_is_refused(peer, sender_to, c
 
 
 async def test_the_cache_is_bounded(peer, sender_to, monkeypatch):
-    monkeypatch.setattr(patients, "CACHE_SIZE", 2)
+    monkeypatch.setattr(cache, "CACHE_SIZE", 2)
     sender = sender_to(peer, "search")
     for name in "ABCA":
         peer.answer(found(record(name, id=name)))

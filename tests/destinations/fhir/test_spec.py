@@ -45,5 +45,6 @@ def test_columns_give_codes_and_unit_as_sent():
         "Other code": "6 in urn:vitalgate:site:EHR",
         "UCUM": "[degF]",
         "Unit text": "F",
+        "Category": "vital-signs",
         "Profile": "bodytemp",
     }

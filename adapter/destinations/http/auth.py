@@ -10,18 +10,18 @@ from urllib.parse import quote_plus, urlencode, urlsplit
 from msgspec import Struct
 
 from adapter.core.errors import UsageError
-from adapter.destinations.fhir.answers import Failure, unavailable
-from adapter.destinations.fhir.settings import (
+from adapter.destinations.http.answer import AttemptFailed, unavailable
+from adapter.destinations.http.settings import (
     Auth,
     BasicAuth,
     BearerAuth,
-    FhirSettings,
+    HttpSettings,
     OAuth2Auth,
     SmartAuth,
     confidential_url,
 )
-from adapter.destinations.fhir.smart import assertion_form, signing_key
-from adapter.destinations.fhir.transport import Transport
+from adapter.destinations.http.smart import assertion_form, signing_key
+from adapter.destinations.http.transport import Transport
 
 RENEW_AT = 0.8
 """The share of a token's life after which a new one is fetched."""
@@ -43,11 +43,16 @@ class _SmartConfiguration(Struct):
 
 
 class Credentials:
-    """Secrets are read anew for each renewal, so a replaced file takes effect without a restart."""
+    """Keeps the header, and renews it when its token is about to expire or the server has refused it.
 
-    def __init__(self, destination: FhirSettings, transport: Transport, clock: Callable[[], float]) -> None:
-        self._auth = destination.auth
-        self._base_url = destination.url
+    The secret's file is read at each renewal. A bearer token or a password has no expiry, so it is
+    renewed only after a 401.
+    """
+
+    def __init__(self, settings: HttpSettings, transport: Transport, clock: Callable[[], float]) -> None:
+        self._auth = settings.auth
+        self._base_url = settings.url
+        self._scope = settings.scope
         self._transport = transport
         self._clock = clock
         self._headers: dict[str, str] = {}
@@ -66,9 +71,8 @@ class Credentials:
                 header, lifetime_s = await self._obtain(self._auth)
             except UsageError as error:
                 raise unavailable(f"auth: {error}") from None
-            except Failure as failure:
-                cause = f"no access token: {failure.outcome.cause}"
-                raise Failure(replace(failure.outcome, cause=cause, may_be_stored=False)) from None
+            except AttemptFailed as failure:
+                raise failure.before_sending("no access token") from None
             self._headers, self._renew_at = {"Authorization": header}, now + RENEW_AT * lifetime_s
         return self._headers
 
@@ -76,34 +80,32 @@ class Credentials:
         self._renew_at = -inf
 
     async def _obtain(self, auth: Auth) -> tuple[str, float]:
-        """The header, and the seconds for which it holds."""
+        """Get a new header, and the seconds for which it is valid."""
         match auth:
             case BearerAuth() | BasicAuth():
                 return _from_file(auth), inf
             case OAuth2Auth(secret_in="body"):
                 form = {"client_id": auth.client_id, "client_secret": auth.client_secret_file.read()}
-                return await self._request_token(auth.token_url, auth.scope, form, {})
+                return await self._request_token(auth.token_url, form, {})
             case OAuth2Auth():
                 header = _basic(quote_plus(auth.client_id), quote_plus(auth.client_secret_file.read()))
-                return await self._request_token(auth.token_url, auth.scope, {}, {"Authorization": header})
+                return await self._request_token(auth.token_url, {}, {"Authorization": header})
             case SmartAuth():
                 url = auth.token_url or await self._discover_token_url()
-                return await self._request_token(url, auth.scope, assertion_form(auth, url), {})
+                return await self._request_token(url, assertion_form(auth, url), {})
 
-    async def _request_token(
-        self, url: str, scope: str, form: dict[str, str], headers: dict[str, str]
-    ) -> tuple[str, float]:
-        form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {}) | form
-        answer = await self._transport.exchange(url, _FORM | headers, urlencode(form).encode())
+    async def _request_token(self, url: str, form: dict[str, str], headers: dict[str, str]) -> tuple[str, float]:
+        form = {"grant_type": "client_credentials"} | ({"scope": self._scope} if self._scope else {}) | form
+        answer = await self._transport.exchange("POST", url, _FORM | headers, urlencode(form).encode())
         grant = answer.read(_Grant) or _Grant()
         if answer.ok and _TOKEN.fullmatch(grant.access_token):
             return f"Bearer {grant.access_token}", grant.expires_in or inf
         error = f" ({grant.error})" if grant.error in _OAUTH_ERRORS else ""
         outcome = unavailable(f"the token endpoint gave none, with HTTP {answer.status}{error}; check auth").outcome
-        raise Failure(replace(outcome, retry_after_ms=answer.retry_after_ms))
+        raise AttemptFailed(replace(outcome, retry_after_ms=answer.retry_after_ms(str(answer.status))))
 
     async def _discover_token_url(self) -> str:
-        answer = await self._transport.exchange(f"{self._base_url}/.well-known/smart-configuration", _JSON)
+        answer = await self._transport.exchange("GET", f"{self._base_url}/.well-known/smart-configuration", _JSON)
         found = answer.read(_SmartConfiguration)
         if not answer.ok or not found:
             raise unavailable(f"the server has no SMART configuration (HTTP {answer.status}); set auth.token_url")

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from adapter.core.errors import UsageError
-from adapter.destinations.fhir.settings import SmartAuth
+from adapter.destinations.http.settings import SmartAuth
 
 LIFETIME_S = 240
 """SMART allows five minutes; the fifth is left for a clock that runs ahead."""
@@ -18,7 +18,7 @@ MIN_RSA_BITS = 2048
 
 
 def signing_key(auth: SmartAuth) -> tuple[RSAPrivateKey | EllipticCurvePrivateKey, str]:
-    """The private key, and the algorithm that goes with it."""
+    """Read the private key, and give it with the name of its signing algorithm."""
     pem = auth.key_file.read().encode()
     try:
         key = load_pem_private_key(pem, password=None)

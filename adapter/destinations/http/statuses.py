@@ -1,12 +1,8 @@
-"""What each HTTP status means. The sender acts on this table, and `vitalgate spec` prints it."""
+"""What each HTTP status means for a message. The senders act on this table, and `vitalgate spec` prints it."""
 
 from dataclasses import dataclass
 
-from adapter.core.times import MINUTE
 from adapter.delivery.contract import Verdict
-
-MAX_RETRY_AFTER_MS = 5 * MINUTE
-MAX_ANSWER_BYTES = 2**20
 
 _ACCEPTED, _UNAVAILABLE, _REJECTED = Verdict.ACCEPTED, Verdict.UNAVAILABLE, Verdict.REJECTED
 
@@ -15,7 +11,7 @@ _ACCEPTED, _UNAVAILABLE, _REJECTED = Verdict.ACCEPTED, Verdict.UNAVAILABLE, Verd
 class Meaning:
     of_request: Verdict
     of_entry: Verdict
-    """What is a fault of configuration for a whole request may, for an entry, be about that patient alone."""
+    """For one entry of a batch. What shows a wrong configuration for a whole request may be about that entry alone."""
     text: str
     may_be_stored: bool = False
 
@@ -31,7 +27,7 @@ MEANINGS = {
     "404": Meaning(_UNAVAILABLE, _REJECTED, "not found; check url"),
     "408": Meaning(_UNAVAILABLE, _UNAVAILABLE, "the server ran out of time", may_be_stored=True),
     "409": Meaning(_UNAVAILABLE, _UNAVAILABLE, "a conflict with another write", may_be_stored=True),
-    "412": Meaning(_REJECTED, _REJECTED, "several resources match where one should", may_be_stored=True),
+    "412": Meaning(_REJECTED, _REJECTED, "a condition of the write does not hold", may_be_stored=True),
     "413": Meaning(_REJECTED, _REJECTED, "too large for the server"),
     "422": Meaning(_REJECTED, _REJECTED, "the content breaks a rule of the server"),
     "429": Meaning(_UNAVAILABLE, _UNAVAILABLE, "the server asks for fewer requests"),

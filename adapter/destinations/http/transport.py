@@ -1,4 +1,4 @@
-"""One HTTP exchange, within limits of time and size. All that a peer or the network can do becomes a Failure."""
+"""One HTTP exchange, within limits of time and size. Any fault of the server or the network raises AttemptFailed."""
 
 import os
 import ssl
@@ -8,8 +8,7 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 
 from adapter.core.times import SECOND, format_duration
-from adapter.destinations.fhir.answers import Answer, Failure, unavailable
-from adapter.destinations.fhir.statuses import MAX_ANSWER_BYTES
+from adapter.destinations.http.answer import MAX_ANSWER_BYTES, Answer, AttemptFailed, unavailable
 
 CONNECT_TIMEOUT_S = 5
 """Short, so that an attempt begun while the server was unreachable does not delay delivery once it is back."""
@@ -22,14 +21,19 @@ class Transport:
         self._session: aiohttp.ClientSession | None = None
 
     async def exchange(
-        self, url: str, headers: Mapping[str, str], body: bytes | None = None, *, status_only: bool = False
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+        *,
+        max_bytes: int = MAX_ANSWER_BYTES,
+        truncate: bool = False,
     ) -> Answer:
-        """POST the body, or GET if there is none."""
-        method = "GET" if body is None else "POST"
+        """Send a request and read its answer. One over `max_bytes` is a failure, or with `truncate` is cut there."""
         try:
             async with self._open().request(method, url, headers=headers, data=body, allow_redirects=False) as response:
-                text = "" if status_only else await _read(response.content)
-                return Answer(response.status, response.headers, text)
+                return Answer(response.status, response.headers, await _read(response.content, max_bytes, truncate))
         except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
             raise self._explain(error) from None
 
@@ -47,8 +51,8 @@ class Transport:
         )
         return self._session
 
-    def _explain(self, error: Exception) -> Failure:
-        """Never in the exception's own words: they may quote the URL, and so a patient's id."""
+    def _explain(self, error: Exception) -> AttemptFailed:
+        """Describe the error in our own words. The exception's may quote the URL, and so a patient's id."""
         match error:
             case aiohttp.ClientConnectorCertificateError():
                 detail = getattr(error.certificate_error, "verify_message", "unknown reason")
@@ -69,10 +73,10 @@ class Transport:
                 return unavailable("the connection ended without a complete answer", may_be_stored=True)
 
 
-async def _read(stream: aiohttp.StreamReader) -> str:
+async def _read(stream: aiohttp.StreamReader, max_bytes: int, truncate: bool) -> str:
     body = bytearray()
-    async for chunk in stream.iter_any():
+    while len(body) <= max_bytes and (chunk := await stream.readany()):
         body += chunk
-        if len(body) > MAX_ANSWER_BYTES:
-            raise unavailable(f"the answer is longer than {MAX_ANSWER_BYTES} bytes", may_be_stored=True)
-    return body.decode("utf-8-sig", errors="replace")
+    if len(body) > max_bytes and not truncate:
+        raise unavailable(f"the answer is longer than {max_bytes} bytes", may_be_stored=True)
+    return body[:max_bytes].decode("utf-8-sig", errors="replace")
