@@ -6,11 +6,13 @@ from adapter.core.errors import suggest
 from adapter.delivery.settings import Destination
 from adapter.destinations.fhir.destination import FhirDestination
 from adapter.destinations.hl7.destination import Hl7Destination
+from adapter.destinations.json.destination import JsonDestination
 
 FORMATS: dict[str, type[Destination]] = {
     "hl7-pcd": Hl7Destination,
     "hl7-oru": Hl7Destination,
     "fhir": FhirDestination,
+    "json": JsonDestination,
 }
 
 

@@ -1,9 +1,13 @@
 import json
+import os
+import subprocess
 
+import pytest
 from markdown_it import MarkdownIt
 
 from tests.support import fhir
 from tests.support.hl7 import assert_valid
+from tests.support.process import COMMAND
 
 CONFIG = """
 facility = "GENERAL"
@@ -60,3 +64,19 @@ def test_a_fhir_specification_lists_only_its_channels_and_needs_no_secret(comman
 def test_an_unknown_destination_is_told_the_known_ones(command, tmp_path):
     config = CONFIG.replace('codes = "codes.csv"', "")
     assert "it has engine, ehr" in command("spec", "engin", config=config, expect=2)
+
+
+@pytest.mark.parametrize("words", [("spec", "pager"), ("check",)])
+def test_an_ascii_locale_ends_no_command(file, words):
+    file.write_text(
+        'facility = "Süd"\n[destinations.pager]\nformat = "json"\nurl = "https://a.example/secret"\nwaveforms = true'
+    )
+    ascii_only = os.environ | {
+        "LC_ALL": "C",
+        "PYTHONCOERCECLOCALE": "0",
+        "PYTHONUTF8": "0",
+        "PYTHONIOENCODING": "ascii",
+    }
+    output = subprocess.check_output([*COMMAND, *words, "-c", file], env=ascii_only).decode()
+    assert "secret" not in output
+    assert "Süd" in output

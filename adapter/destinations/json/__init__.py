@@ -1,0 +1,1 @@
+"""JSON messages, for a webhook or an MQTT broker."""
