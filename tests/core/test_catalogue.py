@@ -14,6 +14,7 @@ from tests.support.needs import shared
 CATALOGUE = standard_catalogue()
 # The channels whose codes are not in the table of codes, or are corrected elsewhere, by the text that gives them.
 SHEETS = {
+    "standards/waveforms.md": ("ecg_i", "ecg_iii", "abp", "paw"),
     "standards/ehr-profiles.md": ("perf", "vt_exp", "vt_insp", "weight"),
     "protocols/ventilators.md": ("ie_ratio", "vent_mode"),
     "protocols/capnography.md": ("tcpco2",),

@@ -56,6 +56,18 @@ class Mosquitto:
         for sent in [self._publisher.publish(topic, payload, qos, retain) for payload in encoded]:
             sent.wait_for_publish(30)
 
+    def subscribe(self, stack):
+        """A list that gains the topic, QoS, retain flag and payload of each message, until the ExitStack closes."""
+        client, received, granted = Client(CallbackAPIVersion.VERSION2), [], []
+        client.on_message = lambda _client, _data, it: received.append((it.topic, it.qos, it.retain, it.payload))
+        client.on_subscribe = lambda *_: granted.append(True)
+        client.connect("127.0.0.1", self.port)
+        client.subscribe("#", 1)
+        client.loop_start()
+        stack.callback(client.disconnect)
+        wait_for(lambda: granted)
+        return received
+
     def _listens(self):
         assert self.process.poll() is None, self._log.read_text()
         with socket.socket() as probe:

@@ -16,6 +16,12 @@ from adapter.service.site import Site
 _KINDS = {"vitals": "vitals", "events": "patient events", "technical": "technical events"}
 _SAMPLES = _KINDS | {"strip": "waveform strip"}
 _UNASSIGNED = {"send": "sent with no identity", "hold": "held until a patient is assigned", "drop": "not sent"}
+_GROUPS = {"device": "the values of one device", "bed": "the values of all of a patient's devices"}
+_PICKS = {
+    "first": "the first sample",
+    "last": "the last sample, at the end of an interval aligned to the clock",
+    "median": "the median sample, at the end of an interval aligned to the clock",
+}
 _RETRY_RULES = {"outage": "retried without limit", "park": "parked at once"}
 
 
@@ -39,6 +45,10 @@ def specification(site: Site, route: Route, now_ms: int) -> str:
 def _scope(config: Destination) -> Iterator[tuple[str, str]]:
     yield "Format", config.format
     yield "Messages", ", ".join(label for kind, label in _KINDS.items() if kind in config.send) or "none"
+    if config.min_priority != "low":
+        yield "Events", f"only those of {config.min_priority} priority or higher"
+    if "vitals" in config.send:
+        yield "One message of vitals holds", _GROUPS[config.group_by]
     if config.waveforms:
         yield "Waveforms", "a strip follows a patient event, as a message of its own"
     yield "Beds", "all" if "*" in config.beds else ", ".join(config.beds)
@@ -48,21 +58,26 @@ def _scope(config: Destination) -> Iterator[tuple[str, str]]:
 
 
 def _cadence(config: Destination) -> Iterator[str]:
-    def row(label: str, channel: str) -> tuple[str, str, str]:
+    def row(label: str, channel: str) -> tuple[str, str, str, str]:
         on_change, interval_ms, deadband = config.filters_for(channel)
         unchanged = f"held back for up to {_seconds(config.refresh)}" if on_change else "sent"
         within = f", as is a change within a deadband of {deadband:g}" if deadband else ""
-        return label, f"at most one in {_seconds(interval_ms)}" if interval_ms else "every sample", unchanged + within
+        how_often = f"at most one in {_seconds(interval_ms)}" if interval_ms else "every sample"
+        pick = (channel in config.gate and config.gate[channel].pick) or config.pick
+        return label, how_often, unchanged + within, _PICKS[pick] if interval_ms else ""
 
     if "vitals" in config.send:
         rows = [*(row(name, name) for name in config.gate), row("all others" if config.gate else "all", "")]
         yield "## Cadence"
-        yield _table(("Channel", "Values for each device", "An unchanged value"), rows)
+        yield _table(("Channel", "Values for each device", "An unchanged value", "Which sample"), rows)
         yield (
             "A value is one sample, never an average. An episodic measurement, such as a cuff pressure, is sent once,"
             " at its own time. Text and coded values are sent when they change, and again after"
             f" {_seconds(config.refresh)}. Events are never throttled, and go ahead of a backlog of vitals."
         )
+    if "vitals" in config.send and config.prefer:
+        yield "Where several devices give one of these channels, the first that has a valid value is charted."
+        yield _table(("Channel", "Devices, in order"), ((name, ", ".join(it)) for name, it in config.prefer.items()))
 
 
 def _retries(config: Destination) -> Iterator[tuple[str, str]]:

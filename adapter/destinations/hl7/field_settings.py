@@ -32,6 +32,7 @@ _RESERVED = {
     ("MSH", 1): "it is the field separator",
     ("MSH", 2): "it names the delimiters",
     ("MSH", 10): "an ACK is matched to its message by it",
+    ("MSH", 12): "it must agree with the segments; set version",
     ("MSH", 15): "it asks for the ACK; set ack_mode",
     ("MSH", 16): "it asks for the ACK; set ack_mode",
     ("MSH", 18): "it must agree with the bytes; set charset",

@@ -28,7 +28,7 @@ MISTAKES = [
     (MQTT.replace("json", "jsno"), "devices.a.driver: no driver named 'jsno' is installed; did you mean 'json'?"),
     (MQTT.replace("127.0.0.1", "a..b"), "devices.a.url: write it as mqtt://HOST:PORT"),
     (MQTT.replace("127.0.0.1", "127.0.0.1:99999"), "devices.a.url: Port out of range"),
-    (MQTT.replace('bed = "A"', ""), "devices.a.bed: is required"),
+    (MQTT.replace('bed = "A"', ""), "devices.a: bed is required"),
     (MQTT.replace('"A"', '"{bed}"'), "devices.a: {bed} is not a level of its topic"),
     (MQTT + "baud = 9600", "devices.a: baud does not apply"),
     (MQTT + "rename.x = 'spo3'", "devices.a.rename: unknown channel 'spo3'"),

@@ -18,7 +18,10 @@ format = "hl7-pcd"
 url = "mllp://127.0.0.1:2575"
 codes = "codes.csv"
 min_interval = "150s"
-gate.spo2 = { on_change = true, deadband = 2, min_interval = "5s" }
+gate.spo2 = { on_change = true, deadband = 2, min_interval = "5s", pick = "median" }
+group_by = "bed"
+prefer.spo2 = ["*-monitor", "*-oximeter"]
+min_priority = "medium"
 retry = { attempts = 7, codes = { AR = "park" } }
 
 [destinations.ehr]
@@ -45,7 +48,10 @@ def read(command, tmp_path, name):
 
 def test_an_hl7_specification_follows_the_configuration(command, tmp_path):
     rows, samples = read(command, tmp_path, "engine")
-    assert rows["all others"] == ["at most one in 150 s", "sent"]
+    assert rows["all others"] == ["at most one in 150 s", "sent", "the first sample"]
+    assert "medium" in rows["Events"][0] and "all of a patient's devices" in rows["One message of vitals holds"][0]
+    text = command("spec", "engine")
+    assert "deadband of 2 | the median sample" in text and r"| spo2 | \*-monitor, \*-oximeter |" in text
     assert rows["Rejection"][0].startswith("makes 7 attempts") and rows["Answer AR"] == ["parked at once"]
     assert rows["hr"][2].startswith("8^<b>*HR*</b> [a](b) _x_^")
     assert (rows["hr"][-1], rows["spo2"][-1]) == ("", "needed")

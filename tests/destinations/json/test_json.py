@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 
 from adapter.core.entities import Patient
 from adapter.core.errors import UsageError
@@ -16,7 +14,7 @@ from adapter.destinations.json.destination import JsonDestination
 from tests.support.fhir_samples import ENVELOPE, alert, reading, vitals
 from tests.support.mosquitto import Mosquitto
 from tests.support.needs import ROOT
-from tests.support.waiting import eventually, free_port, wait_for
+from tests.support.waiting import eventually, free_port
 
 PATIENT = Patient("M1", other_ids=(("N9", "STATE", "NI"),), family="Sample", birth_date="19700101", visit="V1")
 
@@ -111,18 +109,6 @@ async def test_a_closed_port_is_an_outage_with_nothing_stored(sender, scheme, ke
     assert (outcome.verdict, outcome.may_be_stored, "refused" in outcome.cause) == (Verdict.UNAVAILABLE, False, True)
 
 
-def subscribe(broker, cleanup):
-    client, received, granted = Client(CallbackAPIVersion.VERSION2), [], []
-    client.on_message = lambda _client, _data, it: received.append((it.topic, it.qos, it.retain, it.payload))
-    client.on_subscribe = lambda *_: granted.append(True)
-    client.connect("127.0.0.1", broker.port)
-    client.subscribe("#", 1)
-    client.loop_start()
-    cleanup.callback(client.disconnect)
-    wait_for(lambda: granted)
-    return received
-
-
 @pytest.mark.parametrize("version", ["3.1.1", "5"])
 async def test_a_broker_gets_each_message_on_its_topic_also_after_a_restart(cleanup, sender, tmp_path, version):
     broker = cleanup.enter_context(Mosquitto(tmp_path))
@@ -131,7 +117,7 @@ async def test_a_broker_gets_each_message_on_its_topic_also_after_a_restart(clea
     broker.stop()
     odd, event = encode(replace(vitals(hr=70), bed="$A/B+^#")), encode(alert())
     assert (await ours.send("1", odd)).verdict is Verdict.UNAVAILABLE
-    received = subscribe(broker.start(), cleanup)
+    received = broker.start().subscribe(cleanup)
     assert [(await ours.send("1", it)).verdict for it in (odd, event)] == [Verdict.ACCEPTED] * 2
     await eventually(lambda: len(received) == 2)
     assert received == [("%24A%2FB%2B/%23/vitals/none", 1, False, odd), ("ICU/07/event/medium", 1, False, event)]
