@@ -64,10 +64,10 @@ class Itinerary:
                 patient = updated(patient, person(movement.patient))
         return patient.with_key(self.key)
 
-    def movements_of_visit(self, numbers: Patient) -> set[int]:
-        """The serials of the movements that belong to the visit or account with these numbers."""
-        steps = [step for step in self._steps if has_numbers(step.patient, numbers)]
-        visits = [numbers, *(step.patient for step in steps)]
+    def movements_of_visit(self, numbers: list[Patient]) -> set[int]:
+        """The serials of the movements that belong to the visit or account that has any of these numbers."""
+        steps = [step for step in self._steps if any(has_numbers(step.patient, each) for each in numbers)]
+        visits = [*numbers, *(step.patient for step in steps)]
         steps += [step for step in self._steps if any(has_numbers(step.patient, visit) for visit in visits)]
         told = [it for it in self._told if it.patient and any(has_numbers(it.patient, visit) for visit in visits)]
         return {movement.serial for movement in [*(step.movement for step in steps), *told]}

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, tzinfo
 import msgspec
 
 from adapter.core.model import Arrival, Stamp
-from adapter.core.times import HOUR, MINUTE, SECOND, instants_of, to_datetime, to_ms
+from adapter.core.times import FOREVER, HOUR, MINUTE, SECOND, instants_of, to_datetime, to_ms
 from adapter.driver import DeviceTime
 from adapter.pipeline.intake.clock_states import FAULTS, TRANSITIONS, Finding, State
 from adapter.pipeline.intake.local_time import Choice, choose, choose_past
@@ -77,7 +77,8 @@ class DeviceClock:
         else:
             # The lag of a backlog is no skew, so only that of a clock known to be wrong counts.
             now_ms = arrival.wall_ms + (0 if self.is_trusted else self.skew_ms or 0)
-            self._local = choose(instants, now_ms, not arrival.waited, self._local)
+            pause_ms = arrival.monotonic_ms - self._last.arrived_ms if self._last else FOREVER
+            self._local = choose(instants, now_ms, not arrival.waited, self._local, pause_ms)
         return self._local.time_ms
 
     def past_instant(self, time: DeviceTime, sent_ms: int) -> Choice | None:

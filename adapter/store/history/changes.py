@@ -161,7 +161,10 @@ def _move_accounts(db: Connection, owner: str) -> set[str]:
         assert move.patient and move.successor
         receiver = survivor(db, move.successor.key)
         earlier = [it for it in movements if max(it.issue_order, it.moved_by or it.issue_order) < move.issue_order]
-        serials = Itinerary(owner, earlier).movements_of_visit(move.patient) if receiver != owner else set()
+        moved = [
+            it.patient for it in tables.movements_of(db, receiver) if it.patient and it.moved_by == move.issue_order
+        ]
+        serials = Itinerary(owner, earlier).movements_of_visit([move.patient, *moved]) if receiver != owner else set()
         for each in earlier:
             if each.serial in serials and each.patient and each.kind not in (Kind.MERGE, Kind.MOVE_ACCOUNT):
                 own = {name: getattr(each.patient, name) for name in ("visit", "account", "patient_class")}

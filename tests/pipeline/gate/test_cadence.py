@@ -1,0 +1,176 @@
+"""Jitter, `pick`, `group_by`, `prefer`, text values and `min_priority`, through the real pipeline."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adapter.core.entities import Patient
+from adapter.core.times import FOREVER
+from adapter.driver import Alarm, Alarms, Readings
+from adapter.patients.model import Stay
+from tests.pipeline.rig import Box
+
+START = 1_775_000_040
+"""A whole minute."""
+
+
+def box_with(folder, destination):
+    return Box(folder, destination=destination, start=START)
+
+
+def speak(box, at, **values):
+    box.now = max(box.now, at)
+    box.send(at, **values)
+
+
+def add_oximeter(box):
+    """Gives a function that lets it speak."""
+    device = box.pipeline.add_device("oximeter", "oximeter", "ICU^07", box.device.config, box)
+    return lambda at, **values: box.pipeline.handle(
+        device, Readings(values, time=(START + at) * 1000), box.clock.arrival()
+    )
+
+
+@settings(max_examples=25)
+@given(st.floats(0, 60), st.lists(st.sampled_from([-3, 3]) | st.floats(-3, 3), min_size=20, max_size=20))
+def test_a_device_that_speaks_once_an_interval_loses_nothing_to_jitter(tmp_path_factory, phase, jitters):
+    box = box_with(tmp_path_factory.mktemp("box"), "")
+    for minute, jitter in enumerate(jitters):
+        speak(box, round(10 + phase + 60 * minute + jitter, 2), hr=70)
+    assert len(box.vitals) == 20
+
+
+def test_a_fast_channel_gives_one_value_an_interval_beside_a_slow_one_that_loses_none(tmp_path):
+    box, chance = box_with(tmp_path, ""), random.Random(1)
+    for second in range(600):
+        speak(box, second, hr=70)
+        if second % 60 == 30:
+            speak(box, second + chance.uniform(0, 0.9), rr=12)
+    assert [second for second, values in box.vitals if "hr" in values] == list(range(0, 600, 60))
+    assert sum("rr" in values for _, values in box.vitals) == 10
+
+
+@pytest.mark.parametrize(("pick", "expected"), [("last", [64, 80]), ("median", [62, 80])])
+def test_a_picked_value_is_one_that_the_device_gave_and_is_stamped_at_the_end(tmp_path, pick, expected):
+    box = box_with(tmp_path, f'pick = "{pick}"')
+    for at, hr in ((10, 190), (20, 61), (30, None), (40, 62), (50, 64), (55, None), (70, 80)):
+        speak(box, at, hr=hr)
+    assert box.times == [60]
+    box.wait(53)
+    assert box.vitals == [(60, {"hr": expected[0]}), (120, {"hr": expected[1]})]
+
+
+def test_a_pressure_is_picked_from_one_sample(tmp_path):
+    box = box_with(tmp_path, 'gate.abp_sys.pick = "median"')
+    for at, (high, low, mean) in enumerate([(100, 80, 85), (140, 50, 70), (120, 60, 99), (125, None, None)]):
+        speak(box, at, abp_sys=high, abp_dia=low, abp_mean=mean, hr=60 + at)
+    box.wait(60)
+    assert box.vitals == [(0, {"hr": 60}), (60, {"abp_sys": 100, "abp_dia": 80, "abp_mean": 85})]
+
+
+def test_a_cuff_result_goes_at_once_whatever_is_picked(tmp_path):
+    box, cuff = box_with(tmp_path, 'pick = "median"'), {"nibp_sys": 120, "nibp_dia": 80, "nibp_mean": 93}
+    speak(box, 5, hr=70, **cuff)
+    assert box.vitals == [(5, cuff)]
+
+
+def test_an_interval_never_spans_two_patients(tmp_path):
+    box, change_ms, published = box_with(tmp_path, 'pick = "median"'), (START + 30) * 1000, []
+    box.publish = published.append
+    for at in range(60):
+        speak(box, at, hr=60 if at < 30 else 120)
+    stays = [
+        Stay("ICU^07", Patient("A"), 0, change_ms, "", "", 0),
+        Stay("ICU^07", Patient("B"), change_ms, FOREVER, "", "", 0),
+    ]
+    box.pipeline.ward.set_stays({"ICU^07": stays})
+    box.wait(4)
+    found = [(it.body.values, it.time_ms - change_ms, it.patient_time_ms - change_ms) for it in published]
+    assert found == [({"hr": 60}, -1, -1000), ({"hr": 120}, 30_000, 29_000)]
+
+
+def test_a_clean_stop_publishes_the_open_interval_and_dates_nothing_in_the_future(tmp_path):
+    box = box_with(tmp_path, 'pick = "last"')
+    speak(box, 20, hr=70)
+    box.pipeline.flush()
+    assert box.vitals == [(20, {"hr": 70})]
+
+
+def test_a_backlog_gives_the_values_that_the_live_stream_would_have(tmp_path):
+    box = box_with(tmp_path, 'pick = "median"')
+    box.now = 1000
+    for at in range(180):
+        box.send(at, waited=True, hr=60 + at % 60)
+    box.wait(5)
+    assert box.vitals == [(end, {"hr": 89}) for end in (60, 120, 180)]
+
+
+def test_a_beds_devices_share_one_message_and_each_row_names_its_device(tmp_path):
+    box = box_with(tmp_path, 'group_by = "bed"')
+    oximeter = add_oximeter(box)
+    for at in range(120):
+        speak(box, at, hr=70)
+        if at % 20 == 7:
+            oximeter(at, spo2=95)
+    box.wait(4)
+    assert [values for _, values in box.vitals] == [{"hr": 70, "spo2": 95}] * 2
+    assert {name: device.name for name, device in box.last_body.sources.items()} == {
+        "hr": "monitor",
+        "spo2": "oximeter",
+    }
+
+
+def test_a_channel_that_two_grouped_devices_give_is_not_lost(tmp_path):
+    box = box_with(tmp_path, 'group_by = "bed"')
+    add_oximeter(box)(0, spo2=95)
+    speak(box, 1, spo2=91)
+    box.wait(62)
+    assert sorted(values["spo2"] for _, values in box.vitals) == [91, 95]
+
+
+def test_the_preferred_device_is_charted_while_it_has_a_valid_value(tmp_path):
+    box = box_with(tmp_path, 'prefer = { spo2 = ["mon*", "oxi*"] }')
+    oximeter = add_oximeter(box)
+    for at in range(180):
+        box.now = at
+        oximeter(at, spo2=91)
+        speak(box, at, spo2=None if 60 <= at < 120 else 99)
+    box.wait(4)
+    assert box.vitals == [(0, {"spo2": 99}), (60, {"spo2": 91}), (120, {"spo2": 99})]
+    assert box.last_body.sources["spo2"].name == "monitor"
+
+
+def test_text_goes_out_when_it_changes_and_does_not_flood_an_outage(tmp_path):
+    box = box_with(tmp_path, "")
+    for at in range(100):
+        speak(box, at, vent_mode="PCV" if at < 20 else " SIMV ", acvpu="alert")
+    assert box.vitals == [
+        (0, {"vent_mode": "PCV", "acvpu": "A"}),
+        (20, {"vent_mode": "SIMV"}),
+        (60, {"acvpu": "A"}),
+        (80, {"vent_mode": "SIMV"}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"vent_mode": "x" * 81}, "vent_mode: text longer than 80 characters"),
+        ({"vent_mode": "A\x1bB"}, "vent_mode: holds a character that is not text"),
+        ({"acvpu": "Q"}, "acvpu: not one of the channel's values"),
+        ({"hr": "fast"}, "hr: text where a number belongs"),
+    ],
+)
+def test_text_that_cannot_be_charted_is_counted(tmp_path, values, cause):
+    box = box_with(tmp_path, "")
+    box.report(Readings(values))
+    assert (box.vitals, box.faults) == ([], {cause: 1})
+
+
+def test_events_below_min_priority_are_left_out(tmp_path):
+    box = box_with(tmp_path, 'min_priority = "high"')
+    box.report(Alarms([Alarm("a", "A", "medium"), Alarm("b", "B\ud83d", "high")]))
+    box.report(Alarms([]))
+    assert [(event.text, event.phase) for event in box.events] == [("B\\ud83d", "start"), ("B\\ud83d", "end")]
