@@ -123,8 +123,9 @@ class Renderer:
         same_series = last and last.message_id == digest(series, job.revision)
         if last and same_series and render(Envelope(last.message_id, last.built_ms, series)) == last.payload:
             return job.revision, last
-        message_id = digest(series, job.revision + 1)
-        return job.revision + 1, Message(message_id, now_ms, None, render(Envelope(message_id, now_ms, series)))
+        revision = jobs.next_revision(db, job)
+        message_id = digest(series, revision)
+        return revision, Message(message_id, now_ms, None, render(Envelope(message_id, now_ms, series)))
 
     def _emit(self, db: Connection, due: Iterable[Job]) -> dict[str, Entity | BaseException]:
         store_errors: list[SqliteError] = []  # told apart here, since a plug-in may have a database of its own

@@ -112,7 +112,7 @@ def ask_pages(folder: Path, name: str, /, **arguments: Any) -> Iterator[Any]:
 
 
 async def _run_here(folder: Path, name: str, arguments: dict[str, Any]) -> Any:
-    with _as_owner(folder):
+    with as_owner(folder):
         try:
             store = Store(folder)
         except PermissionError:
@@ -126,7 +126,7 @@ async def _run_here(folder: Path, name: str, arguments: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def _as_owner(folder: Path) -> Iterator[None]:
+def as_owner(folder: Path) -> Iterator[None]:
     """Under sudo, act as the folder's owner, so as to leave no file that the service's user cannot open."""
     if os.geteuid() != 0 or not folder.exists():
         yield

@@ -90,6 +90,13 @@ def last_message(db: Connection, job: Job) -> Message | None:
     return Message("", 0, Receipt.UNKNOWN, b"")
 
 
+def next_revision(db: Connection, job: Job) -> int:
+    """The number for the job's next new message. After a restore it lies beyond those that the lost box used."""
+    query = """SELECT coalesce(max(value), 0) FROM meta WHERE key = 'first_revision'
+               AND (SELECT value FROM meta WHERE key = 'first_revision_until') > ?"""
+    return max(job.revision + 1, int(db.execute(query, (job.time_ms,)).fetchone()[0]))
+
+
 def sent_payload(db: Connection, message: int) -> bytes:
     row = db.execute(f"SELECT payload FROM messages WHERE id = ? AND {intact('messages')}", (message,)).fetchone()
     if row and (payload := unpack(row[0])):
@@ -124,7 +131,9 @@ def settle(db: Connection, results: Iterable[AttemptResult]) -> None:
         if s.receipt is None:
             db.execute("DELETE FROM messages WHERE job = ? AND revision = ? AND misplaced < 2", (s.job, s.revision))
             db.execute(
-                "UPDATE jobs SET revision = revision - 1, outdated = 1 WHERE id = ? AND revision = ?",
+                """UPDATE jobs SET outdated = 1, revision = coalesce(
+                       (SELECT max(revision) FROM messages WHERE job = ?1 AND revision < ?2), ?2 - 1)
+                   WHERE id = ?1 AND revision = ?2""",
                 (s.job, s.revision),
             )
         else:

@@ -1,0 +1,116 @@
+"""Copies a store into one file, and brings such a file onto a new box."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from adapter.core.errors import Failure, UsageError
+from adapter.store import recovery
+from adapter.store.checksums import StoreDamaged
+from adapter.store.connection import connect, create_private, inspect_store, is_damage, is_disk_failure, open_store
+from adapter.store.database import FILE, Store
+from adapter.store.salvage import damaged_files, sync_folder
+from adapter.store.summary import summary
+
+_LABEL = "CREATE TABLE backup (time_ms INTEGER NOT NULL, instance TEXT NOT NULL)"
+"""The one table that a backup has and a store has not. A mere copy of the store does not say when it was made."""
+
+
+class Restored(NamedTuple):
+    backup_ms: int
+    waiting: int
+    beds_in_doubt: list[str]
+    salvage: str
+    """The report, if the backup was damaged."""
+
+
+def write_backup(folder: Path, file: Path, now_ms: int) -> None:
+    """Copy the store as it is at one moment, also while the daemon writes. The file appears whole or not at all."""
+    partial = file.with_name(f".{file.name}.{secrets.token_hex(4)}")
+    try:
+        os.close(os.open(partial, os.O_CREAT | os.O_EXCL, 0o600))
+        with closing(connect(folder / FILE)) as store, closing(connect(partial)) as copy:
+            store.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")  # so that it stays one file
+            copy.execute(_LABEL)
+            copy.execute("INSERT INTO backup VALUES (?, ?)", (now_ms, (folder / "instance").read_text().strip()))
+        inspect_store(partial)
+        partial.replace(file)
+        sync_folder(file.absolute().parent)
+    except StoreDamaged as damage:
+        raise Failure(f"no backup was made, since the store is damaged: {damage}") from None
+    except sqlite3.Error as error:
+        raise Failure(f"{file}: no backup was made: {error}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+async def restore(folder: Path, backup: BinaryIO, user: str, now_ms: int) -> Restored:
+    """Make a backup the store of a folder that has none worth keeping. It is prepared aside, and moved in last."""
+    with closing(Store(folder)), _staging(folder) as staged:  # the store is opened only for its lock
+        _require_unused(folder)
+        with (staged / FILE).open("wb") as copy:
+            shutil.copyfileobj(backup, copy)
+        backup_ms, instance = _take_label(staged / FILE, backup.name)
+        with closing(Store(staged)) as store:
+            await store.call(lambda db: None)  # an inspection needs the newest format
+            await store.inspect()
+            beds = await store.call(recovery.after_restore, backup_ms, user, now_ms)
+            stored = await store.call(summary, now_ms)
+        # With the lost box's name, its session at the broker goes on, and brings what was published meanwhile.
+        await asyncio.to_thread(_move_in, staged, folder, instance)
+        waiting = sum(it.get(state, 0) for it in stored.counts.values() for state in ("queued", "held", "parked"))
+        return Restored(backup_ms, waiting, beds, stored.last_salvage if damaged_files(staged) else "")
+
+
+@contextmanager
+def _staging(folder: Path) -> Iterator[Path]:
+    staged = folder / "restoring"
+    shutil.rmtree(staged, ignore_errors=True)
+    staged.mkdir(0o700)
+    create_private(staged / FILE)
+    try:
+        yield staged
+    finally:
+        shutil.rmtree(staged)
+
+
+def _require_unused(folder: Path) -> None:
+    """A daemon that has only been started leaves an empty store, which may be replaced."""
+    try:
+        with closing(open_store(folder / FILE, lambda: None)) as db:
+            is_used = db.execute("SELECT 1 FROM jobs UNION ALL SELECT 1 FROM movements").fetchone()
+    except StoreDamaged:
+        is_used = True
+    if is_used:
+        raise Failure(f"{folder} already has messages or patients; to replace them, move the folder away first")
+
+
+def _take_label(file: Path, name: str) -> tuple[int, str]:
+    try:
+        with closing(connect(file)) as db:
+            ((time_ms, instance),) = db.execute("SELECT time_ms, instance FROM backup").fetchall()
+            db.execute("DROP TABLE backup")
+            return int(time_ms), str(instance)
+    except (sqlite3.Error, ValueError, TypeError) as error:
+        if is_disk_failure(error):
+            raise Failure(f"{file.parent}: {error}") from None
+        doubt = ", or is damaged or incomplete" if is_damage(error) else ""
+        raise UsageError(f"{name} is not a file that `vitalgate backup` wrote{doubt}") from None
+
+
+def _move_in(staged: Path, folder: Path, instance: str) -> None:
+    with (folder / "instance").open("w") as file:  # in place, since it is the file that is locked
+        file.write(instance)
+        file.flush()
+        os.fsync(file.fileno())
+    for suffix in ("-wal", "-shm"):
+        (folder / f"{FILE}{suffix}").unlink(missing_ok=True)
+    (staged / FILE).replace(folder / FILE)
+    sync_folder(folder)
