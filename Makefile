@@ -11,7 +11,7 @@ RECORDINGS ?= $(or $(VITALGATE_SHARED),../shared)/recordings
 # The tests start hundreds of processes, and without cached bytecode each would compile the project again.
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo test quick lint drill bench alarms pins
+.PHONY: demo test quick lint drill vm-drill bench alarms pins
 
 demo: $(VENV)/.demo
 	@$(BIN)/vitalgate demo $(ARGS)
@@ -30,7 +30,11 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 drill: $(VENV)/.dev
-	$(BIN)/python -m tests.drill --kills 200 $(ARGS)
+	$(BIN)/python -m tests.drill $(ARGS)
+
+# Needs root, debootstrap and qemu-system-x86.
+vm-drill: $(VENV)/.dev
+	$(BIN)/python -m tests.drill.vm $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,31 +1,58 @@
+import asyncio
+import logging
 import time
 from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tests.drill import judge
+from tests.drill.corruption import QUEUED, CorruptionDrill
 from tests.drill.drill import Drill
-from tests.drill.judge import events_of, judge
+from tests.drill.ward import SERIAL_BED
 
 
 def listed(counts):
     return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
 
 
-def main():
-    parser = ArgumentParser(prog="python -m tests.drill", description="Kill the daemon often, and count what arrives.")
-    parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=1)
-    arguments, started = parser.parse_args(), time.monotonic()
-    with TemporaryDirectory() as folder:
-        drill = Drill(Path(folder), arguments.seed).run(arguments.kills)
-    receipts = drill.engine.receipts
-    faults = judge(drill.published, receipts)
-    print(f"seed {arguments.seed}, {time.monotonic() - started:.0f} s")
+def kill(folder, seed, kills):
+    drill = Drill(folder, seed).run(kills)
+    receipts, faults = drill.engine.receipts, drill.verdict()
+    events = len(list(judge.events_of(drill.published)))
+    lines = judge.serial_readings(judge.split_off(f"ICU^{SERIAL_BED}", receipts)[1])
     print(f"kills: {listed(drill.blows)}")
-    print(f"answers: {listed(drill.engine.habits)}")
-    print(f"payloads published: {len(drill.published)}, which call for {len(list(events_of(drill.published)))} events")
-    print(f"messages received: {len(receipts)}, of which {len(receipts) - len({r.payload for r in receipts})} repeats")
-    print(f"faults: {listed(faults) or 'none'}")
+    print(f"MQTT: {len(drill.beds.published)} payloads, which call for {events} events")
+    print(f"HL7 monitor: {len(drill.monitor.published)} reports; ADT: {drill.feed.moves} changes of patient")
+    print(f"serial: {len(drill.serial.written)} lines, of which {len(lines)} arrived")
+    repeats = len(receipts) - len({it.payload for it in receipts})
+    print(f"HL7 engine: {len(receipts)} messages, of which {repeats} repeats; answers: {listed(drill.engine.habits)}")
+    for mode, server in drill.fhir.items():
+        print(f"FHIR {mode}: {len(server.observations)} Observations; answers: {listed(server.habits)}")
+    return [f"{name}: {listed(found)}" for name, found in faults.items()]
+
+
+def corrupt(folder, seed, count):
+    logging.disable()  # the daemon runs in this process, and reports each salvage
+    drill = asyncio.run(CorruptionDrill(folder).run(range((seed - 1) * count, seed * count)))
+    for kind, arrived in drill.arrived.items():
+        outcomes = {outcome: n for (of_kind, outcome), n in drill.outcomes.items() if of_kind == kind}
+        print(f"{kind}: {listed(outcomes)}; {arrived / QUEUED / sum(outcomes.values()):.1%} of the backlog arrived")
+    return list(drill.faults)
+
+
+def main():
+    parser = ArgumentParser(prog="python -m tests.drill", description="Harm the daemon often, and count what arrives.")
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--corruptions", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments, faults = parser.parse_args(), []
+    for part, count in ((kill, arguments.kills), (corrupt, arguments.corruptions)):
+        if count:
+            started = time.monotonic()
+            with TemporaryDirectory() as folder:
+                faults += part(Path(folder), arguments.seed, count)
+            print(f"seed {arguments.seed}, {time.monotonic() - started:.0f} s\n")
+    print(f"faults: {'; '.join(faults) or 'none'}")
     return bool(faults)
 
 

@@ -1,74 +1,147 @@
-"""The real process between Mosquitto and a moody engine, killed again and again while a ward publishes.
+"""The real process between a ward and three moody receivers, killed again and again.
 
-The seed fixes the plan: which blow comes when, and the engine's habits in turn. The scheduler does the rest.
+The seed fixes the plan: which blow comes when, and the receivers' habits in turn. The scheduler does the rest.
 """
 
 import resource
 import time
 from collections import Counter
+from contextlib import ExitStack, closing
 from random import Random
 
 from adapter.service.control import NotRunning, ask
+from tests.drill import judge
 from tests.drill.engine import ACK_TIMEOUT_S, MoodyEngine
-from tests.drill.judge import FAST, Reading
+from tests.drill.fhir_server import MoodyFhirServer
+from tests.drill.ward import (
+    BEDS,
+    BUSY_BEDS,
+    LAST_BED,
+    MONITOR_BED,
+    RULE,
+    SERIAL_BED,
+    AdtFeed,
+    Hl7Monitor,
+    MqttBeds,
+    SerialDevice,
+    now_ms,
+)
+from tests.support.disk import fill_up, small_disk
 from tests.support.mosquitto import Mosquitto
 from tests.support.process import Vitalgate, ward_config
 from tests.support.waiting import wait_for
 
-BEDS = ("01", "02", "03", "04")
 _PAUSE_S = 0.02
-_RULE = f'[rules.fast]\npriority = "high"\nsteps = [{{ when = "hr > {FAST}" }}]\n'
-_DESTINATION = f"""
-    min_interval = "0s"
-    send = ["vitals", "events"]
-    ack_timeout = "{ACK_TIMEOUT_S * 1000:.0f}ms"
-    retry = {{ attempts = 1000, max_wait = "50ms" }}
+_DISK_MEGABYTES = 400
+_EVERY_SAMPLE = """
+min_interval = "0s"
+unassigned = "hold"
+retry = { attempts = 1000, max_wait = "50ms" }
 """
 
 
 class Drill:
     def __init__(self, folder, seed):
-        self.published = []
         self.blows = Counter()
         self.engine = MoodyEngine(Random(f"engine {seed}"))
-        self._plan, self._ward = Random(f"plan {seed}"), Random(f"ward {seed}")
+        self.fhir = {mode: MoodyFhirServer(Random(f"{mode} {seed}")) for mode in ("batch", "single")}
+        self._plan, self._turns = Random(f"plan {seed}"), Random(f"turns {seed}")
         self._broker = Mosquitto(folder / "broker", persistence=True)
+        self.beds = MqttBeds(self._broker, Random(f"ward {seed}"))
+        self.monitor, self.feed = Hl7Monitor(Random(f"monitor {seed}")), AdtFeed(self.beds, Random(f"feed {seed}"))
+        self.serial = SerialDevice()
         self._daemon = Vitalgate(folder / "site")
-        (self._daemon.folder / "rules.toml").write_text(_RULE)
-        self._daemon.configure(ward_config(self._broker.url, self.engine.url, _DESTINATION, 'rules = ["rules.toml"]'))
+        (self._daemon.folder / "rules.toml").write_text(RULE)
+        self._daemon.configure(ward_config(self._broker.url, self.engine.url, self._config(), 'rules = ["rules.toml"]'))
+        self._ballast = self._daemon.state_dir / "ballast"
         self._start_up_s = 0
 
     def run(self, kills):
-        with self._broker:
+        with ExitStack() as stack:
+            disk = small_disk(self._daemon.state_dir, _DISK_MEGABYTES)
+            for part in (closing(self.serial), *self.fhir.values(), disk, self._broker):
+                stack.enter_context(part)
             self.engine.start()
-            try:
-                self._begin()
-                for blow in self._blows(kills):
-                    self.blows[blow.__name__.strip("_").replace("_", " ")] += 1
-                    blow()
-                    assert self._daemon.process.poll() is None, self._daemon.log
-                    self._daemon.kill()
-                    self._daemon.start(wait=False)
-                self._end()
-            finally:
+            for ending in (self.engine.stop, self._daemon.kill, self.monitor.abandon, self.feed.abandon):
+                stack.callback(ending)
+            self._begin()
+            for blow in self._blows(kills):
+                self.blows[blow.__name__.strip("_").replace("_", " ")] += 1
+                blow()
+                assert self._daemon.process.poll() is None, self._daemon.log
                 self._daemon.kill()
-                self.engine.stop()
+                self._ballast.unlink(missing_ok=True)
+                self._daemon.start(wait=False)
+            self._end()
         return self
+
+    @property
+    def published(self):
+        """All that must arrive: what the broker took, and what the daemon acknowledged to the monitor."""
+        return self.beds.published + self.monitor.published
+
+    def verdict(self):
+        """For each receiver and source, how often each promise was broken. Empty if none was."""
+        others, of_serial = judge.split_off(f"ICU^{SERIAL_BED}", self.engine.receipts)
+        stored_lines = judge.serial_readings(of_serial)
+        faults = {
+            "HL7": judge.judge(self.published, others),
+            "serial": judge.judge_serial(self.serial.written, f"P{SERIAL_BED}", stored_lines),
+        }
+        for mode, server in self.fhir.items():
+            faults[f"FHIR {mode}"] = judge.judge_fhir(
+                judge.as_coded(self.published) + stored_lines, server.observations
+            )
+        return {name: found for name, found in faults.items() if found}
+
+    def _config(self):
+        fhir = "".join(
+            f"""
+            [destinations.{mode}]
+            format = "fhir"
+            url = "{server.url}"
+            mode = "{mode}"
+            patient_system = "urn:oid:2.999.1"
+            send = ["vitals"]
+            {_EVERY_SAMPLE}"""
+            for mode, server in self.fhir.items()
+        )
+        return f"""
+            send = ["vitals", "events"]
+            ack_timeout = "{ACK_TIMEOUT_S * 1000:.0f}ms"
+            {_EVERY_SAMPLE}{fhir}
+            [devices.serial]
+            driver = "ascii-line"
+            url = "{self.serial.url}"
+            bed = "ICU^{SERIAL_BED}"
+            {self.serial.OPTIONS}
+
+            [devices.hl7]
+            driver = "hl7-monitor"
+            url = "listen://127.0.0.1:{self.monitor.port}"
+            bed = "ICU^{MONITOR_BED}"
+            clock = "device"
+
+            [patients]
+            adt_listen = "127.0.0.1:{self.feed.port}"
+        """
 
     def _blows(self, kills):
         """Each kind in turn, in a shuffled order."""
-        kinds = [self._in_start_up, self._at_work, self._in_a_drain, self._after_a_broker_restart, self._on_a_dead_disk]
+        kinds = [self._in_start_up, self._at_work, self._in_a_drain, self._after_a_broker_restart]
+        kinds += [self._on_a_dead_disk, self._on_a_full_disk]
         return [blow for _ in range(0, kills, len(kinds)) for blow in self._plan.sample(kinds, len(kinds))][:kills]
 
     def _begin(self):
         """The broker keeps messages only for a client that has subscribed once."""
-        now_ms = time.time_ns() // 1_000_000
-        for bed in BEDS:
-            stay = {"bed": f"ICU^{bed}", "patient_id": f"P{bed}", "since_ms": now_ms - 60_000, "until_ms": None}
-            ask(self._daemon.state_dir, "assign", **stay, user="drill", now_ms=now_ms)
+        for bed in (*self.beds.patients, SERIAL_BED, MONITOR_BED):
+            stay = {"bed": f"ICU^{bed}", "patient_id": f"P{bed}", "since_ms": now_ms() - 60_000, "until_ms": None}
+            ask(self._daemon.state_dir, "assign", **stay, user="drill", now_ms=now_ms())
         started = time.monotonic()
         self._daemon.start().wait_until_subscribed()
         self._start_up_s = time.monotonic() - started
+        self.monitor.start()
+        self.feed.start()
 
     def _in_start_up(self):
         """Mostly near its end, where the store opens and the broker's backlog comes."""
@@ -100,14 +173,27 @@ class Drill:
         resource.prlimit(self._daemon.process.pid, resource.RLIMIT_FSIZE, (0, 0))
         self._publish_for(self._plan.uniform(0.1, 0.4))
 
+    def _on_a_full_disk(self):
+        """Another program takes all the room, and again whatever the store gives up, until a write has failed."""
+
+        def has_failed():
+            fill_up(self._ballast)
+            return self._daemon.status()["store"]["state"] == "failing"
+
+        self._publish_until(self._answers)
+        self._publish_until(has_failed)
+        self._publish_for(self._plan.uniform(0, 0.4))
+
     def _end(self):
-        self.engine.behaves = True
+        for receiver in (self.engine, *self.fhir.values()):
+            receiver.behaves = True
         wait_for(self._answers)
         self._daemon.wait_until_subscribed()
-        self._publish("99")  # once this has come through the broker, so has all before it
-        wait_for(lambda: self._daemon.device("99-monitor").get("samples"), 120)
+        self.monitor.finish()
+        self.feed.finish()
+        self.beds.publish(LAST_BED)  # once this has come through the broker, so has all before it
         wait_for(lambda: any(b"ICU^99" in receipt.payload for receipt in self.engine.receipts[-500:]), 120)
-        wait_for(lambda: not self._daemon.destination()["queued"], 120)
+        wait_for(lambda: not any(it["queued"] for it in self._daemon.status()["destinations"].values()), 600)
 
     def _answers(self):
         assert self._daemon.process.poll() is None, self._daemon.log
@@ -124,13 +210,6 @@ class Drill:
         deadline = time.monotonic() + 60
         while not condition():
             assert time.monotonic() < deadline, self._daemon.log
-            self._publish(self._ward.choice(BEDS))
+            bed = self._turns.choice((*BEDS, *BUSY_BEDS, SERIAL_BED))
+            self.serial.speak() if bed == SERIAL_BED else self.beds.publish(bed)
             time.sleep(_PAUSE_S)
-
-    def _publish(self, bed):
-        number, time_ms = len(self.published), time.time_ns() // 1_000_000
-        values = {"hr": self._ward.randint(50, 150), "spo2": self._ward.randint(85, 100)}
-        if number % 10 == 0:  # a cuff result that no recent one equals, since an equal one is a repeat
-            values |= {"nibp_sys": 110 + number // 10 % 89, "nibp_dia": 50 + number // 10 % 29, "nibp_mean": 90}
-        self._broker.publish(f"icu/{bed}/vitals", {"time": time_ms, **values})
-        self.published.append(Reading(f"ICU^{bed}", time_ms, f"P{bed}" if bed in BEDS else '""', values))

@@ -1,20 +1,19 @@
 """The real process on a disk that fills, and on a store that is damaged, old or too new."""
 
-import errno
 import json
 import os
 import re
 import sqlite3
 import stat
-import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
 from adapter.store.database import FILE
 from tests.delivery.rig import QUICK, labels, timed
 from tests.drill.engine import MoodyEngine
-from tests.support.needs import unavailable
+from tests.support import disk
+from tests.support.disk import fill_up
 from tests.support.process import ward_config
 from tests.support.waiting import wait_for
 
@@ -29,24 +28,9 @@ def site(vitalgate, broker, engine):
 @pytest.fixture
 def small_disk(vitalgate):
     """Gives a function that mounts one as the state folder."""
-    vitalgate.state_dir.mkdir()
-
-    def mount(megabytes):
-        command = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", vitalgate.state_dir]
-        if subprocess.run(command, capture_output=True).returncode:
-            unavailable("needs the right to mount a tmpfs")
-
-    yield mount
-    vitalgate.kill()
-    if vitalgate.state_dir.is_mount():
-        subprocess.run(["umount", vitalgate.state_dir], check=True)
-
-
-def fill_up(file):
-    with file.open("ab", buffering=0) as ballast, pytest.raises(OSError) as raised:
-        while True:
-            ballast.write(bytes(65536))
-    assert raised.value.errno == errno.ENOSPC
+    with ExitStack() as mounted:
+        yield lambda megabytes: mounted.enter_context(disk.small_disk(vitalgate.state_dir, megabytes))
+        vitalgate.kill()
 
 
 def store_state(site):

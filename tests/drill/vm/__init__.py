@@ -1,0 +1,1 @@
+"""The unit under systemd in a Debian virtual machine: `make vm-drill`, as root."""
