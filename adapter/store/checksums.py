@@ -5,8 +5,8 @@ the new content's checksum, so a row that was damaged before it is still seen to
 belong to our own connection: a row that another program has edited counts as damaged.
 """
 
-from collections.abc import Sequence
 from sqlite3 import Connection
+from typing import Any
 from zlib import crc32
 
 from msgspec import msgpack
@@ -23,6 +23,11 @@ TABLES: dict[str, tuple[str, ...]] = {
     "clock_marks": (),
     "audit": (),
     "rebinds": (),
+    "movements": (),
+    "merges": (),
+    "bed_claims": (),
+    "bed_periods": (),
+    "beds_purged": (),
 }
 NEVER_RIGHT = -1
 """The checksum of a row that is known to be damaged."""
@@ -46,9 +51,16 @@ def intact(table: str) -> str:
     return f"{table}.checksum IS {_checksum_of[table]}"
 
 
-def require_intact(db: Connection, table: str, where: str = "true", parameters: Sequence[object] = ()) -> None:
-    if db.execute(f"SELECT 1 FROM {table} WHERE ({where}) AND NOT {intact(table)} LIMIT 1", parameters).fetchone():
+def require_intact(db: Connection, table: str) -> None:
+    select(db, table, "1", f"WHERE NOT {intact(table)} LIMIT 1")
+
+
+def select(db: Connection, table: str, columns: str, rest: str, parameters: Any = ()) -> list[list[Any]]:
+    """Run `SELECT columns FROM table rest`, and raise if one of its rows does not match its checksum."""
+    rows = db.execute(f"SELECT {intact(table)}, {columns} FROM {table} {rest}", parameters).fetchall()
+    if not all(row[0] for row in rows):
         raise StoreDamaged(f"a row of {table} does not match its checksum")
+    return [values for _, *values in rows]
 
 
 def add_columns(db: Connection) -> None:

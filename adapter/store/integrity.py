@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 DAMAGED = "it was damaged on the disk"
 """The reason with which a job is parked."""
-READ_AT_START = ("meta", "devices", "episodes", "discards")
+READ_AT_START = ("meta", "devices", "episodes", "discards", "rebinds", "merges", "bed_periods", "beds_purged")
 _EMPTY = b"{}"
 _LATEST_MS = 200 * 365 * DAY
 

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
+from adapter.core.clock import wall_ms
 from adapter.core.text import counted
 from adapter.store import audit, checksums, integrity, recovery
 from adapter.store.checksums import intact
@@ -102,7 +103,7 @@ def _rebuild(source: DamagedFile, db: sqlite3.Connection, with_settled: bool) ->
     db.execute("DELETE FROM job_counts WHERE n = 0")
     _restore_counters(source, db)
     integrity.empty_records(db, integrity.damaged_records(db))
-    sentences = [_queue_report(source, db, with_settled), recovery.after_salvage(db, incomplete)]
+    sentences = [_queue_report(source, db, with_settled), recovery.after_salvage(db, incomplete, wall_ms())]
     report = "; ".join([*sentences, *["part of the audit log may be lost"] * ("audit" in incomplete)])
     audit.record(db, audit.DAEMON, audit.SALVAGE, report)
     db.execute("COMMIT")

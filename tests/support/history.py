@@ -2,10 +2,12 @@
 
 import sqlite3
 
-from adapter.store.history import tables
+from adapter.store import checksums
+from adapter.store.schema import migrate
 
 
 def empty_history():
     db = sqlite3.connect(":memory:")
-    db.executescript(tables.VERSION_1 + tables.VERSION_2)
+    migrate(db)
+    checksums.keep(db)
     return db

@@ -115,7 +115,7 @@ def _record(db: Connection, movement: Movement, changes: Changes) -> set[str]:
     movement = replace(movement, serial=serial)
     if owner:
         others = _reconcile(db, movement) if movement.kind in _FROM_PCIM else _move_accounts(db, owner)
-        beds = {bed for each in sorted({owner, *others}) for bed in _renew_claims(db, each)}
+        beds = {bed for each in sorted({owner, *others}) for bed in renew_claims(db, each)}
         changes.patients |= {owner, *others}
         changes.newly_known |= {owner, *others} if is_newly_known else others
     else:
@@ -129,7 +129,8 @@ def _owner(db: Connection, movement: Movement) -> str:
     return survivor(db, movement.patient.key) if movement.patient else ""
 
 
-def _renew_claims(db: Connection, owner: str) -> set[str]:
+def renew_claims(db: Connection, owner: str) -> set[str]:
+    """Derive a patient's claims from their movements again. Gives the beds whose claims changed."""
     old, movements = tables.claims_by(db, owner), tables.movements_of(db, owner)
     party = min((claim.party for claim in old), default=max((each.serial for each in movements), default=0))
     new = Itinerary(owner, movements).claims(party)

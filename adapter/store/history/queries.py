@@ -10,12 +10,13 @@ from adapter.core.times import FOREVER
 from adapter.patients.itinerary import Itinerary
 from adapter.patients.model import Change, Stay
 from adapter.patients.timeline import AWAY, Period
+from adapter.store.checksums import select
 from adapter.store.history.tables import decode_movement, decode_period, movements_of, one
 
 
 def period_at(db: Connection, bed: str, time_ms: int) -> Period | None:
-    query = "SELECT body FROM bed_periods WHERE bed = ? AND until_ms > ? ORDER BY until_ms LIMIT 1"
-    period = decode_period(body) if (body := one(db, query, bed, time_ms)) else None
+    rows = select(db, "bed_periods", "body", "WHERE bed = ? AND until_ms > ? ORDER BY until_ms LIMIT 1", (bed, time_ms))
+    period = decode_period(rows[0][0]) if rows else None
     return period if period and period.since_ms <= time_ms else None
 
 
@@ -25,21 +26,22 @@ def stay_at(db: Connection, bed: str, time_ms: int) -> Stay | None:
 
 def stays(db: Connection, bed: str | None = None, ending_after_ms: int = -FOREVER) -> list[Stay]:
     """The stays in one bed or on one device, or all."""
-    query = "SELECT bed, body FROM bed_periods WHERE until_ms > ?" + " AND bed = ?" * (bed is not None)
-    rows = db.execute(query, (ending_after_ms,) if bed is None else (ending_after_ms, bed))
+    where = "WHERE until_ms > ?" + " AND bed = ?" * (bed is not None)
+    rows = select(db, "bed_periods", "bed, body", where, (ending_after_ms,) if bed is None else (ending_after_ms, bed))
     found = (_stay(name, decode_period(body)) for name, body in rows)
     return sorted(filter(None, found), key=lambda stay: (stay.since_ms, stay.bed))
 
 
 def periods_between(db: Connection, bed: str, since_ms: int = -FOREVER, until_ms: int = FOREVER) -> list[Period]:
     """The stays, the absences and the doubts."""
-    rows = db.execute("SELECT body FROM bed_periods WHERE bed = ? AND until_ms > ? ORDER BY until_ms", (bed, since_ms))
+    rows = select(db, "bed_periods", "body", "WHERE bed = ? AND until_ms > ? ORDER BY until_ms", (bed, since_ms))
     return [period for (body,) in rows if (period := decode_period(body)).since_ms < until_ms]
 
 
 def survivor(db: Connection, key: str) -> str:
     """The key that a patient has after all merges."""
-    return one(db, "SELECT owner FROM merges WHERE retired = ?", key) or key
+    rows = select(db, "merges", "owner", "WHERE retired = ?", (key,))
+    return str(rows[0][0]) if rows else key
 
 
 def survivors(db: Connection) -> dict[str, str]:
@@ -61,8 +63,7 @@ def identify(db: Connection, patient: Patient) -> Patient:
     namesake = replace(patient, shares_id=True)
     if knows(db, namesake.key):
         return namesake
-    for (body,) in db.execute("SELECT body FROM movements WHERE owner = ?", (survivor(db, patient.id),)):
-        movement = decode_movement(body)
+    for movement in movements_of(db, survivor(db, patient.id)):
         for known in filter(None, (movement.patient, movement.prior)):
             if known.key == patient.id and known.authority:
                 return patient if known.authority.casefold() == patient.authority.casefold() else namesake
@@ -81,10 +82,8 @@ def conflicts(db: Connection, now_ms: int | None = None) -> dict[str, str]:
 
 def changes_of(db: Connection, bed: str | None = None) -> list[Change]:
     """The movements in order of arrival; for a bed or a device, whatever named it or bore on it."""
-    query = (
-        "SELECT body FROM movements WHERE :bed IS NULL OR :bed IN (SELECT value FROM json_each(beds)) ORDER BY serial"
-    )
-    movements = (decode_movement(body) for (body,) in db.execute(query, {"bed": bed}))
+    where = "WHERE :bed IS NULL OR :bed IN (SELECT value FROM json_each(beds)) ORDER BY serial"
+    movements = (decode_movement(body) for (body,) in select(db, "movements", "body", where, {"bed": bed}))
     return [
         Change(
             m.source, m.at_ms, m.recorded_ms, m.user, m.kind, m.bed, m.moved_from or (m.patient.id if m.patient else "")

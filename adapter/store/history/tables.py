@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from adapter.patients.model import Movement
 from adapter.patients.timeline import Claim, Period
+from adapter.store.checksums import select
 
 # `owner` is a patient's key after merges, or '' for nobody.
 VERSION_1 = """
@@ -55,7 +56,7 @@ def one(db: Connection, query: str, *parameters: object) -> Any:
 
 
 def movements_where(db: Connection, where: str, *parameters: object) -> list[Movement]:
-    rows = db.execute(f"SELECT serial, body FROM movements WHERE {where}", parameters)
+    rows = select(db, "movements", "serial, body", f"WHERE {where}", parameters)
     return [replace(decode_movement(body), serial=serial) for serial, body in rows]
 
 
@@ -74,11 +75,11 @@ def add_claims(db: Connection, claims: Iterable[Claim]) -> None:
 
 
 def claims_by(db: Connection, owner: str) -> list[Claim]:
-    return [decode_claim(body) for (body,) in db.execute("SELECT body FROM bed_claims WHERE owner = ?", (owner,))]
+    return [decode_claim(body) for (body,) in select(db, "bed_claims", "body", "WHERE owner = ?", (owner,))]
 
 
 def claims_on(db: Connection, bed: str) -> list[Claim]:
-    return [decode_claim(body) for (body,) in db.execute("SELECT body FROM bed_claims WHERE bed = ?", (bed,))]
+    return [decode_claim(body) for (body,) in select(db, "bed_claims", "body", "WHERE bed = ?", (bed,))]
 
 
 def purged_until(db: Connection, bed: str) -> int | None:
