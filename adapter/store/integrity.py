@@ -69,7 +69,7 @@ def empty_records(db: Connection, records: Collection[int]) -> None:
         times = (it if isinstance(it, int) and 0 <= it < _LATEST_MS else 0 for it in row[:2])
         db.execute(
             """UPDATE records SET time_ms = ?, patient_time_ms = ?, device = ?, bed = ?, kind = ?, message_id = ?,
-                   patient_id = NULL, patient = NULL, body = ? WHERE id = ?""",
+                   patient_id = NULL, patient = NULL, named_id = NULL, hold = '', body = ? WHERE id = ?""",
             (*times, *row[2:], _EMPTY, record),
         )
         db.execute("UPDATE records SET checksum = ? WHERE id = ?", (NEVER_RIGHT, record))

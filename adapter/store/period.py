@@ -80,8 +80,9 @@ def _described(db: Connection, record: int) -> dict[str, Any] | None:
            FROM jobs WHERE record = ? AND withdraws IS NULL ORDER BY destination""",
         (record,),
     ).fetchall()
-    described = {"time_ms": time_ms, "bed": bed, "patient_id": patient_id, "device": device, "outcomes": outcomes}
-    return described | {"body": decode_body(body)}
+    content = decode_body(body)
+    described = {"time_ms": time_ms, "bed": bed, "patient_id": patient_id, "outcomes": outcomes, "body": content}
+    return described | {"device": ", ".join(content.values_by_device(device))}
 
 
 def _page(db: Connection, selection: Sequence[Any], after: Sequence[Any] | None) -> tuple[list[int], Position | None]:

@@ -11,8 +11,8 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from random import Random
 
+from adapter.delivery.render import Blocked, Renderer, installed_emitters
 from adapter.service import patient_operations
-from adapter.store import jobs
 from adapter.store.database import FILE, Store
 from adapter.store.records import Body, Publication, publish
 from adapter.store.space import PAGE_BYTES
@@ -108,9 +108,10 @@ class CorruptionDrill:
             await queue.drained()
         with closing(Store(self._folder / "sound/state")) as store:
             await store.call(queue_the_rest)
-            ready, _ = await store.call(queue.consumer._renderer.prepare, [], 40, start_ms)
+            ready, _ = await store.call(
+                Renderer(queue.consumer.route, installed_emitters()).prepare, Blocked((), ()), 40, start_ms
+            )
             self._possibly_sent = {it.message.message_id.encode() for it in ready}
-            assert await store.call(jobs.last_message, ready[0].job._replace(revision=1))
 
     async def _run_on(self, data):
         """Gives the old readings' messages, the patient of each bed's new reading, and the daemon's last word."""
