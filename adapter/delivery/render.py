@@ -1,6 +1,6 @@
 """From queued jobs to messages that are ready to leave. It runs on the store's thread, as one transaction."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from sqlite3 import Connection
 from sqlite3 import Error as SqliteError
@@ -14,19 +14,12 @@ from adapter.delivery.contract import Envelope
 from adapter.delivery.emitter import Emitter, EmitterContext
 from adapter.delivery.route import Route
 from adapter.store import binding, jobs
-from adapter.store.jobs import Job, Message
+from adapter.store.jobs import Blocked, Job, Message
 from adapter.store.records import NO_PATIENT, Record, read_records
 from adapter.store.states import State
 
 _ENTITY_TYPES = {"vitals": Vitals, "event": Alert}
 _NOTHING = "it gave nothing for this record"
-
-
-class Blocked(NamedTuple):
-    """Whose jobs are to be passed over for now."""
-
-    order_keys: Collection[tuple[int, str]]
-    patients: Collection[str]
 
 
 class Ready(NamedTuple):
@@ -59,9 +52,9 @@ class Renderer:
 
     def prepare(self, db: Connection, blocked: Blocked, limit: int, now_ms: int) -> tuple[list[Ready], bool]:
         """The next messages, each noted as possibly sent; and whether more jobs may be queued."""
-        taken = self._take(db, blocked, limit)
+        taken = jobs.next_jobs(db, self._route.name, blocked, limit)
         while binding.catch_up(db, [job.id for job in taken]):
-            taken = self._take(db, blocked, limit)
+            taken = jobs.next_jobs(db, self._route.name, blocked, limit)
         due = [(job, jobs.last_message(db, job)) for job in taken if self._may_leave(db, job)]
         entities = self._emit(
             db, [job for job, last in due if not self._goes_as_it_is(job, last) and not job.withdraws]
@@ -78,15 +71,6 @@ class Renderer:
             jobs.note_leaving(db, job, revision, message)
             ready.append(Ready(job, revision, message))
         return ready, len(taken) == limit
-
-    def _take(self, db: Connection, blocked: Blocked, limit: int) -> list[Job]:
-        order_keys = set(blocked.order_keys)
-        while True:
-            taken = jobs.next_jobs(db, self._route.name, order_keys, limit)
-            waiting = [job for job in taken if job.patient_id in blocked.patients and not job.withdraws]
-            if not waiting:
-                return taken
-            order_keys.update((job.precedence, job.order_key) for job in waiting)
 
     def _may_leave(self, db: Connection, job: Job) -> bool:
         if job.patient_id or job.withdraws:

@@ -55,23 +55,32 @@ class AttemptResult(NamedTuple):
     answered_ms: int | None = None
 
 
-def next_jobs(db: Connection, destination: str, blocked: Collection[tuple[int, str]], limit: int) -> list[Job]:
-    """The first queued jobs, events before vitals, without those of the blocked order keys. None is damaged."""
+class Blocked(NamedTuple):
+    """Whose jobs are to be passed over for now. A withdrawal does not wait for the right patient."""
+
+    order_keys: Collection[tuple[int, str]] = ()
+    patients: Collection[str] = ()
+
+
+def next_jobs(db: Connection, destination: str, blocked: Blocked, limit: int) -> list[Job]:
+    """The first queued jobs that are not blocked, events before vitals. None is damaged."""
     while True:
         taken = _first_queued(db, destination, blocked, limit)
         if not taken or not park_damaged(db, [job.id for job in taken]):
             return taken
 
 
-def _first_queued(db: Connection, destination: str, blocked: Collection[tuple[int, str]], limit: int) -> list[Job]:
+def _first_queued(db: Connection, destination: str, blocked: Blocked, limit: int) -> list[Job]:
+    order_keys = [f"{precedence:d}{order_key}" for precedence, order_key in blocked.order_keys]
     rows = db.execute(
         f"""SELECT jobs.id, precedence, order_key, sequence, revision, outdated, series, withdraws,
                    external_id, message_id, kind, device, bed, time_ms, patient_id, body, hold
             FROM jobs JOIN records ON records.id = record
             WHERE {WAITING} AND destination = ? AND state = 'queued'
               AND precedence || order_key NOT IN (SELECT value FROM json_each(?))
+              AND (withdraws OR coalesce(patient_id, '') NOT IN (SELECT value FROM json_each(?)))
             ORDER BY precedence, jobs.id LIMIT ?""",
-        (destination, json.dumps([f"{precedence:d}{order_key}" for precedence, order_key in blocked]), limit),
+        (destination, json.dumps(order_keys), json.dumps(list(blocked.patients)), limit),
     )
     return list(map(Job._make, rows))
 

@@ -7,7 +7,7 @@ from adapter.delivery.render import Renderer, installed_emitters
 from adapter.delivery.unknown_patients import UnknownPatients
 from adapter.destinations.json.destination import JsonDestination
 from adapter.store import queries
-from tests.delivery.rig import ACCEPTED, TIMED_OUT, queue_in, vitals
+from tests.delivery.rig import ACCEPTED, REJECTED, TIMED_OUT, queue_in, vitals
 from tests.support.waiting import eventually
 
 
@@ -69,3 +69,16 @@ def test_an_unknown_patient_is_asked_for_at_intervals_until_the_wait_is_over():
     assert [unknown.not_found("A", 25, now_ms) for now_ms in (25, 26)] == [False, False]
     assert (unknown.blocked(26), unknown.count(26)) == ([], 0)
     assert unknown.not_found("A", 25, now_ms=1000), "a later stay gets its own wait"
+
+
+async def test_messages_for_a_patient_who_stays_unknown_are_parked_and_are_no_outage(tmp_path):
+    unknown = replace(REJECTED, cause="no such Patient", code="", patient_wait_ms=40)
+    async with queue_in(tmp_path) as queue:
+        queue.receiver.answer = lambda name: ACCEPTED if name.startswith("04") else unknown
+        queue.receiver.down = TIMED_OUT
+        await queue.publish(*(vitals(bed) for bed in ("01", "02", "03", "04")))
+        await queue.store.call(lambda db: db.execute("UPDATE records SET patient_id = bed"))
+        queue.receiver.down = None
+        await queue.drained()
+        assert [job["reason"].partition("\n")[0] for job in await queue.jobs("parked")] == ["no such Patient"] * 3
+        assert (queue.receiver.accepted, queue.consumer.health.outage) == (["04:70"], "")

@@ -135,3 +135,35 @@ def test_each_fhir_stand_in_has_every_value_once_despite_a_lost_answer(ward, nam
 def test_check_finds_what_the_worked_examples_need_and_spec_describes_each(ward):
     assert ward.gate.run("check", "--connect").count("is reached; nothing was sent") == 6
     assert "`59189` at `code/instant`" in ward.gate.run("spec", "epic")
+
+
+def test_an_unknown_patient_waits_alone_and_a_wrong_chart_is_listed_for_correction_by_hand(tmp_path):
+    with ExitStack() as stack:
+        ehr = stack.enter_context(OracleHealth())
+        ehr.admit("MRN-B")
+        ward = open_ward(stack, tmp_path, {"oracle": ehr})
+
+        def chart():
+            return [(it["subject"]["reference"][-1], it["valueQuantity"]["value"]) for it in ehr.observations]
+
+        ward.feed.send("A01", "MRN-A", "ICU^07", ward.at - 100)
+        ward.feed.send("A03", "MRN-A", "ICU^07", ward.at - 10)
+        ward.feed.send("A01", "MRN-B", "ICU^07", ward.at - 5)
+        ward.broker.publish("icu/07/vitals", {"time": ward.at - 15, "hr": 61}, {"time": ward.at, "hr": 82})
+        wait_for(lambda: chart() == [("B", 82)])
+        wait_for(lambda: any("does not know 1 patient" in it for it in ward.gate.status()["problems"]))
+        ehr.admit("MRN-A")
+        wait_for(lambda: chart() == [("B", 82), ("A", 61)])
+
+        ehr.admit("MRN-C")
+        since = datetime.fromtimestamp(ward.at - 2, UTC).isoformat()
+        ward.gate.run("patient", "assign", "ICU^07", "MRN-C", "--since", since)
+        said = ward.gate.run("patient", "retract", "--yes")
+        assert re.search(r"oracle cannot withdraw(?s:.*)MRN-B .* hr 82", said)
+        wait_for(lambda: chart()[2:] == [("C", 82)])
+        assert "MRN-B" in ward.gate.run("patient", "misplaced")
+        ward.gate.run("patient", "retract", "--yes")
+        ward.gate.run("patient", "retract", "--yes", "--dismiss")
+        assert "MRN-B" not in ward.gate.run("patient", "misplaced")
+        wait_for(lambda: is_drained(ward.gate))
+        assert (len(chart()), ward.gate.destination("oracle")["parked"]) == (3, 0)

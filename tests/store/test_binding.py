@@ -38,7 +38,7 @@ class Ward:
         records.publish(self.db, reading, "GENERAL")
 
     def transmit(self):
-        (job,) = jobs.next_jobs(self.db, "ehr", (), 1)
+        (job,) = jobs.next_jobs(self.db, "ehr", jobs.Blocked(), 1)
         jobs.note_leaving(self.db, job, job.revision + 1, jobs.Message(f"M{job.revision}", 0, None, b"payload"))
         return job
 
