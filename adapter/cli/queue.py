@@ -13,7 +13,7 @@ from adapter.cli.output import local, say, say_block, say_json, say_table
 from adapter.cli.selection import OnlyBed, Since, Until, describe, select
 from adapter.cli.user import current_user
 from adapter.core.errors import Failure, UsageError, suggest
-from adapter.core.text import counted
+from adapter.core.text import counted, format_value
 from adapter.core.times import format_duration
 from adapter.service.config import Config
 from adapter.service.control import ask, ask_pages
@@ -133,7 +133,9 @@ def discard(
 
 
 def summarise(job: dict[str, Any], zone: tzinfo) -> str:
-    content = " ".join(filter(None, [job["event"], *(f"{name}={value:g}" for name, value in job["values"].items())]))
+    content = " ".join(
+        filter(None, [job["event"], *(f"{name}={format_value(value)}" for name, value in job["values"].items())])
+    )
     content = f"withdrawal of {content}" if job["kind"] == "withdrawal" else content
     state = {"delivered": "acknowledged", "held": "held, as the bed is unassigned"}.get(job["state"], job["state"])
     reason = f" ({_reason(job)})" if job["reason"] else ""

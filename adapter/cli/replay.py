@@ -55,7 +55,9 @@ def replay(
     decimal_mark: Annotated[Literal[".", ","] | None, typer.Option(help="For 1,234.")] = None,
     timezone: Annotated[str, typer.Option(help="For timestamps without an offset, as Europe/Berlin.")] = "",
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it into a PNG, SVG or PDF file.")] = None,
-    config: Annotated[Path | None, typer.Option("--config", "-c", help="For a site's channels and time zone.")] = None,
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", help="For a site's channels, scores and time zone.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what rules would have done on a recording."""
@@ -64,8 +66,7 @@ def replay(
         raise UsageError("nothing to run: give --rules, as in --rules adult, or --scores")
     loaded = load_rules(rules or [], Path(), catalogue)
     recording = Recording(file, catalogue, _chosen(column or []), date_order, decimal_mark or "", _zone(timezone, zone))
-    run = Replay(loaded, normal_bed(bed), catalogue, loaded_scores)
-    run.watch.set_spo2_scale(spo2_scale)
+    run = Replay(loaded, normal_bed(bed), catalogue, loaded_scores, spo2_scale)
     picture = _picture(plot, file.name, run) if plot else None
     for time_ms, values in run.play(_with_progress(recording)):
         if picture:
@@ -87,11 +88,13 @@ def replay(
 
 
 def _site(file: Path | None, score_names: list[str]) -> tuple[Catalogue, tzinfo, list[Score]]:
-    """The channels, the time zone and the scores."""
+    """The channels, the time zone and the scores. Scores on the command line replace the configuration's."""
     config = load_config(file) if file else None
     catalogue, folder = standard_catalogue(), Path()
     if config and config.channels:
         catalogue = load_site_channels(config.channels, catalogue)
+    if file and config and not score_names:
+        score_names, folder = list(config.scores), file.parent
     scores, catalogue = load_scores(score_names, folder, catalogue)
     return catalogue, config.timezone if config else UTC, scores
 

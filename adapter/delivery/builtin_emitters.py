@@ -1,13 +1,14 @@
-"""The emitters for vitals and for events."""
+"""The emitters for vitals, events and waveform strips."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
 from decimal import ROUND_HALF_UP, Decimal
 
 from msgspec.structs import replace
 
 from adapter.core.catalogue import event_codes
-from adapter.core.entities import Alert, Device, Observation, Vitals
-from adapter.core.model import Value
+from adapter.core.entities import Alert, Device, Observation, Strip, Vitals
+from adapter.core.model import Event, Value
 from adapter.delivery.emitter import Emitter, EmitterContext
 from adapter.store.records import Record
 
@@ -35,15 +36,32 @@ class AlertEmitter(Emitter):
     def batch(self, external_ids: Sequence[str], context: EmitterContext) -> Iterator[Alert]:
         for record in context.records(external_ids):
             if event := record.body.event:
-                step_ms = record.time_ms - event.time_ms  # not 0 if the box's clock was corrected since
-                yield Alert(
-                    *(record.external_id, _device(record), record.bed, record.patient, record.time_ms),
-                    # Without the site's flowsheet codes, which could get an event's values charted as readings.
-                    observations=tuple(_standard(channel, value, context) for channel, value in event.values.items()),
-                    event=replace(event, time_ms=record.time_ms, onset_ms=event.onset_ms + step_ms),
-                    code=event_codes().get(event.code or ""),
-                    source=context.catalogue.get(event.channel or ""),
-                )
+                yield _alert(record, event, context)
+
+
+class StripEmitter(Emitter):
+    def supports(self) -> type[Strip]:
+        return Strip
+
+    def batch(self, external_ids: Sequence[str], context: EmitterContext) -> Iterator[Strip]:
+        for record in context.records(external_ids):
+            if (event := record.body.event) and record.body.waves:
+                alert, step_ms = _alert(record, event, context), record.time_ms - event.time_ms
+                waves = (replace(wave, start_ms=wave.start_ms + step_ms) for wave in record.body.waves)
+                shared = {field.name: getattr(alert, field.name) for field in fields(alert)}
+                yield Strip(**shared, waves=tuple((context.catalogue[wave.channel], wave) for wave in waves))
+
+
+def _alert(record: Record, event: Event, context: EmitterContext) -> Alert:
+    step_ms = record.time_ms - event.time_ms  # not 0 if the box's clock was corrected since
+    return Alert(
+        *(record.external_id, _device(record), record.bed, record.patient, record.time_ms),
+        # Without the site's flowsheet codes, which could get an event's values charted as readings.
+        observations=tuple(_standard(channel, value, context) for channel, value in event.values.items()),
+        event=replace(event, time_ms=record.time_ms, onset_ms=event.onset_ms + step_ms),
+        code=event_codes().get(event.code or ""),
+        source=context.catalogue.get(event.channel or ""),
+    )
 
 
 def observations(values: Mapping[str, Value], context: EmitterContext) -> tuple[Observation, ...]:

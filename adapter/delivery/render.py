@@ -7,7 +7,7 @@ from sqlite3 import Error as SqliteError
 from typing import NamedTuple
 
 from adapter.core import plugins
-from adapter.core.entities import Alert, Entity, Vitals
+from adapter.core.entities import Alert, Entity, Strip, Vitals
 from adapter.core.errors import UsageError
 from adapter.core.ids import digest
 from adapter.delivery.contract import Envelope
@@ -18,7 +18,7 @@ from adapter.store.jobs import Blocked, Job, Message
 from adapter.store.records import NO_PATIENT, Record, read_records
 from adapter.store.states import State
 
-_ENTITY_TYPES = {"vitals": Vitals, "event": Alert}
+_ENTITY_TYPES = {"vitals": Vitals, "event": Alert, "strip": Strip}
 _NOTHING = "it gave nothing for this record"
 
 

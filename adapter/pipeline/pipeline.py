@@ -17,9 +17,12 @@ from adapter.pipeline.intake.clock import DeviceClock
 from adapter.pipeline.intake.device import DeviceIntake, ids_of
 from adapter.pipeline.intake.episodic import EpisodicMemory
 from adapter.pipeline.placement import Placement
+from adapter.pipeline.progress import ProgressSaver
 from adapter.pipeline.publisher import Publisher
+from adapter.pipeline.scores import ScorePublisher
 from adapter.pipeline.settings import PipelineSettings
 from adapter.pipeline.signal_tracker import SignalTracker
+from adapter.pipeline.strips import StripPublisher
 from adapter.pipeline.subject import Origin, Subject
 from adapter.pipeline.ward import QUIET_MS, Ward
 from adapter.store.jobs import Job
@@ -45,8 +48,11 @@ class Observer:
 class Pipeline:
     def __init__(self, settings: PipelineSettings, outbox: Outbox, clock: BoxClock) -> None:
         self.devices: dict[str, DeviceState] = {}
-        self.ward = Ward(self._publish_event, self._on_new_occupant)
         self.publisher = Publisher(outbox, clock)
+        self._scores = ScorePublisher(self.devices, self.publisher, self._show)
+        self._strips = StripPublisher(self.publisher)
+        self.ward = Ward(self._publish_event, self._on_new_occupant, self._scores.publish)
+        self.progress = ProgressSaver(self.ward, outbox)
         self.observers: list[Observer] = []
         self.holding: set[DeviceState] = set()
         """The devices whose intake keeps a frame waiting."""
@@ -55,7 +61,7 @@ class Pipeline:
         self._outbox, self._clock = outbox, clock
         self._settings = settings
         self.placement = Placement(self.ward, settings.patients, self._on_new_patient)
-        self.ward.set_rules(settings.rules, settings.catalogue)
+        self.ward.set_rules(settings.rules, settings.scores, settings.catalogue)
         self.configure(settings)
 
     def restore_devices(self, devices: Iterable[KnownDevice]) -> None:
@@ -65,8 +71,8 @@ class Pipeline:
     def configure(self, settings: PipelineSettings) -> None:
         """What has not changed keeps its state."""
         old, self._settings = self._settings, settings
-        if [(r.name, r.spec) for r in settings.rules] != [(r.name, r.spec) for r in old.rules]:
-            self.ward.set_rules(settings.rules, settings.catalogue)
+        if settings.rules_as_written != old.rules_as_written:
+            self.ward.set_rules(settings.rules, settings.scores, settings.catalogue)
         self.placement.patients = settings.patients
         self.publisher.configure(settings.routes, settings.catalogue)
         for device in self.devices.values():
@@ -92,6 +98,9 @@ class Pipeline:
 
     def remove_device(self, device: DeviceState) -> None:
         self._release(device, FOREVER)
+        for subject in self.ward.subjects.values():
+            if subject is device.subject or device.name in subject.evidence:
+                self.ward.flush_scores(subject)
         self.ward.end_episodes_of(device.subject, device.name, self._clock.wall_ms(), "device removed")
         self._outbox.write(save_signal_spans, device.signals.take_spans(with_open=True))
         self.publisher.forget(device)
@@ -127,6 +136,8 @@ class Pipeline:
             block = device.intake.waveform(output, arrival)
             if block and (watch := self.placement.place(device, ids_of(output.patient) or None, block.stamp)[1]):
                 device.good_ms = arrival.monotonic_ms
+                if self.publisher.wants_strips and not self.placement.is_in_doubt(device):
+                    self._strips.keep(device, watch, block)
                 self.ward.announce(device.subject, watch.observe_block(block), block.stamp.by_gateway)
         elif isinstance(output, Alarms):
             self._alarms(device, output, arrival)
@@ -137,8 +148,10 @@ class Pipeline:
         for device in list(self.holding):
             self._release(device, now.monotonic_ms)
         self.publisher.tick(now.monotonic_ms)
+        self._strips.flush()
         waiting = {name: device.subject.key for name, device in self.devices.items() if device.link.is_waiting}
         self.ward.tick(now, waiting, set(waiting.values()))
+        self.progress.tick(now)
         for device in self.devices.values():
             if device.name in waiting:
                 device.expected_ms = now.monotonic_ms
@@ -171,7 +184,11 @@ class Pipeline:
         """Publish and save all that is only in memory, as the daemon stops."""
         for device in list(self.holding):
             self._release(device, FOREVER)
+        for subject in self.ward.subjects.values():
+            self.ward.flush_scores(subject)
+        self._strips.flush()
         self.publisher.flush()
+        self.progress.flush(self._clock.arrival())
         self.save_signal_spans(with_open=True)
         self.tidy()
 
@@ -216,7 +233,7 @@ class Pipeline:
             device.good_ms = stamp.arrived_ms
         signals = device.signals.observe(frame, device.intake.normaliser.causes, device.note)
         if watch:
-            if events := watch.observe(frame):
+            if events := watch.observe(frame, device.evidence.named is not None and self.placement.is_in_doubt(device)):
                 self.ward.announce(subject, events, stamp.by_gateway)
             if signals or device.is_silent is not False or device.clock_fault != device.intake.clock.fault:
                 self._technical(device, stamp.time_ms, stamp.by_gateway, signals)
@@ -224,6 +241,11 @@ class Pipeline:
         self.publisher.offer(device, subject, device.evidence, frame)
         if frame.once:  # after the publication: a crash between the two then repeats a cuff result, and loses none
             self._save(device)
+        self._show(frame)
+        if watch and watch.scored:
+            self._scores.publish(subject)
+
+    def _show(self, frame: Frame) -> None:
         for observer in self.observers:
             observer.frame(frame)
 
@@ -251,7 +273,9 @@ class Pipeline:
         self.ward.announce(subject, events, by_gateway)
 
     def _publish_event(self, event: Event, origin: Origin, by_gateway: bool) -> None:
-        self.publisher.publish_event(event, origin, by_gateway, self.devices.get(event.device))
+        self.publisher.publish_event(event, origin, by_gateway, device := self.devices.get(event.device))
+        if self.publisher.wants_strips:
+            self._strips.note(self.ward.subjects[event.subject_key], event, origin, by_gateway, device)
         for observer in self.observers:
             observer.event(event)
 

@@ -59,6 +59,16 @@ class Placement:
             subject.evidence[device.name] = evidence, stamp.time_ms
         return subject, self._ward.watch_for(subject, stamp)
 
+    def is_in_doubt(self, device: DeviceState) -> bool:
+        """Whether the device's last output may be about another patient than its subject's."""
+        evidence, whereabouts = device.evidence, self._ward.whereabouts
+        if not evidence.named or evidence.patient_from == "reading":
+            return evidence.is_unclear
+        named, subject = whereabouts.key_of(evidence.named), device.subject
+        if named == subject.occupancy.patient_id or patient_subject(named) == subject.key:
+            return False
+        return evidence.check == "strict" or whereabouts.knows(named)
+
     def follow_in_silence(self, device: DeviceState, now: Arrival) -> None:
         """An association can end while its device says nothing."""
         if device.config.patient_from == "association" and not now.behind:

@@ -6,7 +6,7 @@ from functools import partial
 
 from adapter.core.catalogue import Catalogue
 from adapter.core.clock import BoxClock
-from adapter.core.model import Event, Frame, Value
+from adapter.core.model import Event, Frame, Value, Wave
 from adapter.delivery.route import Route
 from adapter.patients.attribution import FIXED_TO_BED, Evidence
 from adapter.pipeline.device import DeviceState
@@ -28,6 +28,7 @@ class Publisher:
     def __init__(self, outbox: Outbox, clock: BoxClock) -> None:
         self._outbox, self._clock = outbox, clock
         self._destinations: dict[str, _Destination] = {}
+        self.wants_strips = False
         # Far from the sequence numbers of earlier runs, which are still queued.
         self._sequence = random.getrandbits(24) << 36
 
@@ -38,6 +39,7 @@ class Publisher:
             if destination.intervals and name not in kept and name in routes:
                 destination.intervals.flush()
         self._destinations = {name: kept.get(name) or self._make(route, catalogue) for name, route in routes.items()}
+        self.wants_strips = any(route.config.waveforms for route in routes.values())
 
     def offer(self, device: DeviceState, subject: Subject, evidence: Evidence, frame: Frame) -> None:
         """Publish what is due of a frame. Destinations that get the same values share one record."""
@@ -54,9 +56,16 @@ class Publisher:
             time_ms = max(stamp.time_ms, device.occupancy.since_ms) if stamp.behind else stamp.time_ms
             self._publish(device.name, frame, time_ms, body, destinations, sequence)
 
-    def publish_event(self, event: Event, origin: Origin, by_gateway: bool, device: DeviceState | None) -> None:
+    def publish_event(
+        self, event: Event, origin: Origin, by_gateway: bool, device: DeviceState | None, waves: tuple[Wave, ...] = ()
+    ) -> None:
+        """Publish an event or, with `waves`, its strip."""
         wanted = {name: it.route.config for name, it in self._destinations.items() if it.throttle.wants(event)}
-        body = Body(event=event, evidence=origin.evidence)
+        body = Body(event=event, evidence=origin.evidence, waves=waves)
+        if waves:
+            wanted = {name: config for name, config in wanted.items() if config.waveforms}
+            if not body.follows_patient:  # a late change of patient may yet fall between the samples and the event
+                body.other_ms = min(wave.start_ms for wave in waves)
         if device:
             body.describe(device.description)
         destinations = {name: config.unassigned for name, config in wanted.items()}

@@ -8,6 +8,7 @@ from adapter.delivery.route import Route
 from adapter.links.settings import Device
 from adapter.patients.settings import Patients
 from adapter.rules.rule import Rule
+from adapter.rules.scores.score import Score
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,12 @@ class PipelineSettings:
     routes: dict[str, Route]
     timezone: ZoneInfo
     patients: Patients
+    scores: list[Score]
+
+    @property
+    def rules_as_written(self) -> list[object]:
+        """The rules and scores, in a form that can be compared."""
+        return [*((rule.name, rule.spec) for rule in self.rules), *(score.spec for score in self.scores)]
 
     def zone_of(self, device: Device) -> ZoneInfo:
         return device.timezone or self.timezone

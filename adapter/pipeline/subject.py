@@ -83,6 +83,8 @@ class Subject:
         """The time by which `occupancy` was last confirmed."""
         self.active_ms = -FOREVER
         """When the last sample arrived, on the monotonic clock."""
+        self.checked_ms = -FOREVER
+        """The same for the last spot check that was scored."""
 
     def patient_time_of(self, episode: Event) -> int:
         origin = self.origins.get(episode.rule)

@@ -1,6 +1,7 @@
 """The subjects: keeps rules and episodes with the patient they began with, and publishes their events."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -9,11 +10,12 @@ from adapter.core.model import Arrival, Event, Stamp
 from adapter.core.times import FOREVER, HOUR, SECOND
 from adapter.patients.attribution import Evidence
 from adapter.patients.model import Stay
-from adapter.patients.subjects import is_bed
+from adapter.patients.subjects import is_bed, patient_subject
 from adapter.pipeline.subject import LATEST_MS, Origin, Subject, lookup_ms, occupancy_at
 from adapter.pipeline.whereabouts import Whereabouts
 from adapter.rules.load import Rule
 from adapter.rules.run import ended
+from adapter.rules.scores.score import Score
 from adapter.rules.watch import BedWatch
 
 PATIENT_LEFT = "patient left"
@@ -28,12 +30,17 @@ PublishEvent = Callable[[Event, Origin, bool], None]
 
 
 class Ward:
-    def __init__(self, publish: PublishEvent, on_new_occupant: Callable[[Subject], None]) -> None:
+    def __init__(
+        self, publish: PublishEvent, on_new_occupant: Callable[[Subject], None], on_scored: Callable[[Subject], None]
+    ) -> None:
         self.subjects: dict[str, Subject] = {}
         self.whereabouts = Whereabouts()
-        self._publish = publish
+        self.spo2_scales: Mapping[str, int] = {}
+        """By patient, oldest choice first."""
+        self._publish, self._on_scored = publish, on_scored
         self._on_new_occupant = on_new_occupant
         self._rules: Sequence[Rule] = ()
+        self._scores: Sequence[Score] = ()
         self._catalogue = Catalogue(())
 
     def subject(self, key: str, bed: str) -> Subject:
@@ -41,12 +48,13 @@ class Ward:
             self.subjects[key] = Subject(key, key if is_bed(key) else bed, self.whereabouts.stays.get(key, ()))
         return self.subjects[key]
 
-    def set_rules(self, rules: Sequence[Rule], catalogue: Catalogue) -> None:
+    def set_rules(self, rules: Sequence[Rule], scores: Sequence[Score], catalogue: Catalogue) -> None:
         """Holds begin again; open episodes carry on."""
-        self._rules, self._catalogue = rules, catalogue
+        self._rules, self._scores, self._catalogue = rules, scores, catalogue
         for subject in self.subjects.values():
             if subject.watch:
-                self._start_watch(subject)
+                self.flush_scores(subject)
+                self.start_watch(subject)
 
     def restore(
         self, events: Iterable[Event], origins: Mapping[str, tuple[int, dict[str, Evidence]]], now: Arrival
@@ -91,7 +99,7 @@ class Ward:
                 return subject.watch
             self._vacate(subject)
         subject.occupancy, subject.first_seen_ms, subject.seen_ms = occupancy_at(subject.stays, at_ms), at_ms, at_ms
-        return self._start_watch(subject)
+        return self.start_watch(subject)
 
     def tick(self, now: Arrival, waiting: Container[str], waiting_subjects: Container[str]) -> None:
         for subject in self.subjects.values():
@@ -99,6 +107,8 @@ class Ward:
                 continue
             if events := subject.watch.tick(now.monotonic_ms, waiting):
                 self.announce(subject, events)
+            if subject.watch.scored:
+                self._on_scored(subject)
             is_over = subject.occupancy.until_ms <= (LATEST_MS if now.behind else now.wall_ms)
             if is_over and now.monotonic_ms - subject.active_ms > QUIET_MS and subject.key not in waiting_subjects:
                 self._vacate(subject)
@@ -127,15 +137,29 @@ class Ward:
 
     def take_off(self, subject: Subject, device: str, time_ms: int) -> None:
         """A device has left a subject: its episodes end there, and its last values must count no longer."""
+        self.flush_scores(subject)
         own = [event for event in subject.open_episodes if event.device == device]
         self.announce(subject, [ended(event, time_ms, PATIENT_LEFT) for event in own])
         subject.evidence.pop(device, None)
         if subject.watch:
-            self._start_watch(subject)
+            self.start_watch(subject)
 
-    def _start_watch(self, subject: Subject) -> BedWatch:
-        subject.watch = BedWatch(self._rules, subject.bed, self._catalogue, subject.episodes.values())
+    def flush_scores(self, subject: Subject) -> None:
+        """Publish a score that still waits for more of its spot check, before its watch or its device goes."""
+        if subject.watch:
+            self.announce(subject, subject.watch.flush())
+            self._on_scored(subject)
+
+    def start_watch(self, subject: Subject) -> BedWatch:
+        episodes, scale = subject.episodes.values(), partial(self._spo2_scale, subject)
+        subject.watch = BedWatch(self._rules, subject.bed, self._catalogue, episodes, self._scores, scale)
         return subject.watch
+
+    def _spo2_scale(self, subject: Subject) -> int:
+        scales = {self.whereabouts.survivor(key): scale for key, scale in self.spo2_scales.items()}
+        if is_bed(subject.key):
+            return scales.get(subject.occupancy.patient_id or "", 1)
+        return next((scale for key, scale in scales.items() if patient_subject(key) == subject.key), 1)
 
     def _part_from_earlier(self, subject: Subject) -> None:
         """What came before the occupant's arrival was someone else's: those episodes end, and holds begin again."""
@@ -143,9 +167,10 @@ class Ward:
             if subject.patient_time_of(episode) < subject.occupancy.since_ms:
                 self._end(subject, episode)
         subject.first_seen_ms = subject.seen_ms
-        self._start_watch(subject)
+        self.start_watch(subject)
 
     def _vacate(self, subject: Subject) -> None:
+        self.flush_scores(subject)
         for episode in subject.open_episodes:
             self._end(subject, episode)
         subject.watch = None

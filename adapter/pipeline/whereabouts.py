@@ -36,6 +36,10 @@ class Whereabouts:
         authorities = {stay.patient.authority for stay in self._stays_of(named.id)} - {""}
         is_another = named.authority and authorities and named.authority not in authorities
         key = Patient(named.id, named.authority, shares_id=bool(is_another)).key
+        return self.survivor(key)
+
+    def survivor(self, key: str) -> str:
+        """The key that a patient has after all merges."""
         return self._survivors.get(key, key)
 
     def knows(self, key: str) -> bool:

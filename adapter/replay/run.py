@@ -39,12 +39,14 @@ class Episode:
 class Replay:
     """One run of the rules over a recording. All its times are milliseconds from the first row."""
 
-    def __init__(self, rules: Sequence[Rule], bed: str, catalogue: Catalogue, scores: Sequence[Score] = ()) -> None:
+    def __init__(
+        self, rules: Sequence[Rule], bed: str, catalogue: Catalogue, scores: Sequence[Score] = (), spo2_scale: int = 1
+    ) -> None:
         self.rules = [rule for rule in rules if rule.plan_for(bed)]
         self.bed = bed
         self.catalogue = catalogue
         self.intake = DeviceIntake("recording", bed, catalogue)
-        self.watch = BedWatch(rules, bed, catalogue, scores=scores)
+        self.watch = BedWatch(rules, bed, catalogue, scores=scores, spo2_scale=lambda: spo2_scale)
         self.scores = scores
         self.scored: list[tuple[int, dict[str, Value]]] = []
         """Each time at which a score was worked out, with its channels."""

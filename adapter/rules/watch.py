@@ -3,7 +3,7 @@
 It does no I/O and reads no clock, so the daemon and `replay` run this same code.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ from adapter.rules.waves import WaveMemory
 
 
 class BedWatch:
-    """`remembered` is the last stored event of each rule and score."""
+    """`remembered` is the last stored event of each rule and score. `spo2_scale` gives the patient's present one."""
 
     def __init__(
         self,
@@ -29,10 +29,11 @@ class BedWatch:
         catalogue: Catalogue,
         remembered: Iterable[Event] = (),
         scores: Iterable[Score] = (),
+        spo2_scale: Callable[[], int] = lambda: 1,
     ) -> None:
         last = {event.rule: event for event in remembered}
         self._timeline = Timeline()
-        self._scorers = [Scorer(score, bed, last.pop(score.name, None)) for score in scores]
+        self._scorers = [Scorer(score, bed, last.pop(score.name, None), spo2_scale) for score in scores]
         self._rules = Dispatcher(rules, bed, catalogue, last.values(), self._timeline)
         self.scored: list[Frame] = []
         """The scores' new values. The caller charts them and empties the list."""
@@ -63,15 +64,12 @@ class BedWatch:
         """Whether a hold has begun or a rule's episode is open."""
         return self._rules.is_busy
 
-    def set_spo2_scale(self, scale: int) -> None:
-        for scorer in self._scorers:
-            scorer.spo2_scale = scale
-
-    def observe(self, frame: Frame) -> Sequence[Event]:
+    def observe(self, frame: Frame, is_in_doubt: bool = False) -> Sequence[Event]:
+        """A frame that may be another patient's can raise a rule's event, but is no part of a score."""
         if self._restored_until_ms and not (frame.stamp.waited or frame.once):
             self._check_restored_time(frame)
         sample = self._timeline.place(frame.device, frame.stamp, episodic=bool(frame.once))
-        if not self._scorers:
+        if is_in_doubt or not self._scorers:
             return self._rules.observe(frame.values, sample)
         scored = [each for scorer in self._scorers for each in scorer.observe(frame, sample)]
         # The rules must see the scores and the frame in the order of their times.

@@ -27,6 +27,7 @@ class Config(Section):
     facility: str = ""
     timezone: Zone = ZoneInfo("UTC")
     rules: tuple[str, ...] = ()
+    scores: tuple[str, ...] = ()
     channels: SitePath | None = None
     max_devices: int = Field(2000, ge=1)
     devices: dict[str, Device] = Field(default_factory=dict)

@@ -25,7 +25,7 @@ from adapter.service.inputs import Inputs
 from adapter.service.secrets import require_secrets
 from adapter.service.site import Site, load_site
 from adapter.service.status.reporter import Reporter
-from adapter.store import audit, binding, clock_steps, history, pipeline_state, upkeep
+from adapter.store import audit, binding, clock_steps, history, pipeline_state, rule_progress, spo2_scales, upkeep
 from adapter.store.database import Store, StoreError
 from adapter.store.outbox import Outbox
 from adapter.store.records import Publication, remember_episode
@@ -111,7 +111,10 @@ class Daemon:
             return await self.store.call(function, **arguments)
         if name in operations.QUEUE_CHANGES:
             self.consumers.forget_rejections()
-        return await self._change(function, **arguments)
+        result = await self._change(function, **arguments)
+        if name == "spo2_scale":
+            self.pipeline.ward.spo2_scales = await self.store.call(spo2_scales.load)
+        return result
 
     async def _until_started_or_hindered(self) -> None:
         while not self._started.is_set() and not self.store.obstacle:
@@ -155,6 +158,8 @@ class Daemon:
         self.pipeline.ward.set_stays(_by_bed(remembered.stays), remembered.survivors)
         origins = await self._call_until_done(binding.episode_origins)
         self.pipeline.ward.restore(remembered.events, origins, self.clock.arrival())
+        self.pipeline.ward.spo2_scales = await self._call_until_done(spo2_scales.load)
+        self.pipeline.progress.restore(await self._call_until_done(rule_progress.load), self.clock.arrival())
         self.pipeline.restore_devices(remembered.devices)
         loop = asyncio.get_running_loop()
         self.store.on_salvaged = lambda: loop.call_soon_threadsafe(self._on_store_salvaged)

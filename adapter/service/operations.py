@@ -68,6 +68,7 @@ PATIENT_CHANGES: dict[str, Callable[..., Any]] = {
     "assign": patient_operations.assign,
     "release": patient_operations.release,
     "import": patient_operations.import_census,
+    "spo2_scale": patient_operations.spo2_scale,
     "rebind": patient_operations.continue_rebinding,
 }
 QUEUE_CHANGES: dict[str, Callable[..., Any]] = {

@@ -12,7 +12,7 @@ from adapter.patients.census import CensusRow
 from adapter.patients.details import updated
 from adapter.patients.model import Movement, Stay
 from adapter.patients.subjects import in_words, is_bed
-from adapter.store import audit, binding, history, summary
+from adapter.store import audit, binding, history, spo2_scales, summary
 from adapter.store.history.tables import purged_until
 
 
@@ -61,6 +61,22 @@ def import_census(db: Connection, rows: list[Any], user: str, now_ms: int) -> Mo
         else:
             movements.append(Movement.release(bed, at_ms, user=user, recorded_ms=now_ms))
     return move(db, *movements)
+
+
+def spo2_scale(
+    db: Connection, subject: str | None, patient_id: str | None, scale: int | None, user: str, now_ms: int
+) -> dict[str, Any]:
+    """Give the SpO2 scale of a patient, named by id or by their bed or device, after setting it if `scale` is given."""
+    stay = history.stay_at(db, subject, now_ms) if subject else None
+    if subject and not stay:
+        raise UsageError(f"{in_words(subject)} has no patient, and the scale is kept with the patient")
+    key = history.survivor(db, stay.patient.key if stay else patient_id or "")
+    shown_id = stay.patient.id if stay else key
+    if scale:
+        audit.record(db, user, "spo2-scale", f"scale {scale}", bed=in_words(subject or ""), patient_id=shown_id)
+        spo2_scales.save(db, key, scale)
+    scales = {history.survivor(db, each): chosen for each, chosen in spo2_scales.load(db).items()}
+    return {"patient": shown_id, "scale": scales.get(key, 1), "is_known": history.knows(db, key)}
 
 
 def continue_rebinding(db: Connection) -> dict[str, int]:

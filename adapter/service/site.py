@@ -14,6 +14,7 @@ from adapter.delivery.settings import Destination
 from adapter.delivery.site_codes import load_site_codes
 from adapter.pipeline.settings import PipelineSettings
 from adapter.rules.load import load_rules
+from adapter.rules.scores.load import load_scores
 from adapter.service.config import Config
 from adapter.service.names import Names
 
@@ -44,6 +45,7 @@ def load_site(file: Path) -> Site:
     catalogue = standard_catalogue()
     if config.channels:
         catalogue = load_site_channels(config.channels, catalogue)
+    scores, catalogue = load_scores(config.scores, file.absolute().parent, catalogue)
     for name, device in config.devices.items():
         _check_channels(f"{file}: devices.{name}.rename", device.rename.values(), catalogue)
     routes = {}
@@ -52,7 +54,7 @@ def load_site(file: Path) -> Site:
         codes = load_site_codes(destination.codes, catalogue) if destination.codes else {}
         routes[name] = Route(name, destination, config.facility, catalogue, codes)
     rules = load_rules(config.rules, file.absolute().parent, catalogue)
-    return Site(catalogue, rules, routes, config.timezone, config.patients, file, config)
+    return Site(catalogue, rules, routes, config.timezone, config.patients, scores, file, config)
 
 
 def _check_destination(place: str, destination: Destination, catalogue: Catalogue) -> None:

@@ -22,6 +22,8 @@ TABLES: dict[str, tuple[str, ...]] = {
     "discards": (),
     "clock_marks": (),
     "audit": (),
+    "rule_progress": (),
+    "spo2_scales": (),
     "rebinds": (),
     "movements": (),
     "merges": (),

@@ -7,12 +7,19 @@ from adapter.patients.subjects import device_subject
 from adapter.store import history
 from adapter.store.queries import jobs_between
 from adapter.store.rows import dicts
+from adapter.store.strips import nearest_strip
 
 MAX_JOBS = 1000
 
 
 def explain(
-    db: Connection, bed: str, since_ms: int, until_ms: int, window_ms: int, device: str | None = None
+    db: Connection,
+    bed: str,
+    since_ms: int,
+    until_ms: int,
+    window_ms: int,
+    device: str | None = None,
+    with_strip: bool = False,
 ) -> dict[str, Any]:
     """`bed` is a subject, and `device` picks one of a bed's devices.
 
@@ -27,6 +34,7 @@ def explain(
         "periods": history.periods_between(db, bed, since_ms, until_ms),
         "spans": [span for span in spans if device in (None, span["device"])],
         "jobs": jobs,
+        "strip": nearest_strip(db, bed, since_ms, until_ms, device) if with_strip else None,
         "discards": dicts(
             db,
             "SELECT DISTINCT destination, cause FROM discards WHERE first_ms < ? AND last_ms >= ?",

@@ -93,7 +93,7 @@ def _described(db: Connection, job: dict[str, Any], with_messages: bool = False)
     with suppress(DecodeError):
         body = decode_body(row[0]) if row else body
     job["values"] = body.event.values if body.event else body.values
-    job["event"] = f"{body.event.rule} {body.event.phase}" if body.event else None
+    job["event"] = f"{body.event.rule} {body.event.phase}{', waveforms' * bool(body.waves)}" if body.event else None
     job["device_ms"], job["received_ms"] = body.device_ms, body.received_ms
     messages = dicts(
         db,

@@ -9,7 +9,7 @@ import msgspec
 from adapter.core.catalogue import standard_catalogue
 from adapter.core.entities import Device, Patient
 from adapter.core.ids import digest
-from adapter.core.model import DeviceKind, Event, Value
+from adapter.core.model import DeviceKind, Event, Value, Wave
 from adapter.patients.attribution import Evidence, Reading, attribute
 from adapter.store import history
 from adapter.store.checksums import intact
@@ -19,6 +19,7 @@ from adapter.store.states import State
 
 Unassigned = Literal["send", "hold", "drop"]
 NO_PATIENT = "no patient"
+STRIP = "strip"
 
 
 class Body(msgspec.Struct, omit_defaults=True):
@@ -41,6 +42,8 @@ class Body(msgspec.Struct, omit_defaults=True):
     eui64: str = ""
     sources: dict[str, Device] = {}
     """By channel, the device that gave it, where a destination groups or prefers devices."""
+    waves: tuple[Wave, ...] = ()
+    """With these, the record is the strip of `event`, and not the event itself."""
 
     def describe(self, device: Device) -> None:
         self.serial, self.model, self.kind, self.eui64 = device.serial, device.model, device.kind, device.eui64
@@ -75,7 +78,7 @@ class Publication(msgspec.Struct):
 
     @property
     def is_urgent(self) -> bool:
-        return self.body.event is not None
+        return self.body.event is not None and not self.body.waves
 
 
 class Record(msgspec.Struct):
@@ -94,6 +97,9 @@ _decode_patient = msgspec.json.Decoder(Patient).decode
 def publish(db: Connection, publication: Publication, facility: str) -> None:
     """Readings that a destination already has a job for are left out, so publishing twice changes nothing."""
     body = publication.body
+    if body.event and body.waves:
+        _add(db, publication, f"{event_id(body.event)}:{STRIP}", facility)
+        return
     if event := body.event:
         remember_episode(db, event)
         _add(db, publication, event_id(event), facility)
@@ -157,7 +163,7 @@ def binding_of(lookup: history.Lookup, bed: str, time_ms: int, patient_time_ms: 
     found = attribute(lookup, Reading(bed, body.evidence, patient_time_ms, body.received_ms or time_ms, body.other_ms))
     if patient := found.patient:
         return Binding(patient.key, msgspec.json.encode(patient), found.bed, "")
-    return Binding(None, None, found.bed, "" if body.event else found.hold)
+    return Binding(None, None, found.bed, "" if body.event and not body.waves else found.hold)
 
 
 def _not_among(known: set[tuple[str, Value]], values: Mapping[str, Value]) -> dict[str, Value]:
@@ -173,13 +179,20 @@ def _values_digest(values: Mapping[str, Value]) -> str:
     return digest(sorted((name, it if isinstance(it, str) else float(it)) for name, it in values.items()))[:10]
 
 
+def _place_in_queue(p: Publication) -> tuple[str, Precedence, str]:
+    """The kind, precedence and order key. A strip queues with the vitals, apart from them, so it holds up nothing."""
+    if not (event := p.body.event):
+        return "vitals", Precedence.VITALS, p.device
+    if p.body.waves:
+        return STRIP, Precedence.VITALS, f"{STRIP} {event.subject_key}"
+    return "event", Precedence.EVENTS, event.subject_key
+
+
 def _add(db: Connection, p: Publication, external_id: str, facility: str) -> None:
     if not p.destinations:
         return
     body, follows_patient = p.body, p.body.follows_patient
-    kind, precedence, order_key = (
-        ("event", Precedence.EVENTS, body.event.subject_key) if body.event else ("vitals", Precedence.VITALS, p.device)
-    )
+    kind, precedence, order_key = _place_in_queue(p)
     patient_id, patient, bed, hold = binding_of(history.Lookup(db), p.bed, p.time_ms, p.patient_time_ms, body)
     inserted = db.execute(
         """INSERT INTO records (external_id, message_id, kind, device, bed, time_ms, patient_time_ms, by_gateway,

@@ -104,6 +104,7 @@ def _rebuild(source: DamagedFile, db: sqlite3.Connection, with_settled: bool) ->
     _restore_counters(source, db)
     integrity.empty_records(db, integrity.damaged_records(db))
     sentences = [_queue_report(source, db, with_settled), recovery.after_salvage(db, incomplete, wall_ms())]
+    sentences += ["patients' SpO2 scales may be lost, and must be checked"] * ("spo2_scales" in incomplete)
     report = "; ".join([*sentences, *["part of the audit log may be lost"] * ("audit" in incomplete)])
     audit.record(db, audit.DAEMON, audit.SALVAGE, report)
     db.execute("COMMIT")

@@ -164,6 +164,9 @@ CREATE TABLE rebinds (
     since_ms INTEGER NOT NULL, until_ms INTEGER NOT NULL, after INTEGER NOT NULL DEFAULT 0
 );
 
+CREATE TABLE rule_progress (subject TEXT PRIMARY KEY, progress BLOB NOT NULL, written_up INTEGER NOT NULL);
+CREATE TABLE spo2_scales (patient TEXT PRIMARY KEY, scale INTEGER NOT NULL, written_up INTEGER NOT NULL);
+
 CREATE TABLE audit (
     id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, user TEXT NOT NULL, action TEXT NOT NULL,
     bed TEXT NOT NULL, patient_id TEXT NOT NULL, detail TEXT NOT NULL, written_up INTEGER NOT NULL

@@ -4,7 +4,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from adapter.core.times import DAY
-from adapter.store import audit, history
+from adapter.store import audit, history, rule_progress, spo2_scales
 from adapter.store.jobs import discard_jobs
 from adapter.store.schema import Precedence
 from adapter.store.states import WAITING, State
@@ -69,6 +69,8 @@ def expire(db: Connection, limits: Limits, wall_ms: int) -> bool:
     db.execute("DELETE FROM episodes WHERE ended_up < uptime() - ?", (DAY,))
     db.execute("DELETE FROM discards WHERE last_up < uptime() - ?", (DISCARDS_KEPT_MS,))
     audit.purge(db, limits.keep_patients_ms)
+    rule_progress.purge(db, limits.keep_patients_ms)
+    spo2_scales.purge(db, limits.keep_patients_ms)
     if (before_ms := _surely_past(db, wall_ms, limits.keep_patients_ms)) is not None:
         history.purge(db, before_ms)
     return False

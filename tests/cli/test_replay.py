@@ -171,8 +171,9 @@ def test_news2_of_each_row_and_its_rise(replay):
     assert [(line["time"], line["scores"]["news2"]) for line in lines[1:]] == [(0, 0), (3600, 8)]
 
 
-def test_the_table_of_scores(replay):
-    printed = replay(f"{ROUNDS}90000,,96,,,,,\n", "--scores=news2", "--plot=night.svg")
+def test_a_sites_scores_come_from_its_configuration(replay, tmp_path):
+    (tmp_path / "vitalgate.toml").write_text('scores = ["news2"]')
+    printed = replay(f"{ROUNDS}90000,,96,,,,,\n", "-c", "vitalgate.toml", "--plot=night.svg")
     lines = [" ".join(line.split()) for line in printed.out.splitlines()]
     assert "news2 0 3, low-medium risk" in lines
     assert "news2 90000 at least 0; no respiration, oxygen, systolic, pulse, ACVPU, temperature" in lines

@@ -25,9 +25,11 @@ def stamp(second, arrived=None, jump=0, waited=False):
 
 
 class Bedside:
+    spo2_scale = 1
+
     def __init__(self, rules, bed=BED, remembered=(), scores=(), catalogue=CATALOGUE):
         self.bed, self.events = bed, []
-        self.watch = BedWatch(rules, bed, catalogue, remembered, scores)
+        self.watch = BedWatch(rules, bed, catalogue, remembered, scores, lambda: self.spo2_scale)
 
     def send(self, second, device="monitor", arrived=None, jump=0, waited=False, **values):
         once = frozenset(name for name in values if CATALOGUE[name].kind == "episodic" and values[name] is not None)

@@ -56,7 +56,7 @@ def said(bedside):
 )
 def test_worked_cases(values, scale, result):
     bedside = bed()
-    bedside.watch.set_spo2_scale(scale)
+    bedside.spo2_scale = scale
     assert results(bedside.spot_check(0, **dict(zip(PARTS, values, strict=True)))) == [(0, f"{result} risk")]
 
 
@@ -69,7 +69,7 @@ def test_without_a_part_there_is_no_total_and_no_risk_class(absent):
 
 def test_on_scale_2_the_bound_stays_true_while_oxygen_is_unknown():
     bedside = bed()
-    bedside.watch.set_spo2_scale(2)
+    bedside.spo2_scale = 2
     assert results(bedside.spot_check(0, spo2=99).tick(3))[0][1].startswith("at least 0; no respiration, oxygen,")
 
 

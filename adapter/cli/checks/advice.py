@@ -16,6 +16,7 @@ from adapter.core.settings import Secret, Tls
 from adapter.core.times import to_datetime
 from adapter.delivery.samples import charted_channels
 from adapter.links.settings import Device
+from adapter.rules.load import notes_on_files
 from adapter.service.config import Config
 from adapter.service.secrets import secrets_in, settings
 from adapter.service.site import Site
@@ -38,6 +39,7 @@ def advice(site: Site, now_ms: int) -> Iterator[Finding]:
     for key, tls in settings(config):
         if isinstance(tls, Tls) and tls.cert_file and not tls.cert_file.needs_systemd:
             yield from _certificate(f"{key}.cert_file", tls.cert_file.path, now_ms)
+    yield from (Finding("warning", "rules", note) for note in notes_on_files(config.rules, site.file.parent))
     yield from _pairings(site)
 
 

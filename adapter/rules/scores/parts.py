@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 from statistics import median_low
+from typing import NamedTuple
 
 from adapter.core.model import Value
 from adapter.core.times import MINUTE
@@ -14,6 +15,12 @@ MEDIAN_MS = MINUTE
 SPOT_CHECK_MS = 5 * MINUTE
 """How long a spot check may take, and so how long its pulse, SpO2 and breath rate count."""
 _MOST_SAMPLES = 300
+
+
+class PartValue(NamedTuple):
+    channel: str
+    time_ms: int
+    value: Value
 
 
 class PartValues:
@@ -39,16 +46,15 @@ class PartValues:
                 self._streams[channel] = deque(maxlen=_MOST_SAMPLES)
             self._streams[channel].append((time_ms, value))
 
-    def at(self, time_ms: int, lasting_ms: int, own: Mapping[str, Value]) -> dict[str, tuple[str, Value]]:
-        """For each part that is not missing or stale, its channel and value. Those of `own` come first."""
+    def at(self, time_ms: int, lasting_ms: int, own: Mapping[str, Value]) -> dict[str, PartValue]:
+        """The value of each part that is not missing or stale. Those of `own`, by channel, come first."""
         parts = {}
         for part, channels in self._score.sources.items():
-            found = {channel: (time_ms, own[channel]) for channel in channels if channel in own} or {
-                channel: value for channel in channels if (value := self._value(channel, time_ms, lasting_ms))
-            }
+            found = [PartValue(channel, time_ms, own[channel]) for channel in channels if channel in own]
+            found = found or [value for channel in channels if (value := self._value(channel, time_ms, lasting_ms))]
             if found:
-                newest_ms = max(at_ms for at_ms, _ in found.values())
-                parts[part] = next((name, v) for name, (at_ms, v) in found.items() if at_ms > newest_ms - MEDIAN_MS)
+                newest_ms = max(each.time_ms for each in found)
+                parts[part] = next(each for each in found if each.time_ms > newest_ms - MEDIAN_MS)
         return parts
 
     def forget_streams_before(self, time_ms: int) -> None:
@@ -56,13 +62,15 @@ class PartValues:
             while stream and stream[0][0] < time_ms:
                 stream.popleft()
 
-    def _value(self, channel: str, time_ms: int, lasting_ms: int) -> tuple[int, Value] | None:
+    def _value(self, channel: str, time_ms: int, lasting_ms: int) -> PartValue | None:
         until_ms = time_ms + JITTER_MS
         since_ms = time_ms - MEDIAN_MS
         if recent := [item for item in self._streams.get(channel, ()) if since_ms <= item[0] <= until_ms]:
             # The margin keeps the previous report of a monitor that speaks once a minute out of the median.
             newer = [value for at_ms, value in recent if at_ms > since_ms + JITTER_MS] or [recent[-1][1]]
-            return recent[-1][0], median_low(map(float, newer))
+            return PartValue(channel, recent[-1][0], median_low(map(float, newer)))
         known = self.latest.get(channel)
         age_ms = lasting_ms if channel in self._score.lasting else SPOT_CHECK_MS
-        return (known.time_ms, known.value) if known and time_ms - age_ms <= known.time_ms <= until_ms else None
+        if known and time_ms - age_ms <= known.time_ms <= until_ms:
+            return PartValue(channel, known.time_ms, known.value)
+        return None

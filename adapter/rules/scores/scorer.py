@@ -4,7 +4,7 @@ One set of observations often comes as several frames. So a frame only makes a s
 is complete, when a frame comes that cannot belong to the set, or after a short silence.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -23,6 +23,7 @@ EVERY_MS = MINUTE
 @dataclass(frozen=True, slots=True)
 class Scored:
     frame: Frame
+    """Its stamp's `other_ms` is the time of its oldest part."""
     sample: SampleTime
     events: list[Event]
     is_late: bool
@@ -42,9 +43,9 @@ class _DueScore:
 class Scorer:
     """One score of one patient."""
 
-    def __init__(self, score: Score, bed: str, remembered: Event | None) -> None:
+    def __init__(self, score: Score, bed: str, remembered: Event | None, spo2_scale: Callable[[], int]) -> None:
         self.score, self._bed = score, bed
-        self.spo2_scale = 1
+        self._spo2_scale = spo2_scale
         self._part_of = {channel: part for part, channels in score.sources.items() for channel in channels}
         self._risk = RiskWatch(score, bed, remembered)
         self.forget()
@@ -94,9 +95,11 @@ class Scorer:
         own = {channel: value for channel, value in due.values.items() if is_whole_check or channel in due.single}
         risks = self.score.spec.risks
         parts = self._parts.at(sample.time_ms, risks[min(self._risk.risk, len(risks) - 1)].observe_every, own)
-        result = self.score.calculate({part: value for part, (_, value) in parts.items()}, self.spo2_scale)
+        result = self.score.calculate({part: found.value for part, found in parts.items()}, self._spo2_scale())
         values = self.score.values(result) if parts else dict.fromkeys(self.score.values(result))
-        frame = Frame(sample.clock.device, self._bed, sample.stamp, values)
+        oldest_ms = min((sample.charted(found.time_ms) for found in parts.values()), default=FOREVER)
+        stamp = replace(sample.stamp, other_ms=oldest_ms) if oldest_ms < sample.stamp.time_ms else sample.stamp
+        frame = Frame(sample.clock.device, self._bed, stamp, values)
         if due.is_spot_check:
             frame = replace(frame, once=frozenset(frame.valid))
         if sample.time_ms < self._scored.time_ms - EVERY_MS:
@@ -104,7 +107,8 @@ class Scorer:
         self._scored = max(self._scored, sample, key=lambda it: it.time_ms)
         self._awaited = frozenset(channel for channel, part in self._part_of.items() if part in result.missing)
         self._parts.forget_streams_before(sample.time_ms - MEDIAN_MS)
-        events = self._risk.observe(result, frame.valid | dict(parts.values()), sample, due.is_spot_check)
+        shown = frame.valid | {found.channel: found.value for found in parts.values()}
+        events = self._risk.observe(result, shown, sample, due.is_spot_check)
         return [Scored(frame, sample, events, is_late=False)]
 
     def save(self) -> SavedScore | None:

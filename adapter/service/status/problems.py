@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from adapter.core.text import counted
 from adapter.core.times import DAY, MINUTE, SECOND, to_iso
-from adapter.service.status import patients
+from adapter.service.status import patients, rules
 from adapter.service.status.model import DestinationStatus, DeviceStatus, StoreStatus
 from adapter.store.queries import OPERATOR
 from adapter.store.records import NO_PATIENT
@@ -53,9 +53,7 @@ def in_daemon(daemon: "DaemonParts", summary: Summary, store_answers: bool, now_
                 yield Problem(f"{link.name}: messages are refused: {cause}")
     yield from _unstored(daemon)
     yield from map(Problem, patients.devices_without_patient(daemon, summary))
-    faults = {item for it in daemon.pipeline.ward.subjects.values() if it.watch for item in it.watch.faults.items()}
-    for rule, cause in sorted(faults):
-        yield Problem(f"rule {rule}: its function fails with {cause}")
+    yield from map(Problem, rules.problems(daemon))
     if not store_answers:
         yield Problem("store: it does not answer")
 

@@ -14,7 +14,7 @@ from adapter.delivery.consumer import Health
 from adapter.links.contract import Entry
 from adapter.links.mqtt.link import MqttLink
 from adapter.pipeline.device import DeviceState
-from adapter.service.status import patients, problems
+from adapter.service.status import patients, problems, rules
 from adapter.service.status.assembly import assemble, destination_status, store_status
 from adapter.service.status.conditions import destination_condition, device_condition
 from adapter.service.status.model import BrokerStatus, Condition, DestinationStatus, DeviceStatus, Report, seconds
@@ -128,6 +128,7 @@ class Reporter:
         """Describe what went wrong lately and needs nobody now."""
         daemon = self._daemon
         yield from patients.notes(daemon)
+        yield from rules.notes(daemon)
         if step := daemon.clock.last_step:
             size, ago = format_duration(step[0]), format_duration(now_ms - step[1])
             yield f"clock: it was stepped by {size}, {ago} ago; readings not yet sent were corrected"

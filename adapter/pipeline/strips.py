@@ -1,0 +1,47 @@
+"""Gives waveforms to a subject's memory, and publishes the strip of each patient event a moment after the event."""
+
+from typing import NamedTuple
+
+from adapter.core.model import Block, Event
+from adapter.pipeline.device import DeviceState
+from adapter.pipeline.publisher import Publisher
+from adapter.pipeline.subject import Origin, Subject
+from adapter.rules.timeline import JITTER_MS
+from adapter.rules.watch import BedWatch
+from adapter.rules.waves import MOST_WAVES, WaveMemory
+
+TOO_MANY_WAVES = f"more than {MOST_WAVES} waveforms for one patient; strips leave the others out"
+
+
+class _DueStrip(NamedTuple):
+    event: Event
+    origin: Origin
+    by_gateway: bool
+    device: DeviceState | None
+    memory: WaveMemory
+
+
+class StripPublisher:
+    """Cutting a strip takes milliseconds, so it is left to `flush` and no alert waits for it."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self._due: list[_DueStrip] = []
+
+    def keep(self, device: DeviceState, watch: BedWatch, block: Block) -> None:
+        if any(due.memory is watch.waves and block.stamp.time_ms > due.event.time_ms + JITTER_MS for due in self._due):
+            self.flush()  # a backlog comes so fast that it would push the strip out of the memory
+        if not watch.waves.keep(block):
+            device.count_fault(TOO_MANY_WAVES, block.stamp.arrived_ms)
+
+    def note(
+        self, subject: Subject, event: Event, origin: Origin, by_gateway: bool, device: DeviceState | None
+    ) -> None:
+        if subject.watch and event.phase != "end" and not event.technical:
+            self._due.append(_DueStrip(event, origin, by_gateway, device, subject.watch.waves))
+
+    def flush(self) -> None:
+        due, self._due = self._due, []
+        for event, origin, by_gateway, device, memory in due:
+            if waves := memory.strip(event):
+                self._publisher.publish_event(event, origin, by_gateway, device, waves)
