@@ -41,6 +41,7 @@ class MasimoSimulator(PacedSimulator[Section]):
 
 
 class MasimoAscii(Driver[Section]):
+    kind = "oximeter"
     simulator = MasimoSimulator
 
     def __init__(self, options: Section, *, listen_only: bool = False, datagrams: bool = False) -> None:

@@ -38,6 +38,7 @@ class NellcorSimulator(PacedSimulator[Section]):
 
 
 class NellcorAscii(Driver[Section]):
+    kind = "oximeter"
     simulator = NellcorSimulator
 
     def __init__(self, options: Section, *, listen_only: bool = False, datagrams: bool = False) -> None:

@@ -9,6 +9,7 @@ import msgspec
 import typer
 
 from adapter.cli.commissioning.capture import Format, is_log, read_capture
+from adapter.cli.commissioning.findings import Findings
 from adapter.cli.commissioning.transcript import Transcript, in_words
 from adapter.cli.device_options import DriverOptions, device_from
 from adapter.cli.options import AsJson
@@ -17,6 +18,7 @@ from adapter.core.text import printable
 from adapter.core.times import MINUTE
 from adapter.driver import Output, Readings, Waveform
 from adapter.links.settings import Device
+from adapter.rules.load import load_rules
 
 
 def decode(
@@ -32,14 +34,19 @@ def decode(
     """Run a driver over captured bytes."""
     device = device_from(driver, "loop://", option)
     form = form or _format_of(file, device)
-    transcript = Transcript(standard_catalogue())
+    catalogue, remarks = standard_catalogue(), sys.stderr if as_json else sys.stdout
+    transcript = Transcript(catalogue, device.driver_class.kind)
+    findings = Findings(device, catalogue, load_rules(["adult"], Path(), catalogue))
     decoded = False
     for output in _outputs(device, file, form):
+        findings.add(output)
         if remark := transcript.remark(output):
-            print(printable(remark), file=sys.stderr if as_json else sys.stdout)
+            print(printable(remark), file=remarks)
         if rows := list(transcript.rows(output)):
             decoded = True
             print(msgspec.json.Encoder().encode_lines(rows).decode().rstrip() if as_json else printable(in_words(rows)))
+    for note in findings.channel_notes():
+        print(printable(note), file=remarks)
     if not decoded:
         advice = "check --driver, --option, --format and the capture's baud rate"
         print(f"{file}: no values decoded, read as {form}; {advice}", file=sys.stderr)

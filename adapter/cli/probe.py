@@ -17,6 +17,7 @@ from adapter.core.catalogue import Catalogue, standard_catalogue
 from adapter.core.errors import UsageError, suggest
 from adapter.core.text import printable
 from adapter.links.settings import Device
+from adapter.rules.load import Rule, load_rules
 from adapter.service.site import load_site
 
 _SHOWN_BYTES = 32
@@ -41,12 +42,14 @@ def probe(
     line = {"baud": baud, "bits": bits, "parity": parity, "stop_bits": stop_bits, "listen_only": listen_only or None}
     if driver:
         device, catalogue = device_from(driver, target, option, topic=topic, **line), standard_catalogue()
+        rules = load_rules(["adult"], Path(), catalogue)
     elif "/" in target or option or topic or any(line.values()):
         raise UsageError("a port, URL or setting needs --driver; a configured device is watched as it is configured")
     else:
-        device, catalogue = _configured(target, config)
+        device, catalogue, rules = _configured(target, config)
 
-    transcript, findings, form = Transcript(catalogue, device.rename), Findings(device, catalogue), Format.of(device)
+    transcript = Transcript(catalogue, device.driver_class.kind, device.rename)
+    findings, form = Findings(device, catalogue, rules), Format.of(device)
     with _new_file(capture) as file, suppress(KeyboardInterrupt):
         for sighting in watch(device, seconds):
             findings.add(sighting)
@@ -61,11 +64,11 @@ def probe(
         raise typer.Exit(1)
 
 
-def _configured(name: str, path: Path) -> tuple[Device, Catalogue]:
+def _configured(name: str, path: Path) -> tuple[Device, Catalogue, list[Rule]]:
     site = load_site(path)
     if name not in site.config.devices:
         raise UsageError(f"{path}: no device named {name!r}{suggest(name, site.config.devices)}")
-    return site.config.devices[name], site.catalogue
+    return site.config.devices[name], site.catalogue, site.rules
 
 
 def _new_file(path: Path | None) -> AbstractContextManager[BinaryIO | None]:

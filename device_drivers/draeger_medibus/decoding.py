@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any, Literal, NamedTuple, cast
 
-from adapter.driver import Alarm, Priority, Readings, shipped_table
+from adapter.driver import Alarm, DeviceKind, Priority, Readings, Value, shipped_table
 from device_drivers.draeger_medibus.framing import Code
 
 Variant = Literal["classic", "x"]
@@ -16,7 +16,11 @@ _IDENTITY = re.compile(r"(\d{4})'(.*)'")
 _CLOCK = re.compile(r" ?(\d\d?):(\d\d)(?::(\d\d))? ?([ \d]\d)-([A-Z]{3})-(\d\d)")
 MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _MONTH_NUMBERS = {name: month for month, name in enumerate(MONTHS, 1)} | {"MAI": 5, "OKT": 10, "DEZ": 12}
-_VARIANTS = {row["id"]: cast(Variant, row["variant"]) for row in shipped_table("devices/draeger-models.csv")}
+_MODELS = {row["id"]: row for row in shipped_table("devices/draeger-models.csv")}
+_TEXT = "([0-9A-F]{2})[^\x03]([^\x03]*)\x03"
+_STANDBY_TEXTS = ("1E", "54")
+_MODE_TEXTS = ("01", "06", "0A", "0E", "2B")
+_PATIENT_SIZE_TEXTS = ("20", "21")
 _ALARMS = {(row["request"], row["code"], row["phrase"]): row for row in shipped_table("devices/draeger-alarms.csv")}
 
 
@@ -46,10 +50,12 @@ def number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
-def identity(payload: bytes) -> tuple[str | None, Variant | None]:
-    """The device's name, and the variant that its id stands for."""
-    match = _IDENTITY.match(payload.decode("ascii"))
-    return (match[2].strip(), _VARIANTS.get(match[1])) if match else (None, None)
+def identity(payload: bytes) -> tuple[str | None, Variant | None, DeviceKind | None]:
+    """The device's name, and the variant and kind that its id stands for."""
+    if not (match := _IDENTITY.match(payload.decode("ascii"))):
+        return None, None, None
+    model = _MODELS.get(match[1], {})
+    return match[2].strip(), cast(Variant | None, model.get("variant")), cast(DeviceKind | None, model.get("kind"))
 
 
 def numerics(request: int, payload: bytes, variant: Variant | None, standby: Standby = "") -> Readings:
@@ -110,6 +116,23 @@ def standby(payload: bytes) -> Standby:
     """Reads the standby state from the text messages, by their codes, since their words may be translated."""
     codes = {code for code, _ in records(payload, "([0-9A-F]{2})([^\x03]*)\x03")}
     return "device standby" if "54" in codes else "ventilator standby" if "1E" in codes else ""
+
+
+def texts(payload: bytes, standby: Standby) -> Readings:
+    """The ventilation mode in the device's own words, and the other text messages under names that are counted.
+
+    Few modes' codes are known, so a text that the device itself begins with `Mode` is one too.
+    """
+    values: dict[str, Value | None] = {}
+    modes = []
+    for code, text in re.findall(_TEXT, payload.decode("ascii")):
+        if code in _MODE_TEXTS or (text.split()[:1] == ["Mode"] and code not in _PATIENT_SIZE_TEXTS + _STANDBY_TEXTS):
+            modes.append(text.strip().removeprefix("Mode").strip())
+        elif code not in _STANDBY_TEXTS:
+            values[f"medibus_2a_{code.lower()}"] = text.strip()
+    if modes:
+        values["vent_mode"] = None if standby else ", ".join(modes)
+    return Readings(values, note=standby)
 
 
 def clock(payload: bytes) -> datetime | None:

@@ -18,6 +18,7 @@ _CURVE_PAUSE_MS = 500
 class DraegerMedibus(Driver[MedibusOptions]):
     Options = MedibusOptions
     line = Line(baud=9600, parity="even")
+    kind = "ventilator"
     simulator = MedibusSimulator
 
     def __init__(self, options: MedibusOptions, *, listen_only: bool = False, datagrams: bool = False) -> None:

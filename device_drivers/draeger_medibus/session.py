@@ -47,15 +47,16 @@ class Session:
         code, payload = response.code, response.payload
         match code:
             case Code.IDENTIFY:
-                model, variant = decoding.identity(payload)
+                model, variant, kind = decoding.identity(payload)
                 self._identified, self._variant = True, self._configured_variant or variant
-                yield Identity(model=model)
+                yield Identity(model=model, kind=kind)
             case Code.TEXTS:
                 self._standby = decoding.standby(payload)
+                yield from self._merge(code, decoding.texts(payload, self._standby))
             case Code.CLOCK if not self._listen_only:
                 self._clock = decoding.clock(payload)
             case Code.MEASURED_1 | Code.MEASURED_2 | Code.SETTINGS:
-                yield from self._numerics(code, payload)
+                yield from self._merge(code, decoding.numerics(code, payload, self._variant, self._standby))
             case Code.ALARMS_1 | Code.ALARMS_2 | Code.ALARMS_3:
                 self._alarms[code] = decoding.alarms(code, payload)
                 if self._listen_only or code == Code.ALARMS_1:
@@ -71,13 +72,12 @@ class Session:
         yield from self.curves.flush()
         self.curves, self._offer, self._curves_configured = Curves({}, ()), {}, not self._wanted
 
-    def _numerics(self, code: int, payload: bytes) -> Iterator[Readings]:
-        page = decoding.numerics(code, payload, self._variant, self._standby)
+    def _merge(self, code: int, page: Readings) -> Iterator[Readings]:
         # The device leaves out what it can no longer measure.
         values: dict[str, float | str | None] = dict.fromkeys(self._channels.get(code, ())) | dict(page.values)
         self._channels[code] = list(page.values)
         if code != Code.MEASURED_1 and not self._listen_only:
-            self._earlier_pages = [*self._earlier_pages[-1:], Readings(values, page.units)]
+            self._earlier_pages = [*self._earlier_pages[-2:], Readings(values, page.units)]
         elif values or code == Code.MEASURED_1:
             units = dict(page.units or {})
             for earlier in self._earlier_pages:

@@ -14,6 +14,7 @@ _PAUSE_MS = 200
 
 class Nonin(Driver[NoninOptions]):
     Options = NoninOptions
+    kind = "oximeter"
     simulator = NoninSimulator
 
     def __init__(self, options: NoninOptions, *, listen_only: bool = False, datagrams: bool = False) -> None:

@@ -11,9 +11,11 @@ import typer
 from serial.tools.list_ports_common import ListPortInfo
 from typer.testing import CliRunner
 
+from adapter.cli.commissioning.findings import Findings
 from adapter.cli.decode import decode
 from adapter.cli.ports import describe_ports
 from adapter.cli.probe import probe
+from adapter.core.catalogue import standard_catalogue
 from adapter.core.errors import UsageError
 from adapter.links.settings import Device
 from adapter.simulation.player import Player
@@ -93,7 +95,22 @@ def test_decode_names_channels_as_the_catalogue_does_and_keeps_faults_off_its_js
         ("odd", 1, None, None),
         ("spo2", None, "%", "2026-04-03T12:05:10+00:00"),
     ]
-    assert result.err == "skipped: not JSON\n"
+    assert result.err == "skipped: not JSON\nNot in the catalogue, so not charted: odd\n"
+
+
+def test_decode_shows_texts_and_patients_and_keeps_each_patients_cuff_result(file):
+    lines = [{"id": 1, "by": "N7", "nibp_sys": 120, "vent_mode": "PCV"}, {"id": 2, "nibp_sys": 120, "temp_probe": 37}]
+    file.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    options = "-o", "patient_key=id", "-o", "operator_key=by"
+    assert run(decode, "--driver", "json", file, *options).out.splitlines() == [
+        "patient 1  operator N7  nibp_sys 120 mm[Hg], vent_mode PCV",
+        "patient 2  nibp_sys 120 mm[Hg], temp_probe 37 Cel",
+        "Used by no rule or vital-signs code: temp_probe, vent_mode",
+    ]
+    mode = {"channel": "vent_mode", "value": "PCV", "unit": None, "time": None}
+    assert of("vent_mode", decoded("json", file, *options)) == [
+        mode | {"patient": "1", "operator": "N7", "setting": True}
+    ]
 
 
 def test_decode_keeps_a_devices_text_from_steering_the_terminal(file):
@@ -148,7 +165,14 @@ def test_probe_watches_a_configured_device_and_writes_a_capture_that_decode_read
     with playing(tmp_path, "draeger-medibus", {"rr": 17}) as player:
         result = run(probe, "vent", "-c", config, "--seconds", 2.5, "--capture", file)
     assert (result.status, player.complaints) == (0, [])
-    for text in ("Simulated ventilator", "< 01", "rr 17 /min", "fio2_setting 35 %", "Working: "):
+    for text in (
+        "Simulated ventilator (ventilator)",
+        "vent_mode VC-CMV",
+        "< 01",
+        "rr 17 /min",
+        "fio2_setting 35 %",
+        "Working: ",
+    ):
         assert text in result.out
     assert {row["value"] for row in of("rr", decoded("draeger-medibus", file))} == {17}
     with pytest.raises(UsageError, match="File exists"):
@@ -174,6 +198,15 @@ def test_probe_tells_where_the_data_stops(tmp_path, played, verdict):
     player.unplug()
     assert result.status == 1
     assert result.out.splitlines()[-1].startswith(verdict)
+
+
+def test_probe_finds_a_port_that_gives_only_waveforms_working(tmp_path):
+    device = Device(driver="puritan-bennett", url=str(tmp_path / "port"), bed="B", options={"port": "waveform"})
+    simulator = device.driver_class.simulator(device.options, dict, None)
+    findings = Findings(device, standard_catalogue(), [])
+    for output in device.make_driver().on_bytes(b"".join(simulator.on_tick(1000)), 0):
+        findings.add(output)
+    assert findings.summary()[-1] == "Working: flow, paw"
 
 
 @pytest.fixture

@@ -83,7 +83,9 @@ def test_the_incubator_capture_gives_its_expected_values():
     outputs = overheard(capture("babyleo-tn500-a.bin").read_bytes())
 
     numerics = filter(None, (frame.get("values") or frame.get("settings") for frame in frames))
-    assert values(outputs) == [{names[code]: float(v) for code, v in got.items() if code != "F3"} for got in numerics]
+    numbers = [found for found in values(outputs) if found.get("medibus_2a_13") != "Air Mode"]
+    assert numbers == [{names[code]: float(v) for code, v in got.items() if code != "F3"} for got in numerics]
+    assert not any("vent_mode" in found for found in values(outputs))
     assert [[(alarm.key, alarm.text, alarm.priority) for alarm in o.active] for o in outputs if type(o) is Alarms] == [
         [(f"27-{code}", text.strip(), {19: "medium", 5: "low"}[urgency]) for urgency, code, text in frame["alarms"]]
         for frame in frames
@@ -126,15 +128,24 @@ def test_a_real_command_inside_a_response_is_answered_and_both_are_read():
     answers = [next(Receiver().feed(output.data)).code for output in outputs if isinstance(output, Send)]
     assert answers == [0x52, 0x51]
     assert [output for output in outputs if not isinstance(output, Send)] == [
-        Identity(model="A3XX"),
+        Identity(model="A3XX", kind="anaesthesia"),
         Fault("command refused"),
     ]
 
 
+@pytest.mark.parametrize(
+    ("texts", "mode"),
+    [("064SIMV\x0320;Mode Adults\x03", "SIMV"), ("F0<Mode PC-APRV\x03", "PC-APRV"), ("064SIMV\x031E3STB\x03", None)],
+)
+def test_the_mode_is_given_in_the_devices_words_and_not_in_standby(texts, mode):
+    assert values(overheard(response(0x2A, texts)))[0]["vent_mode"] == mode
+
+
 def test_the_transport_ventilator_capture_gives_settings_that_are_no_measurements():
     lines = [bytes.fromhex(line) for line in capture("oxylog3000plus-no-checksum.txt").read_text().splitlines()]
-    identity, settings, _ = overheard(*(response(line[1], line[2:].decode()) for line in lines))
+    identity, texts, settings, _ = overheard(*(response(line[1], line[2:].decode()) for line in lines))
     assert identity.model == "Oxylog_3000_plus"
+    assert texts.values["vent_mode"] == "VC-CMV"
     assert settings.values == {
         "fio2_setting": 40,
         "vt_setting": 0.3,

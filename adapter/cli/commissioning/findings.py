@@ -1,17 +1,21 @@
-"""What a watch of a device comes to: how far its data got, and what to check at the place where it stopped."""
+"""Sums up what a device sent: how far its data got, and what to check at the place where it stopped."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from adapter.cli.commissioning.watch import LinkState, Sighting
 from adapter.core.catalogue import Catalogue
+from adapter.core.units import find_unit
 from adapter.driver import Fault, Readings, Waveform
 from adapter.links.settings import Device
-from adapter.pipeline.intake.values import Normaliser
+from adapter.pipeline.intake.values import UNIT_REFUSED, Normaliser
+from adapter.rules.rule import Rule
+from adapter.rules.unused import unused_channels
 
 
 class Findings:
-    def __init__(self, device: Device, catalogue: Catalogue) -> None:
-        self._device = device
+    def __init__(self, device: Device, catalogue: Catalogue, rules: Sequence[Rule]) -> None:
+        self._device, self._catalogue, self._rules = device, catalogue, rules
         self._faults: Counter[str] = Counter()
         self._normaliser = Normaliser(catalogue, device.rename, self._faults)
         self._problem = "it did not open in time"
@@ -36,15 +40,34 @@ class Findings:
                 self._notes.add(note)
                 accepted = self._normaliser.normalise(values, units)
                 self.channels |= {channel for channel, value in accepted.items() if value is not None}
+            case Waveform():
+                self._frames += 1
+                self._add_waveform(sighting)
             case _:
                 self._frames += 1
+
+    def _add_waveform(self, waveform: Waveform) -> None:
+        channel = self._normaliser.channel(waveform.channel)
+        if not channel or channel.kind != "waveform" or all(sample is None for sample in waveform.samples):
+            return
+        unit = channel.unit if waveform.unit is None else find_unit(waveform.unit)
+        if unit and unit.converts_to(channel.unit):
+            self.channels.add(channel.name)
+        else:
+            self._normaliser.refuse(channel.name, UNIT_REFUSED)
 
     def summary(self) -> list[str]:
         lines = [f"{self._bytes} bytes, {self._frames} reports"]
         lines += [f"Skipped {count} times: {cause}" for cause, count in self._faults.most_common()]
-        if self._normaliser.unmapped:
-            lines.append(f"Not in the catalogue, so not charted: {', '.join(sorted(self._normaliser.unmapped))}")
-        return [*lines, self._verdict()]
+        return [*lines, *self.channel_notes(), self._verdict()]
+
+    def channel_notes(self) -> list[str]:
+        """What went to no channel, and what went to one that nothing watches."""
+        notes = {
+            "Not in the catalogue, so not charted": sorted(self._normaliser.unmapped),
+            "Used by no rule or vital-signs code": unused_channels(self.channels, self._catalogue, self._rules),
+        }
+        return [f"{note}: {', '.join(names)}" for note, names in notes.items() if names]
 
     def _verdict(self) -> str:
         device, line = self._device, self._device.line

@@ -4,24 +4,25 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from adapter.core.catalogue import Catalogue, Channel
-from adapter.core.model import Stamp, Value
-from adapter.core.times import to_iso
+from adapter.core.model import DeviceKind, Stamp, Value
+from adapter.core.times import SECOND, to_iso
 from adapter.core.units import find_unit
 from adapter.driver import Alarms, DeviceTime, Fault, Identity, Output, Readings, Waveform
 from adapter.pipeline.intake.episodic import EpisodicMemory
 
 Row = dict[str, Any]
-"""`channel`, `value` or `samples`, `unit` and `time`."""
+"""`channel`, `value` or `samples`, `unit` and `time`; and what else docs/commissioning.md lists, where it applies."""
 
 _UNDATED = Stamp(0, 0, by_gateway=True)
 
 
 class Transcript:
-    def __init__(self, catalogue: Catalogue, rename: Mapping[str, str] | None = None) -> None:
+    def __init__(self, catalogue: Catalogue, kind: DeviceKind, rename: Mapping[str, str] | None = None) -> None:
         self._catalogue = catalogue
-        self._rename = rename or {}
-        self._memories: dict[str | None, EpisodicMemory] = {}
-        self._last_said: dict[type[Output], str] = {Alarms: "alarms: none"}
+        self._kind = kind
+        self._rename = {name.casefold(): channel for name, channel in (rename or {}).items()}
+        self._memories: dict[tuple[str | None, str], EpisodicMemory] = {}
+        self._last_said: dict[tuple[type[Output], str | None], str] = {}
 
     def rows(self, output: Output) -> Iterator[Row]:
         if isinstance(output, Waveform):
@@ -39,32 +40,42 @@ class Transcript:
         """What is not a value: a fault, or news of the device's identity, alarms or state."""
         match output:
             case Fault(cause):
-                return f"skipped: {cause}"
-            case Identity(serial, model):
-                said = f"device: {model or 'model unknown'}, serial number {serial or 'unknown'}"
+                return _of_device(output.device, f"skipped: {cause}")
+            case Identity(serial, model, kind):
+                said = f"device: {model or 'model unknown'} ({kind or self._kind}), serial number {serial or 'unknown'}"
             case Alarms(active):
                 said = f"alarms: {', '.join(f'{alarm.text} ({alarm.priority})' for alarm in active) or 'none'}"
+                said += f"; patient {_patient_ids(output)}" if active and output.patient else ""
             case Readings(demo=demo, note=note):
                 said = "note: demo data" if demo else note and f"note: {note}"
             case _:
                 return ""
-        before, self._last_said[type(output)] = self._last_said.get(type(output)), said
-        return "" if said == before else said
+        subject = type(output), output.device
+        before, self._last_said[subject] = self._last_said.get(subject, "alarms: none"), said
+        return _of_device(output.device, said) if said and said != before else ""
 
     def _channel(self, name: str) -> Channel | None:
-        return self._catalogue.find(self._rename.get(name, name))
+        return self._catalogue.find(self._rename.get(name.casefold(), name))
 
     def _row(
         self, output: Readings | Waveform, name: str, unit: str | None, time: DeviceTime | None, **content: object
     ) -> Row:
         channel = self._channel(name)
         known_unit = channel and channel.unit if unit is None else find_unit(unit)
+        is_text = isinstance(content.get("value"), str) or (channel and channel.value_type != "number")
+        optional: Row = {
+            "device": output.device,
+            "patient": _patient_ids(output),
+            "setting": channel and channel.is_setting,
+        }
+        if isinstance(output, Readings):
+            optional |= {"operator": output.operator, "age_s": output.age_ms / SECOND}
         return {
             "channel": channel.name if channel else name,
             **content,
-            "unit": known_unit.ucum if known_unit else unit,
+            "unit": None if is_text else known_unit.ucum if known_unit else unit,
             "time": to_iso(time) if isinstance(time, int) else time and time.isoformat(),
-            **({"device": output.device} if output.device else {}),
+            **{key: given for key, given in optional.items() if given},
         }
 
     def _repeats(self, readings: Readings) -> set[str]:
@@ -75,7 +86,7 @@ class Transcript:
             channel = self._channel(name)
             if value is not None and (measured or (channel and channel.kind == "episodic")):
                 groups.setdefault(channel.panel.name if channel and channel.panel else name, {})[name] = value
-        memory = self._memories.setdefault(readings.device, EpisodicMemory())
+        memory = self._memories.setdefault((readings.device, _patient_ids(readings)), EpisodicMemory())
         repeats: set[str] = set()
         for group, values in groups.items():
             if (measured or not readings.new) and memory.is_repeat(group, values, _UNDATED, measured):
@@ -83,6 +94,21 @@ class Transcript:
             else:
                 memory.remember(group, values, _UNDATED, measured)
         return repeats
+
+
+def _patient_ids(output: Readings | Waveform | Alarms) -> str:
+    """The ids that the device names, spelled as in PID-3."""
+    if isinstance(output.patient, str):
+        return output.patient
+    return "~".join(f"{each.id}^^^{each.authority}^{each.id_type}".rstrip("^") for each in output.patient or ())
+
+
+def _shown(value: Value) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
+
+
+def _of_device(device: str | None, text: str) -> str:
+    return f"{device}  {text}" if device else text
 
 
 def in_words(rows: list[Row]) -> str:
@@ -93,5 +119,8 @@ def in_words(rows: list[Row]) -> str:
         if "samples" in row:
             parts.append(f"{row['channel']} {len(row['samples'])} samples at {row['rate_hz']:g} Hz")
         else:
-            parts.append(f"{row['channel']} " + ("--" if row["value"] is None else f"{row['value']:g}{unit}"))
-    return "  ".join(filter(None, [rows[0]["time"], rows[0].get("device"), ", ".join(parts)]))
+            parts.append(f"{row['channel']} " + ("--" if row["value"] is None else f"{_shown(row['value'])}{unit}"))
+    first = rows[0]
+    when = f"{first['age_s']:g} s ago" if "age_s" in first else first["time"]
+    people = [f"{role} {first[role]}" for role in ("patient", "operator") if role in first]
+    return "  ".join(filter(None, [when, first.get("device"), *people, ", ".join(parts)]))
