@@ -1,12 +1,14 @@
-"""Every driver through the real process, against its simulator, to an HL7 receiver that we did not write."""
+"""Every driver through the real process, against its simulator, to receivers that we did not write."""
 
 import re
 import socket
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from adapter.links.settings import Device
 from adapter.simulation.player import Player
+from tests.support import fhir
 from tests.support.hl7 import field
 from tests.support.needs import shared
 from tests.support.waiting import free_port, wait_for
@@ -29,6 +31,16 @@ WARD = {
     "hl7-monitor": ({}, MONITOR, None),
 }
 
+# By driver: its options, the text of its own alarm, and the values by MDC or LOINC code that both charts must get.
+BEDSIDE = {
+    "puritan-bennett": ({}, "Apnoea", {PEEP: 5, "152664": 480, "16929196": 500}),
+    "getinge-servo": ({"dialect": "sci"}, "Apnoea", {PEEP: 5, "152664": 480}),
+    "medtronic-bis": ({"protocol": "binary"}, None, {"75918-3": 45, "153916": 28}),
+    "capnostream": ({}, "no breath", {"151708": 41, SPO2: 88}),
+    "sentec": ({"co2_unit": "mmHg"}, None, {"151756": 42, PULSE: 131}),
+    "bluetooth-health": ({}, None, {SYSTOLIC: 142, TEMP: 37.5, SPO2: 88}),
+}
+
 
 def toml(value):
     if isinstance(value, dict):
@@ -36,12 +48,12 @@ def toml(value):
     return "true" if value is True else repr(value)
 
 
-def start(vitalgate, engine, devices):
+def start(vitalgate, engine, devices, **more_destinations):
     """Each device has a bed of its own name."""
     tables = {name: table | {"bed": name} for name, table in devices.items()}
     destination = {"format": "hl7-pcd", "url": engine.url, "min_interval": "0s"}
     settings = {"state_dir": "state", "timezone": "UTC", "rules": ["adult"], "devices": tables}
-    settings["destinations"] = {"engine": destination}
+    settings["destinations"] = {"engine": destination, **more_destinations}
     vitalgate.configure("\n".join(f"{key} = {toml(value)}" for key, value in settings.items())).start()
 
 
@@ -90,6 +102,38 @@ def test_each_driver_charts_its_device_and_does_so_again_after_a_restart(vitalga
             wait_for(lambda name=name: charted(engine, name, PULSE)[-1][0] == 64)
         wait_for(lambda: len(charted(engine, "ascii-line", TEMP)) > earlier + 1)
         assert [player.complaints for player in players] == [[]] * len(WARD)
+
+
+def stored(server, patient, code):
+    observations = [each for each in server.observations() if each["subject"]["reference"] == patient]
+    parts = [part for each in observations for part in (each, *each.get("component", []))]
+    return {part["valueQuantity"]["value"] for part in parts if code in {c["code"] for c in part["code"]["coding"]}}
+
+
+def test_the_rest_of_the_bedside_reaches_an_hl7_and_a_fhir_chart(vitalgate, engine, broker, tmp_path):
+    devices = {name: {"driver": name, "url": str(tmp_path / name), "options": BEDSIDE[name][0]} for name in BEDSIDE}
+    devices["bluetooth-health"] |= {"url": broker.url, "topic": "icu/7"}
+    devices["sentec"]["url"] = f"socket://127.0.0.1:{free_port()}"
+    system, patient = "urn:oid:2.999.1", PATIENT | {"etco2": 41}
+    with ExitStack() as stack:
+        server = stack.enter_context(fhir.medplum_server())
+        references = {name: server.create_patient(system, name) for name in BEDSIDE}
+        start(vitalgate, engine, devices, ehr={"format": "fhir", "url": server.url, "patient_system": system})
+        for name in BEDSIDE:
+            vitalgate.run("patient", "assign", name, name)
+        players = [
+            stack.enter_context(Player(Device(**table, bed="B"), lambda _: patient, pty="://" not in table["url"]))
+            for table in devices.values()
+        ]
+        for name, (_, alarm, wanted) in BEDSIDE.items():
+            for code, value in wanted.items():
+                assert {number for number, _ in wait_for(partial(charted, engine, name, code))} == {value}
+                assert wait_for(partial(stored, server, references[name], code)) == {value}
+            if alarm:
+                wait_for(lambda name=name, alarm=alarm: alarm in " ".join(map(str, messages(engine, name, "R40"))))
+        assert len(charted(engine, "bluetooth-health", SYSTOLIC)) == 1
+        assert [player.complaints for player in players] == [[]] * len(BEDSIDE)
+        fhir.assert_valid(server.observations())
 
 
 def hl7(kind, *rows):
