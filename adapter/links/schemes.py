@@ -25,12 +25,15 @@ class Scheme:
     """Whether `{device}` may stand in the entry's name."""
     suspect: str = "the port"
     """What to check first if the link is open and nothing comes."""
+    only_driver: str | None = None
+    """Set where the link speaks a protocol of its own, whose reports only this driver can read."""
 
 
 _SERIAL = Scheme("stream", _STREAM_KEYS, is_network=False, suspect="the cable (straight or crossed)")
 _MQTT = Scheme(
     "mqtt", _MQTT_KEYS, "payloads", default_port=1883, default_clock="device", many_devices=True, suspect="the topic"
 )
+_SDC = Scheme("stream", frozenset(), "datagrams", suspect="that the device can connect back", only_driver="sdc")
 
 SCHEMES = {
     **dict.fromkeys(("", "loop", "hwgrep", "spy", "alt", "cp2110"), _SERIAL),
@@ -40,4 +43,6 @@ SCHEMES = {
     "udp": Scheme("stream", _STREAM_KEYS, "datagrams"),
     "mqtt": _MQTT,
     "mqtts": replace(_MQTT, keys=_MQTT_KEYS | {"tls"}, default_port=8883),
+    "http": replace(_SDC, default_port=80),
+    "https": replace(_SDC, keys=frozenset({"tls"}), default_port=443),
 }

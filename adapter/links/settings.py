@@ -99,6 +99,8 @@ class Device(Section):
     def _keys_fit_the_link(self) -> Self:
         if "topic" in self.scheme_traits.keys and not self.topic:
             raise ValueError("an MQTT device needs a topic")
+        if (only := self.scheme_traits.only_driver) not in (None, self.driver):
+            raise ValueError(f"{self.scheme}:// is only for the driver {only!r}")
         if misplaced := self.model_fields_set & _LINK_KEYS - self.scheme_traits.keys:
             key = min(misplaced)
             fitting = [f"{name}://" for name, scheme in SCHEMES.items() if key in scheme.keys]

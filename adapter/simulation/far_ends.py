@@ -17,6 +17,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from adapter.core.errors import UsageError
 from adapter.links.mqtt.broker import KEEP_ALIVE_S, Broker
 from adapter.links.settings import Device
+from adapter.links.stream.sdc.requirements import require_library
 from adapter.links.stream.transports import TICK_S, NoCaller, Opener, Transport
 
 _CHUNK = 65536
@@ -35,6 +36,11 @@ def far_end(device: Device, pty: bool) -> FarEnd:
         return _PseudoTerminal(Path(device.url))
     if device.topic:
         return _Publisher(device)
+    if device.scheme_traits.only_driver == "sdc":
+        require_library()
+        from adapter.simulation.sdc_provider import Provider
+
+        return Provider(device)
     if device.scheme == "udp":
         return _DatagramPort(device)
     if opposite := _OPPOSITE.get(device.scheme):

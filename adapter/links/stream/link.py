@@ -19,6 +19,7 @@ from adapter.links.placeholders import PLACEHOLDER
 from adapter.links.retry import crash_cause
 from adapter.links.settings import Device
 from adapter.links.stream.reader import StreamReader
+from adapter.links.stream.sdc.requirements import require_library, tls_contexts
 
 MAX_WAITING = 2000
 _PER_TURN = 50
@@ -44,6 +45,12 @@ class StreamLink(Link):
         self._waiting_outputs = 0
         self._room = threading.Condition()
         self._is_scheduled = self._is_stopping = self._has_skipped = False
+
+    @classmethod
+    def prepare(cls, config: Device) -> None:
+        if config.scheme_traits.only_driver == "sdc":
+            require_library()
+            tls_contexts(config)
 
     def configure(self, entries: Mapping[str, Device]) -> None:
         """A stream serves one entry, and is made anew when that changes."""

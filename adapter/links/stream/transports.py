@@ -1,4 +1,4 @@
-"""Byte streams to one device: a serial line, or a socket. Every failure is an OSError."""
+"""Byte streams to one device: a serial line, a socket, or an SDC provider's reports. Every failure is an OSError."""
 
 import os
 import select
@@ -12,8 +12,10 @@ from urllib.parse import urlsplit
 
 import serial
 
+from adapter.core.errors import UsageError
 from adapter.core.sockets import keep_alive
 from adapter.links.settings import Device
+from adapter.links.stream.sdc.requirements import require_library
 
 TICK_S = 0.05
 """The longest that a read waits."""
@@ -49,6 +51,8 @@ class Opener:
 
     def open(self) -> Transport:
         url = urlsplit(self._device.url)
+        if self._device.scheme_traits.only_driver == "sdc":
+            return _open_sdc(self._device)
         if url.scheme not in ("socket", "udp", "listen"):
             return _Serial(self._device)
         address = url.hostname or "", url.port or 0
@@ -74,6 +78,16 @@ class Opener:
             connection.close()
             raise NoCaller(f"refused a connection from {host}, which is not the configured peer", was_refused=True)
         return _Socket(connection)
+
+
+def _open_sdc(device: Device) -> Transport:
+    try:
+        require_library()
+        from adapter.links.stream.sdc.connection import SdcConnection
+
+        return SdcConnection(device, TICK_S)
+    except UsageError as error:  # such as a certificate that was removed while the daemon ran
+        raise OSError(str(error)) from None
 
 
 def describe(error: BaseException) -> str:
