@@ -11,7 +11,7 @@ RECORDINGS ?= $(or $(VITALGATE_SHARED),../shared)/recordings
 # The tests start hundreds of processes, and without cached bytecode each would compile the project again.
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo test quick lint drill vm-drill bench alarms pins
+.PHONY: demo test quick lint drill vm-drill fuzz bench alarms pins
 
 demo: $(VENV)/.demo
 	@$(BIN)/vitalgate demo $(ARGS)
@@ -35,6 +35,11 @@ drill: $(VENV)/.dev
 # Needs root, debootstrap and qemu-system-x86.
 vm-drill: $(VENV)/.dev
 	$(BIN)/python -m tests.drill.vm $(ARGS)
+
+# Only this target needs atheris, which has no wheel for some of the machines that the tests run on.
+fuzz: $(VENV)/.dev
+	$(INSTALL) atheris==3.0.0
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -12,7 +12,7 @@ from device_drivers.toolbox.conditions import Condition, alarms_under, load_cond
 from device_drivers.toolbox.paced import PacedSimulator
 
 _LONGEST_LINE = 512
-_LINE = re.compile(r"(\d\d/\d\d/\d\d \d\d:\d\d:\d\d)((?: +\w+=[^\s=]+)+)", re.ASCII)
+_LINE = re.compile(r"(\d\d/\d\d/\d\d \d\d:\d\d:\d\d)((?: +\w+=[!-<>-~]+)+)", re.ASCII)
 _CLOCK = "%m/%d/%y %H:%M:%S"
 _REQUIRED = {"SPO2", "BPM", "ALARM", "EXC"}
 _DASHES = r"\+?--[-.]*%?"

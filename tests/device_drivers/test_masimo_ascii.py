@@ -98,8 +98,9 @@ def test_a_lost_byte_never_changes_a_number_or_the_serial():
         line(more="SPO2=099% "),
         line()[:40] + line(),
         line().replace(b" EXC=000800", b""),
+        line(spo2="0\x1c91%"),
     ],
-    ids=["trend download", "repeated key", "spliced", "no status"],
+    ids=["trend download", "repeated key", "spliced", "no status", "control character"],
 )
 def test_other_lines_are_refused(text):
     outputs = decode(MasimoAscii, text)
