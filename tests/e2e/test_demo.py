@@ -63,8 +63,12 @@ def test_two_short_demos_at_once_each_tell_the_whole_story(start):
         story, _ = output.split("\n\n", 1)
         assert all(re.fullmatch(r"\d\d:\d\d:\d\d [ -~]+", line) for line in story.split("\n"))
         samples, *messages = summary(output)
-        assert messages == [32, 32, 0]  # two beds: 10 to the engine and 4 to FHIR each; and a start and an end to both
-        assert samples == 46 * (2 + 9) + 3  # the cuff is read once
+        # Two beds: 10 to the engine and 4 to FHIR each; and a start and an end to both. The ventilator keeps live pace.
+        ventilated = re.findall(r"(engine|ehr) +accepted ICU\^09 .*: vent_mode A/C, rr_total 15, vt_exp 480", story)
+        assert set(ventilated) == {"engine", "ehr"}
+        assert messages == [32 + len(ventilated), 32 + len(ventilated), 0]
+        polls, rest = divmod(samples - (46 * (2 + 9) + 3), 16)  # the cuff is read once; a poll gives 16 values
+        assert (polls > 0, rest) == (True, 0)
         assert re.findall(r"engine accepted ICU\^07 second (\d+)", story) == [str(s) for s in range(0, 46, 5)]
         assert re.findall(r"ehr +accepted ICU\^08 second (\d+)", story) == ["0", "15", "30", "45"]
         assert "ICU^07 desaturation detected at second 21" in story
@@ -93,14 +97,15 @@ def test_a_real_recording_gives_its_desaturation_and_stays_behind_the_clock(star
 def test_what_a_receiver_acknowledges_and_does_not_keep_is_lost(start):
     forgetful = """
 from adapter.simulation.fhir_server import FhirServer
-from adapter.demo.hospital import Hospital
+from adapter.simulation.demo.hospital import Hospital
 receive, write = Hospital._receive, FhirServer._write
 Hospital._receive = lambda self, message: b"R40" in message.payload or receive(self, message)
 FhirServer._write = lambda self, o, request: "201 Created" if "Heart rate" in str(o) else write(self, o, request)
 """
     output = finish(start("--seconds", 2, prelude=forgetful), expect=1)
-    assert re.search(r"engine +22 +20 +2\nehr +10 +6 +4\n", output)
-    assert summary(output)[1:] == (32, 26, 6)
+    assert re.search(r"engine +\d+ +\d+ +2\nehr +\d+ +\d+ +4\n", output)
+    ventilated = output.count("accepted ICU^09")
+    assert summary(output)[1:] == (32 + ventilated, 26 + ventilated, 6)
 
 
 def test_the_page_is_served_and_ctrl_c_in_the_outage_loses_nothing(start):

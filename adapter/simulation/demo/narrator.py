@@ -19,7 +19,7 @@ from adapter.simulation.engine import Received
 
 _READ_EVERY_S = 3
 _MOST_VALUES = 5
-_FIRST_SHOWN = ("spo2", "hr", "pulse", "rr", "etco2")
+_FIRST_SHOWN = ("spo2", "hr", "pulse", "rr", "etco2", "vent_mode", "rr_total", "vt_exp", "paw_peak", "peep")
 _VERBS = {"start": "detected", "escalate": "escalated", "end": "ended"}
 
 

@@ -29,7 +29,7 @@ from adapter.store.database import Store
 _TURN_S = 0.1
 _PATIENCE_S = 10
 _READ_PATIENCE_S = 2
-_KINDS = {"oximeter": "oximeter, serial", "monitor": "monitor, MQTT", ENGINE: "HL7 v2, MLLP", EHR: "FHIR R4, HTTP"}
+_KINDS = {"oximeter": "oximeter, serial", "monitor": "monitor, MQTT", "ventilator": "ventilator, serial", ENGINE: "HL7 v2, MLLP", EHR: "FHIR R4, HTTP"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ async def run_demo(plan: Plan, screen: Screen, open_page: Callable[[str], object
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="vitalgate-demo-")))
         hospital = await stack.enter_async_context(Hospital(narrator.hl7_message, narrator.fhir_observation))
-        beds = await stack.enter_async_context(simulated_beds())
+        beds = await stack.enter_async_context(simulated_beds(ventilated=not plan.recording))
         site = write_site(folder, beds, hospital, plan.interval_ms)
         store = stack.enter_context(closing(Store(site.config.state_dir)))
         daemon = await stack.enter_async_context(running(site, store))
@@ -95,12 +95,13 @@ class Show:
             raise Failure("the daemon did not connect to the simulated beds")
 
         origin_ms = self.narrator.origin_ms = plan.origin_ms(wall_ms())
-        self.beds.switch_on(origin_ms)
-        for bed, patient in PATIENTS.items():
+        for bed in (device.bed for device in site.config.devices.values()):
+            patient = PATIENTS[bed]
             self.hospital.ehr.add_patient(PATIENT_SYSTEM, patient)
             await self.daemon.move(
                 Movement.assign(bed, Patient(patient), origin_ms, user="demo", recorded_ms=wall_ms())
             )
+        self.beds.switch_on(origin_ms)
 
     async def play(self, stopping: asyncio.Event) -> None:
         plan, started_s, turn_s = self.plan, time.monotonic(), 0.0
@@ -121,6 +122,7 @@ class Show:
             self._played_ms = moment.offset_ms
 
     async def finish(self) -> Tally:
+        self.beds.switch_off()
         if not await self._wait_until_zero(self._unread_frames, _READ_PATIENCE_S):
             self.narrator.say("log", f"the daemon skipped {await self._unread_frames()} of the frames that were played")
         await self._set_engine(down=False)

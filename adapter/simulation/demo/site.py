@@ -8,7 +8,7 @@ from adapter.service.site import Site, load_site
 from adapter.simulation.demo.beds import TOPIC, Beds
 from adapter.simulation.demo.hospital import EHR, ENGINE, Hospital
 
-PATIENTS = {"ICU^07": "DEMO-07", "ICU^08": "DEMO-08"}
+PATIENTS = {"ICU^07": "DEMO-07", "ICU^08": "DEMO-08", "ICU^09": "DEMO-09"}
 PATIENT_SYSTEM = "urn:oid:2.999.1"
 
 
@@ -22,7 +22,7 @@ rules = ["adult"]
 
 [devices.oximeter]
 driver = "masimo-ascii"
-url = "{beds.port}"
+url = "{beds.oximeter_port}"
 bed = "ICU^07"
 clock = "device"     # so that it can be played faster than live
 silent_after = "0s"  # or slower
@@ -33,7 +33,7 @@ url = "{beds.broker_url}"
 topic = "{TOPIC}"
 bed = "ICU^08"
 silent_after = "0s"
-
+{_ventilator(beds.ventilator_port) if beds.ventilator_port else ""}
 [destinations.{ENGINE}]
 format = "hl7-pcd"
 url = "{hospital.engine.url}"
@@ -52,6 +52,15 @@ production = false
 listen = "127.0.0.1:{_free_port()}"
 """)
     return load_site(file)
+
+
+def _ventilator(port: str) -> str:
+    return f"""
+[devices.ventilator]
+driver = "puritan-bennett"
+url = "{port}"
+bed = "ICU^09"
+"""
 
 
 def _free_port() -> int:
