@@ -125,6 +125,8 @@ def _show_devices(devices: Mapping[str, DeviceStatus]) -> None:
         for label, counts in (("errors", device.errors), ("unmapped", device.unmapped)):
             if counts:
                 say(f"  {name} {label}: {_list_counts(counts)}")
+        if device.unused:
+            say(f"  {name} used by no rule or vital-signs code: {', '.join(device.unused)}")
 
 
 def _show_services(report: Report) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from adapter.core.model import DeviceKind
+from adapter.core.model import DeviceKind, PatientFrom
 from adapter.core.settings import Section
 from adapter.driver.outputs import Output
 
@@ -61,7 +61,7 @@ class Driver(Generic[OptionsT]):
     """How long without a frame means that the device is silent; 0 if it speaks only now and then."""
     simulator: ClassVar[type[Simulator[Any]] | None] = None
 
-    patient_from: Literal["bed", "reading", "association"] = "bed"
+    patient_from: PatientFrom = "bed"
     """The device's setting of that name, which the daemon sets on each instance before it is used."""
 
     def __init__(self, options: OptionsT, *, listen_only: bool = False, datagrams: bool = False) -> None:

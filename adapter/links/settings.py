@@ -150,7 +150,9 @@ class Device(Section):
 
     def make_driver(self) -> Driver[Any]:
         datagrams = self.scheme_traits.unit == "datagrams"
-        return self.driver_class(self.options, listen_only=self.listen_only, datagrams=datagrams)
+        driver = self.driver_class(self.options, listen_only=self.listen_only, datagrams=datagrams)
+        driver.patient_from = self.patient_from
+        return driver
 
     def check_name(self, name: str) -> None:
         """Raise ValueError unless the placeholders in the entry's name and bed can be filled, and tell beds apart."""

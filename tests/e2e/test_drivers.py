@@ -176,3 +176,21 @@ def test_real_monitors_show_no_error_but_their_cut_off_frames(vitalgate, engine)
                 (78 if name == "ge-s5" else 60, "MDC_DIM_BEAT_PER_MIN")
             }
             assert vitalgate.device(name)["errors"].keys() <= {"bad length"}
+
+
+def test_a_trolley_that_names_its_patients_and_their_beds_charts_each_equal_result_to_its_own(vitalgate, engine):
+    port, taken = free_port(), datetime.now(UTC).replace(microsecond=0) - timedelta(hours=3)
+    trolley = {"driver": "hl7-monitor", "url": f"listen://127.0.0.1:{port}", "patient_from": "reading"}
+    start(vitalgate, engine, {"trolley": trolley})
+    with socket.create_connection(("127.0.0.1", port)) as monitor:
+        for patient in ("1001", "1002"):
+            header = rf"MSH|^~\&|SPOT||||{datetime.now(UTC):%Y%m%d%H%M%S}||ORU^R01|{patient}|P|2.4"
+            rows = [f"PID|||{patient}", f"PV1||I|W^{patient}", f"OBR||||SPOTCHECK|||{taken:%Y%m%d%H%M%S}"]
+            rows += ["OBX||NM|0002-4a05^^MDIL||176|mmHg|||||F|||||N7", "OBX||NM|0002-4a06^^MDIL||98|mmHg|||||F"]
+            monitor.sendall(b"\x0b" + "\r".join([header, *rows]).encode() + b"\r\x1c\r")
+            assert b"MSA|AA" in monitor.recv(4096)
+    wait_for(lambda: len(engine.accepted) == 2)
+    assert [field(each.segment("PID"), 3).split("^")[0] for each in engine.accepted] == ["1001", "1002"]
+    for message in engine.accepted:
+        (row,) = (row for row in message.segments("OBX") if field(row, 3).startswith(SYSTOLIC))
+        assert (field(row, 5), field(row, 14)[:14], field(row, 16)) == ("176", f"{taken:%Y%m%d%H%M%S}", "N7")

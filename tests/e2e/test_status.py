@@ -166,7 +166,7 @@ def test_status_shows_each_device_destination_and_event_also_with_the_daemon_dea
     (ward.vitalgate.folder / "rules.toml").write_text('[rules.fast]\nsteps = [{ when = "hr > 120" }]')
     settings = {"top": 'rules = ["rules.toml"]\ntimezone = "Asia/Tokyo"'}
     vitalgate = ward.start(**settings).vitalgate
-    ward.publish(hr=72, ago_s=-20, spo2=250, colour=3)
+    ward.publish(hr=72, ago_s=-20, spo2=250, colour=3, temp_probe=37)
     ward.wait_until_well()
     ward.engine.stop()
     ward.publish(hr=130, ago_s=-20)
@@ -177,6 +177,7 @@ def test_status_shows_each_device_destination_and_event_also_with_the_daemon_dea
     assert (device["STATE"], device["ERRORS"], device["CLOCK SKEW"]) in {("live", "1", f"{n} s") for n in range(15, 21)}
     assert "errors: spo2: outside the plausible range (1)" in text
     assert "unmapped: colour (1)" in text
+    assert "used by no rule or vital-signs code: temp_probe\n" in text
     assert [engine[key] for key in ("STATE", "QUEUED", "PARKED", "HELD")] == ["down", "2", "0", "0"]
     for age in (device["LAST READING"], engine["OLDEST"], engine["LAST ACK"]):
         assert re.fullmatch(r"\d+ s( ago)?", age)

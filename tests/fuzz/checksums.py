@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from device_drivers.capnostream import framing as capnostream
 from device_drivers.draeger_medibus import framing as medibus
-from device_drivers.ge_s5 import framing as s5
 from device_drivers.medtronic_bis import framing as bis
 from device_drivers.multiparameter.stuffing import StuffedFrames
 from device_drivers.philips_intellivue import framing as philips

@@ -40,6 +40,11 @@ class Normaliser:
         self.causes: dict[str, str] = {}
         """Why each channel was last found invalid, where that was our judgement and not the device's."""
 
+    @property
+    def channels(self) -> set[str]:
+        """The channels that the device has sent, waveforms apart."""
+        return {known[0] for known in self._known.values()}
+
     def channel(self, name: str) -> Channel | None:
         """The channel that a driver's name stands for. A name with none is counted."""
         channel = self._find(name)

@@ -30,6 +30,8 @@ class DeviceStatus(Struct):
     samples: int = 0
     errors: dict[str, int] = {}
     unmapped: dict[str, int] = {}
+    unused: list[str] = []
+    """The channels that it sends, which no rule reads and which have no vital-signs code."""
     clock_skew_s: float | None = None
     charted_clock: Literal["device", "gateway"] | None = None
 

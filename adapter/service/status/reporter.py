@@ -14,6 +14,8 @@ from adapter.delivery.consumer import Health
 from adapter.links.contract import Entry
 from adapter.links.mqtt.link import MqttLink
 from adapter.pipeline.device import DeviceState
+from adapter.pipeline.settings import PipelineSettings
+from adapter.rules.unused import unused_channels
 from adapter.service.status import patients, problems, rules
 from adapter.service.status.assembly import assemble, destination_status, store_status
 from adapter.service.status.conditions import destination_condition, device_condition
@@ -42,7 +44,7 @@ class Reporter:
             self._summary, store_answers = await asyncio.wait_for(reading, _STORE_TIMEOUT_S), True
         now_ms = daemon.clock.monotonic_ms()
         states = daemon.pipeline.devices.values()
-        devices = {device.name: _device(device, now_ms) for device in states}
+        devices = {device.name: _device(device, daemon.site, now_ms) for device in states}
         in_use = {device.entry for device in states}
         for name, entry in daemon.inputs.entries.items():
             if name not in in_use:
@@ -138,7 +140,7 @@ class Reporter:
                 yield f"store: {format_duration(ago_ms)} ago it could not be written ({cause}); it works again"
 
 
-def _device(device: DeviceState, now_ms: int) -> DeviceStatus:
+def _device(device: DeviceState, site: PipelineSettings, now_ms: int) -> DeviceStatus:
     clock = device.intake.clock
     return DeviceStatus(
         device.subject.bed,
@@ -148,6 +150,7 @@ def _device(device: DeviceState, now_ms: int) -> DeviceStatus:
         samples=device.samples,
         errors=dict(device.intake.faults),
         unmapped=dict(device.intake.normaliser.unmapped),
+        unused=unused_channels(device.intake.normaliser.channels & site.catalogue.keys(), site.catalogue, site.rules),
         clock_skew_s=seconds(clock.skew_ms),
         charted_clock="device" if clock.is_trusted and clock.skew_ms is not None else "gateway",
     )

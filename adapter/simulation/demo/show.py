@@ -29,7 +29,13 @@ from adapter.store.database import Store
 _TURN_S = 0.1
 _PATIENCE_S = 10
 _READ_PATIENCE_S = 2
-_KINDS = {"oximeter": "oximeter, serial", "monitor": "monitor, MQTT", "ventilator": "ventilator, serial", ENGINE: "HL7 v2, MLLP", EHR: "FHIR R4, HTTP"}
+_KINDS = {
+    "oximeter": "oximeter, serial",
+    "monitor": "monitor, MQTT",
+    "ventilator": "ventilator, serial",
+    ENGINE: "HL7 v2, MLLP",
+    EHR: "FHIR R4, HTTP",
+}
 
 
 @dataclass(frozen=True)
