@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+import pytest
+
 from adapter.links.settings import Device
 from adapter.simulation.player import Player
 from tests.support import fhir
@@ -104,12 +106,13 @@ def test_each_driver_charts_its_device_and_does_so_again_after_a_restart(vitalga
         assert [player.complaints for player in players] == [[]] * len(WARD)
 
 
-def stored(server, patient, code):
-    observations = [each for each in server.observations() if each["subject"]["reference"] == patient]
+def stored(observations, patient, code):
+    observations = [each for each in observations if each["subject"]["reference"] == patient]
     parts = [part for each in observations for part in (each, *each.get("component", []))]
     return {part["valueQuantity"]["value"] for part in parts if code in {c["code"] for c in part["code"]["coding"]}}
 
 
+@pytest.mark.timeout(300)
 def test_the_rest_of_the_bedside_reaches_an_hl7_and_a_fhir_chart(vitalgate, engine, broker, tmp_path):
     devices = {name: {"driver": name, "url": str(tmp_path / name), "options": BEDSIDE[name][0]} for name in BEDSIDE}
     devices["bluetooth-health"] |= {"url": broker.url, "topic": "icu/7"}
@@ -120,7 +123,7 @@ def test_the_rest_of_the_bedside_reaches_an_hl7_and_a_fhir_chart(vitalgate, engi
         references = {name: server.create_patient(system, name) for name in BEDSIDE}
         start(vitalgate, engine, devices, ehr={"format": "fhir", "url": server.url, "patient_system": system})
         for name in BEDSIDE:
-            vitalgate.run("patient", "assign", name, name)
+            vitalgate.run("patient", "assign", name, name, "--since", f"{datetime.now(UTC) - timedelta(hours=1):%FT%TZ}")
         players = [
             stack.enter_context(Player(Device(**table, bed="B"), lambda _: patient, pty="://" not in table["url"]))
             for table in devices.values()
@@ -128,12 +131,18 @@ def test_the_rest_of_the_bedside_reaches_an_hl7_and_a_fhir_chart(vitalgate, engi
         for name, (_, alarm, wanted) in BEDSIDE.items():
             for code, value in wanted.items():
                 assert {number for number, _ in wait_for(partial(charted, engine, name, code))} == {value}
-                assert wait_for(partial(stored, server, references[name], code)) == {value}
             if alarm:
                 wait_for(lambda name=name, alarm=alarm: alarm in " ".join(map(str, messages(engine, name, "R40"))))
         assert len(charted(engine, "bluetooth-health", SYSTOLIC)) == 1
         assert [player.complaints for player in players] == [[]] * len(BEDSIDE)
-        fhir.assert_valid(server.observations())
+        # The server is slow, and searching it meanwhile would hold up the delivery.
+        wait_for(lambda: vitalgate.destination("ehr")["queued"] == 0, seconds=180)
+        observations = server.observations()
+    for name, (_, _, wanted) in BEDSIDE.items():
+        assert {code: stored(observations, references[name], code) for code in wanted} == {
+            code: {value} for code, value in wanted.items()
+        }
+    fhir.assert_valid(observations)
 
 
 def hl7(kind, *rows):
@@ -179,11 +188,12 @@ def test_real_monitors_show_no_error_but_their_cut_off_frames(vitalgate, engine)
 
 
 def test_a_trolley_that_names_its_patients_and_their_beds_charts_each_equal_result_to_its_own(vitalgate, engine):
-    port, taken = free_port(), datetime.now(UTC).replace(microsecond=0) - timedelta(hours=3)
+    port, morning = free_port(), datetime.now(UTC) - timedelta(hours=3)
+    times = {"1001": morning, "1002": morning + timedelta(seconds=40)}
     trolley = {"driver": "hl7-monitor", "url": f"listen://127.0.0.1:{port}", "patient_from": "reading"}
     start(vitalgate, engine, {"trolley": trolley})
     with socket.create_connection(("127.0.0.1", port)) as monitor:
-        for patient in ("1001", "1002"):
+        for patient, taken in times.items():
             header = rf"MSH|^~\&|SPOT||||{datetime.now(UTC):%Y%m%d%H%M%S}||ORU^R01|{patient}|P|2.4"
             rows = [f"PID|||{patient}", f"PV1||I|W^{patient}", f"OBR||||SPOTCHECK|||{taken:%Y%m%d%H%M%S}"]
             rows += ["OBX||NM|0002-4a05^^MDIL||176|mmHg|||||F|||||N7", "OBX||NM|0002-4a06^^MDIL||98|mmHg|||||F"]
@@ -191,6 +201,6 @@ def test_a_trolley_that_names_its_patients_and_their_beds_charts_each_equal_resu
             assert b"MSA|AA" in monitor.recv(4096)
     wait_for(lambda: len(engine.accepted) == 2)
     assert [field(each.segment("PID"), 3).split("^")[0] for each in engine.accepted] == ["1001", "1002"]
-    for message in engine.accepted:
+    for message, taken in zip(engine.accepted, times.values(), strict=True):
         (row,) = (row for row in message.segments("OBX") if field(row, 3).startswith(SYSTOLIC))
         assert (field(row, 5), field(row, 14)[:14], field(row, 16)) == ("176", f"{taken:%Y%m%d%H%M%S}", "N7")

@@ -43,7 +43,7 @@ def test_a_provider_reaches_both_charts_over_tls_and_again_after_it_has_died(vit
         vitalgate.run("patient", "assign", "sdc", "7")
         with player:
             wait_for(lambda: len(charted(engine, "sdc", SPO2)) > 2)
-            assert wait_for(lambda: stored(server, reference, SPO2)) == {88}
+            assert wait_for(lambda: stored(server.observations(), reference, SPO2)) == {88}
             assert "SpO2 low" in str(wait_for(lambda: messages(engine, "sdc", "R40"))[0])
             assert charted(engine, "sdc", SYSTOLIC) == [(142, "MDC_DIM_MMHG")]
         wait_for(lambda: vitalgate.device("sdc")["state"] == "down")
