@@ -13,12 +13,12 @@ from adapter.cli.commissioning.transcript import Transcript, in_words
 from adapter.cli.commissioning.watch import LinkState, Sighting, watch
 from adapter.cli.device_options import Baud, Bits, DriverOptions, Parity, StopBits, Topic, device_from
 from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
-from adapter.core.catalogue import Catalogue, standard_catalogue
+from adapter.core.catalogue import standard_catalogue
 from adapter.core.errors import UsageError, suggest
 from adapter.core.text import printable
 from adapter.links.settings import Device
-from adapter.rules.load import Rule, load_rules
-from adapter.service.site import load_site
+from adapter.rules.load import load_rules
+from adapter.service.site import Site, load_site
 
 _SHOWN_BYTES = 32
 _AS_TEXT = bytes(byte if 0x20 <= byte < 0x7F else ord(".") for byte in range(256))
@@ -42,14 +42,14 @@ def probe(
     line = {"baud": baud, "bits": bits, "parity": parity, "stop_bits": stop_bits, "listen_only": listen_only or None}
     if driver:
         device, catalogue = device_from(driver, target, option, topic=topic, **line), standard_catalogue()
-        rules = load_rules(["adult"], Path(), catalogue)
+        findings = Findings(device, catalogue, load_rules(["adult"], Path(), catalogue))
     elif "/" in target or option or topic or any(line.values()):
         raise UsageError("a port, URL or setting needs --driver; a configured device is watched as it is configured")
     else:
-        device, catalogue, rules = _configured(target, config)
+        device, site = _configured(target, config)
+        catalogue, findings = site.catalogue, Findings(device, site.catalogue, site.rules, site.scores)
 
-    transcript = Transcript(catalogue, device.driver_class.kind, device.rename)
-    findings, form = Findings(device, catalogue, rules), Format.of(device)
+    transcript, form = Transcript(catalogue, device.driver_class.kind, device.rename), Format.of(device)
     with _new_file(capture) as file, suppress(KeyboardInterrupt):
         for sighting in watch(device, seconds):
             findings.add(sighting)
@@ -64,11 +64,11 @@ def probe(
         raise typer.Exit(1)
 
 
-def _configured(name: str, path: Path) -> tuple[Device, Catalogue, list[Rule]]:
+def _configured(name: str, path: Path) -> tuple[Device, Site]:
     site = load_site(path)
     if name not in site.config.devices:
         raise UsageError(f"{path}: no device named {name!r}{suggest(name, site.config.devices)}")
-    return site.config.devices[name], site.catalogue, site.rules
+    return site.config.devices[name], site
 
 
 def _new_file(path: Path | None) -> AbstractContextManager[BinaryIO | None]:

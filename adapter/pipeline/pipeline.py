@@ -237,7 +237,8 @@ class Pipeline:
                 self.ward.announce(subject, events, stamp.by_gateway)
             if signals or device.is_silent is not False or device.clock_fault != device.intake.clock.fault:
                 self._technical(device, stamp.time_ms, stamp.by_gateway, signals)
-        self.placement.note_occupancy(device, subject, watch, stamp, valid > 0)
+        if frame.values:  # else it may be a repeated cuff result of an earlier stay, which must not restart the gates
+            self.placement.note_occupancy(device, subject, watch, stamp, valid > 0)
         self.publisher.offer(device, subject, device.evidence, frame)
         if frame.once:  # after the publication: a crash between the two then repeats a cuff result, and loses none
             self._save(device)

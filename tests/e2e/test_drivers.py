@@ -123,7 +123,9 @@ def test_the_rest_of_the_bedside_reaches_an_hl7_and_a_fhir_chart(vitalgate, engi
         references = {name: server.create_patient(system, name) for name in BEDSIDE}
         start(vitalgate, engine, devices, ehr={"format": "fhir", "url": server.url, "patient_system": system})
         for name in BEDSIDE:
-            vitalgate.run("patient", "assign", name, name, "--since", f"{datetime.now(UTC) - timedelta(hours=1):%FT%TZ}")
+            vitalgate.run(
+                "patient", "assign", name, name, "--since", f"{datetime.now(UTC) - timedelta(hours=1):%FT%TZ}"
+            )
         players = [
             stack.enter_context(Player(Device(**table, bed="B"), lambda _: patient, pty="://" not in table["url"]))
             for table in devices.values()

@@ -129,3 +129,12 @@ def test_pressures_sent_one_by_one_go_together(box):
     box.send(0, abp_mean=90)
     box.wait(1)
     assert box.vitals == [(0, CUFF), (0, {"abp_mean": 90})]
+
+
+def test_a_repeat_of_the_previous_patients_cuff_result_does_not_start_the_gate_anew(tmp_path):
+    box = Box(tmp_path, destination='min_interval = "60s"')
+    box.pipeline.ward.set_stays({"ICU^07": [Stay("ICU^07", Patient("NEXT"), (T0 - 60) * 1000, FOREVER, "adt", "", 0)]})
+    for _ in range(10):
+        box.report(Readings({"nibp_sys": 120, "nibp_dia": 80}, measured=(T0 - 600) * 1000))
+        box.stream(1, hr=70)
+    assert box.times == [-600, 0]

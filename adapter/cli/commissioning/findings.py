@@ -10,12 +10,15 @@ from adapter.driver import Fault, Readings, Waveform
 from adapter.links.settings import Device
 from adapter.pipeline.intake.values import UNIT_REFUSED, Normaliser
 from adapter.rules.rule import Rule
+from adapter.rules.scores.score import Score
 from adapter.rules.unused import unused_channels
 
 
 class Findings:
-    def __init__(self, device: Device, catalogue: Catalogue, rules: Sequence[Rule]) -> None:
-        self._device, self._catalogue, self._rules = device, catalogue, rules
+    def __init__(
+        self, device: Device, catalogue: Catalogue, rules: Sequence[Rule], scores: Sequence[Score] = ()
+    ) -> None:
+        self._device, self._catalogue, self._rules, self._scores = device, catalogue, rules, scores
         self._faults: Counter[str] = Counter()
         self._normaliser = Normaliser(catalogue, device.rename, self._faults)
         self._problem = "it did not open in time"
@@ -65,7 +68,9 @@ class Findings:
         """What went to no channel, and what went to one that nothing watches."""
         notes = {
             "Not in the catalogue, so not charted": sorted(self._normaliser.unmapped),
-            "Used by no rule or vital-signs code": unused_channels(self.channels, self._catalogue, self._rules),
+            "Used by no rule or vital-signs code": unused_channels(
+                self.channels, self._catalogue, self._rules, self._scores
+            ),
         }
         return [f"{note}: {', '.join(names)}" for note, names in notes.items() if names]
 

@@ -141,7 +141,7 @@ class Reporter:
 
 
 def _device(device: DeviceState, site: PipelineSettings, now_ms: int) -> DeviceStatus:
-    clock = device.intake.clock
+    clock, sent = device.intake.clock, device.intake.normaliser.channels & site.catalogue.keys()
     return DeviceStatus(
         device.subject.bed,
         device.config.driver,
@@ -150,7 +150,7 @@ def _device(device: DeviceState, site: PipelineSettings, now_ms: int) -> DeviceS
         samples=device.samples,
         errors=dict(device.intake.faults),
         unmapped=dict(device.intake.normaliser.unmapped),
-        unused=unused_channels(device.intake.normaliser.channels & site.catalogue.keys(), site.catalogue, site.rules),
+        unused=unused_channels(sent, site.catalogue, site.rules, site.scores),
         clock_skew_s=seconds(clock.skew_ms),
         charted_clock="device" if clock.is_trusted and clock.skew_ms is not None else "gateway",
     )
