@@ -48,6 +48,9 @@ class MasimoAscii(Driver[Section]):
         super().__init__(options, listen_only=listen_only, datagrams=datagrams)
         self._lines = Splitter(_LONGEST_LINE)
 
+    def possible_channels(self) -> set[str]:
+        return set(_CHANNELS.values())
+
     def on_bytes(self, data: bytes, now_ms: int) -> Iterable[Output]:
         outputs: list[Output] = []
         for line in self._lines.feed(data):

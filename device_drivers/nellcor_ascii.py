@@ -48,6 +48,9 @@ class NellcorAscii(Driver[Section]):
         self._newest = datetime.min
         self._previous = (datetime.min, 0)
 
+    def possible_channels(self) -> set[str]:
+        return set(_CHANNELS)
+
     def on_bytes(self, data: bytes, now_ms: int) -> Iterable[Output]:
         outputs: list[Output] = []
         for line in self._lines.feed(data):

@@ -71,6 +71,10 @@ class Driver(Generic[OptionsT]):
         self.datagrams = datagrams
         """The link is UDP: each call of `on_bytes` is one whole datagram."""
 
+    def possible_channels(self) -> set[str] | None:
+        """The names that its readings can hold, apart from those made up for unknown codes. None if any can come."""
+        return None
+
     def on_open(self, now_ms: int) -> Iterable[Output]:
         return ()
 

@@ -10,6 +10,7 @@ from random import Random
 from types import FunctionType, ModuleType
 from typing import Any, ClassVar
 
+from adapter.core.catalogue import standard_catalogue
 from adapter.core.model import Value
 from adapter.driver.base import Driver, Simulator
 from adapter.driver.outputs import Fault, Output, Readings, Send, Waveform
@@ -132,6 +133,12 @@ class DriverSuite:
         for seed in range(5):
             found = _values(self._decode([Random(seed).randbytes(500), sample, sample]))
             assert found & _values(self._decode([sample])), "no value was read after noise"
+
+    def test_possible_channels_lack_none_that_the_sample_gives(self) -> None:
+        possible, catalogue = self._new_driver(listen_only=True).possible_channels(), standard_catalogue()
+        readings = [output for output in self._decode([self._sample_with_values()]) if isinstance(output, Readings)]
+        given = {name for each in readings for name in each.values if catalogue.find(name)}
+        assert possible is None or given <= possible, f"possible_channels lacks {given - possible}"
 
     def _new_driver(self, listen_only: bool) -> Driver[Any]:
         return self.driver(self.driver.Options.model_validate(dict(self.options)), listen_only=listen_only)

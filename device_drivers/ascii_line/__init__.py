@@ -33,6 +33,9 @@ class AsciiLine(Driver[LineOptions]):
         self._settled_ms = self._next_poll_ms = _SETTLING_MS
         self._state = State.OPENED
 
+    def possible_channels(self) -> set[str]:
+        return set(self._channels)
+
     def on_open(self, now_ms: int) -> Iterable[Output]:
         self._settled_ms = self._next_poll_ms = now_ms + _SETTLING_MS
         return ()

@@ -5,12 +5,15 @@ There is no conversation and no state: the gateway pairs and subscribes, and eac
 
 from collections.abc import Mapping
 
-from adapter.driver import Driver, Fault, Output, Splitter
+from adapter.driver import Driver, Fault, Output, Splitter, shipped_table
 from device_drivers.bluetooth_health.fields import Unusable
 from device_drivers.bluetooth_health.measurements import decode
 from device_drivers.bluetooth_health.options import BluetoothOptions
 from device_drivers.bluetooth_health.payloads import CHARACTERISTIC, LONGEST_PAYLOAD, unwrap
 from device_drivers.bluetooth_health.simulator import GatewaySimulator
+
+_CHANNELS = {"pulse_any", "beat_interval", "spo2", "pulse", "pi", "temp_probe"}
+_CHANNELS |= {"nibp_sys", "nibp_dia", "nibp_mean", "nibp_pulse"}
 
 
 class BluetoothHealth(Driver[BluetoothOptions]):
@@ -23,6 +26,9 @@ class BluetoothHealth(Driver[BluetoothOptions]):
     def __init__(self, options: BluetoothOptions, *, listen_only: bool = False, datagrams: bool = False) -> None:
         super().__init__(options, listen_only=listen_only, datagrams=datagrams)
         self._lines = Splitter(LONGEST_PAYLOAD)
+
+    def possible_channels(self) -> set[str]:
+        return _CHANNELS | {row["channel"] for row in shipped_table("devices/bluetooth-temperature-sites.csv")}
 
     def on_message(self, payload: bytes, levels: Mapping[str, str], now_ms: int) -> list[Output]:
         try:

@@ -20,6 +20,9 @@ class Capnostream(StateMachineDriver[Section]):
         self._framing = Framing()
         self._decoder = Decoder()
 
+    def possible_channels(self) -> set[str]:
+        return {"etco2", "fico2", "rr_co2", "spo2", "pulse"}
+
     def state_table(self) -> StateTable:
         return STATE_TABLE
 

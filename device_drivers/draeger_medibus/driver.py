@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from adapter.driver import Driver, Fault, Line, Output, Send
+from adapter.driver import Driver, Fault, Line, Output, Send, shipped_table
 from device_drivers.draeger_medibus import realtime
 from device_drivers.draeger_medibus.conversation import SILENCE_MS, Conversation
 from device_drivers.draeger_medibus.decoding import Malformed
@@ -26,6 +26,9 @@ class DraegerMedibus(Driver[MedibusOptions]):
         self._receiver = Receiver()
         self._heard_ms = self._curve_heard_ms = 0
         self._new_session(0)
+
+    def possible_channels(self) -> set[str]:
+        return {row["channel"] for row in shipped_table("devices/draeger-values.csv")} - {""} | {"vent_mode"}
 
     def on_open(self, now_ms: int) -> Iterator[Output]:
         self._heard_ms = now_ms

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from adapter.driver import Alarms, Driver, Fault, Line, Output, Send
+from adapter.driver import Alarms, Driver, Fault, Line, Output, Send, shipped_table
 from device_drivers.getinge_servo.channels import ChannelLists
 from device_drivers.getinge_servo.conversation import ESCAPING, SILENCE_MS, WAITING, Conversation, Event, State
 from device_drivers.getinge_servo.decoding import Malformed
@@ -27,6 +27,9 @@ class GetingeServo(Driver[ServoOptions]):
         self._conversation = Conversation(options.poll_interval, listen_only)
         self._session = self._configured_session()
         self._heard_ms = 0
+
+    def possible_channels(self) -> set[str]:
+        return {row["channel"] for row in shipped_table("devices/getinge-servo-values.csv") if row["group"] != "curves"}
 
     def on_open(self, now_ms: int) -> Iterator[Output]:
         return self._move(Event.LOST, now_ms)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from adapter.driver import Fault, Output
+from adapter.driver import Fault, Output, shipped_table
 from device_drivers.medtronic_bis.conversation import ASCII, BINARY
 from device_drivers.medtronic_bis.framing import Framing, Packet
 from device_drivers.medtronic_bis.lines import LineDecoder
@@ -21,6 +21,9 @@ class MedtronicBis(StateMachineDriver[BisOptions]):
         super().__init__(options, listen_only=listen_only, datagrams=datagrams)
         self._framing = Framing()
         self._lines = LineDecoder()
+
+    def possible_channels(self) -> set[str]:
+        return {row["channel"] for row in shipped_table("devices/medtronic-bis-values.csv")}
 
     def state_table(self) -> StateTable:
         return BINARY if self.options.protocol == "binary" else ASCII

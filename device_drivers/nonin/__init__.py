@@ -23,6 +23,9 @@ class Nonin(Driver[NoninOptions]):
         self._reader = readers.get(options.format, PacketReader)()
         self._heard_ms = 0
 
+    def possible_channels(self) -> set[str]:
+        return {"spo2", "pulse"}
+
     def on_open(self, now_ms: int) -> Iterable[Output]:
         if self.options.set_format and isinstance(self.options.format, int):
             return [Send(format_command(self.options.format))]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from adapter.driver import Driver, Fault, Identity, Output, Send, Splitter
+from adapter.driver import Driver, Fault, Identity, Output, Send, Splitter, shipped_table
 from device_drivers.puritan_bennett.alarms import AlarmReader
 from device_drivers.puritan_bennett.conversation import Conversation
 from device_drivers.puritan_bennett.framing import LONGEST_REPLY, Reply, is_reply, read_reply
@@ -31,6 +31,13 @@ class PuritanBennett(Driver[PuritanBennettOptions]):
         self._values = ValueReader(gives_first_results=listen_only)
         self._identity: Identity | None = None
         self._heard_ms = self._replied_ms = 0
+
+    def possible_channels(self) -> set[str]:
+        return (
+            {row["channel"] for row in shipped_table("devices/puritan-bennett-values.csv")} - {""}
+            if self.options.port == "dci"
+            else set()
+        )
 
     def on_open(self, now_ms: int) -> Iterator[Output]:
         return self.on_tick(now_ms)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from adapter.driver import Fault, Line, Output, Splitter
+from adapter.driver import Fault, Line, Output, Splitter, shipped_table
 from device_drivers.sentec.conversation import STATE_TABLE
 from device_drivers.sentec.decoding import decode_line
 from device_drivers.sentec.options import SentecOptions
@@ -21,6 +21,9 @@ class Sentec(StateMachineDriver[SentecOptions]):
     def __init__(self, options: SentecOptions, *, listen_only: bool = False, datagrams: bool = False) -> None:
         super().__init__(options, listen_only=listen_only, datagrams=datagrams)
         self._lines = Splitter(_LONGEST_LINE)
+
+    def possible_channels(self) -> set[str]:
+        return {row["channel"] for row in shipped_table("devices/sentec-columns.csv")}
 
     def state_table(self) -> StateTable:
         return STATE_TABLE
