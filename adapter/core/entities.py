@@ -93,6 +93,8 @@ class Observation:
         """A numeric value as a plain decimal, with no exponent and no negative zero."""
         if self.decimals is not None:
             return f"{self.value:z.{self.decimals}f}"
+        if isinstance(self.value, float) and self.value.is_integer():  # most are, and this takes half the time
+            return str(int(self.value))
         return f"{self.value:z.6f}".rstrip("0").removesuffix(".")
 
 

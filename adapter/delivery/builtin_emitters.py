@@ -66,15 +66,13 @@ def _alert(record: Record, event: Event, context: EmitterContext) -> Alert:
 
 def observations(values: Mapping[str, Value], context: EmitterContext) -> tuple[Observation, ...]:
     """Values in catalogue units, as the destination wants them."""
-    return tuple(
-        (_for_site if channel in context.codes else _standard)(channel, value, context)
-        for channel, value in values.items()
-    )
+    codes = context.codes
+    return tuple([(_for_site if name in codes else _standard)(name, value, context) for name, value in values.items()])
 
 
 def _standard(name: str, value: Value, context: EmitterContext) -> Observation:
     channel = context.catalogue[name]
-    if isinstance(value, str):
+    if isinstance(value, str) or not value % 1:  # most are whole, and rounding is slow
         return Observation(channel, value, channel.unit)
     return Observation(channel, round(value, max(channel.precision, DEVICE_DECIMALS)), channel.unit)
 

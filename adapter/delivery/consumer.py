@@ -20,12 +20,12 @@ from adapter.delivery.contract import Listener, Outcome, Sender, Verdict
 from adapter.delivery.emitter import Emitter
 from adapter.delivery.health import Health as Health
 from adapter.delivery.policy import RetryPolicy
-from adapter.delivery.render import Ready, Renderer
+from adapter.delivery.render import Renderer
 from adapter.delivery.route import Route
 from adapter.delivery.unknown_patients import UnknownPatients
 from adapter.store import jobs
 from adapter.store.database import Store, StoreError
-from adapter.store.jobs import AttemptResult, Blocked, Job
+from adapter.store.jobs import AttemptResult, Blocked, Job, Ready
 from adapter.store.outbox import Outbox
 from adapter.store.schema import Precedence, Receipt
 from adapter.store.states import State

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from sqlite3 import Connection
 from sqlite3 import Error as SqliteError
-from typing import NamedTuple
 
 from adapter.core import plugins
 from adapter.core.entities import Alert, Entity, Strip, Vitals
@@ -14,18 +13,15 @@ from adapter.delivery.contract import Envelope
 from adapter.delivery.emitter import Emitter, EmitterContext
 from adapter.delivery.route import Route
 from adapter.store import binding, jobs
-from adapter.store.jobs import Blocked, Job, Message
+from adapter.store.jobs import Blocked, Job, Message, Ready
 from adapter.store.records import NO_PATIENT, Record, read_records
 from adapter.store.states import State
 
 _ENTITY_TYPES = {"vitals": Vitals, "event": Alert, "strip": Strip}
 _NOTHING = "it gave nothing for this record"
 
-
-class Ready(NamedTuple):
-    job: Job
-    revision: int
-    message: Message
+_Entities = dict[str, Entity | BaseException]
+"""By external id, what an emitter gave or raised."""
 
 
 def installed_emitters() -> list[Emitter]:
@@ -59,17 +55,15 @@ class Renderer:
         entities = self._emit(
             db, [job for job, last in due if not self._goes_as_it_is(job, last) and not job.withdraws]
         )
-        ready = []
+        revisions, ready = jobs.next_revisions(db, taken), []
         for job, last in due:
             try:
-                revision, message = self._message(db, job, last, entities, now_ms)
+                ready.append(Ready(job, *self._message(db, job, last, entities, revisions[job.id], now_ms)))
             except SqliteError:
                 raise
             except Exception as error:
                 jobs.move(db, job.id, State.PARKED, f"it cannot be rendered\n{type(error).__name__}: {error}")
-                continue
-            jobs.note_leaving(db, job, revision, message)
-            ready.append(Ready(job, revision, message))
+        jobs.note_leaving(db, ready)
         return ready, len(taken) == limit
 
     def _may_leave(self, db: Connection, job: Job) -> bool:
@@ -88,8 +82,9 @@ class Renderer:
         return last is not None and not job.outdated and (not last.payload or self._encoder.recognises(last.payload))
 
     def _message(
-        self, db: Connection, job: Job, last: Message | None, entities: dict[str, Entity | BaseException], now_ms: int
+        self, db: Connection, job: Job, last: Message | None, entities: _Entities, revision: int, now_ms: int
     ) -> tuple[int, Message]:
+        """The job's last message if that still holds, or else a new one under `revision`."""
         if last and self._goes_as_it_is(job, last):
             if not last.payload:
                 raise ValueError("its stored message is damaged")
@@ -107,11 +102,10 @@ class Renderer:
         same_series = last and last.message_id == digest(series, job.revision)
         if last and same_series and render(Envelope(last.message_id, last.built_ms, series)) == last.payload:
             return job.revision, last
-        revision = jobs.next_revision(db, job)
         message_id = digest(series, revision)
         return revision, Message(message_id, now_ms, None, render(Envelope(message_id, now_ms, series)))
 
-    def _emit(self, db: Connection, due: Iterable[Job]) -> dict[str, Entity | BaseException]:
+    def _emit(self, db: Connection, due: Iterable[Job]) -> _Entities:
         store_errors: list[SqliteError] = []  # told apart here, since a plug-in may have a database of its own
 
         def records(external_ids: Iterable[str]) -> list[Record]:
@@ -125,7 +119,7 @@ class Renderer:
         by_kind: dict[str, list[str]] = {}
         for job in due:
             by_kind.setdefault(job.kind, []).append(job.external_id)
-        entities: dict[str, Entity | BaseException] = {}
+        entities: _Entities = {}
         for kind, external_ids in by_kind.items():
             emitter = self._emitters[_ENTITY_TYPES[kind]]
             try:

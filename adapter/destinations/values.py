@@ -16,8 +16,10 @@ def plain_value(observation: Observation) -> str:
 
 def checked_value(observation: Observation) -> str:
     """The plain value, if it is of its channel's type. A plug-in's emitter could give any other."""
-    channel = observation.channel
-    if isinstance(observation.value, str) == (channel.value_type == "number"):
+    channel, value = observation.channel, observation.value
+    if channel.value_type == "number" and not isinstance(value, str) and isfinite(value):
+        return observation.number
+    if isinstance(value, str) == (channel.value_type == "number"):
         raise ValueError(f"the value of {channel.name} does not fit its type, {channel.value_type}")
     if channel.value_type == "coded" and not observation.answer:
         raise ValueError(f"the value of {channel.name} is not one of its answers")

@@ -1,18 +1,21 @@
 """The queue: taking jobs, noting what leaves the box, and settling it."""
 
 import json
-import zlib
 from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from adapter.core.times import DAY
+from adapter.core.times import DAY, FOREVER
 from adapter.store.checksums import intact
 from adapter.store.integrity import park_damaged
+from adapter.store.payloads import pack, unpack
 from adapter.store.schema import Receipt
 from adapter.store.states import WAITING, State, Trigger, transition
 
 _RECENT_MESSAGES = 20_000
+_LISTED = "id IN (SELECT value FROM json_each(?))"
 
 
 class Job(NamedTuple):
@@ -41,6 +44,14 @@ class Message(NamedTuple):
     receipt: Receipt | None
     """None for one that has never left."""
     payload: bytes
+
+
+class Ready(NamedTuple):
+    """A message that is ready to leave, with its job."""
+
+    job: Job
+    revision: int
+    message: Message
 
 
 class AttemptResult(NamedTuple):
@@ -99,11 +110,11 @@ def last_message(db: Connection, job: Job) -> Message | None:
     return Message("", 0, Receipt.UNKNOWN, b"")
 
 
-def next_revision(db: Connection, job: Job) -> int:
-    """The number for the job's next new message. After a restore it lies beyond those that the lost box used."""
-    query = """SELECT coalesce(max(value), 0) FROM meta WHERE key = 'first_revision'
-               AND (SELECT value FROM meta WHERE key = 'first_revision_until') > ?"""
-    return max(job.revision + 1, int(db.execute(query, (job.time_ms,)).fetchone()[0]))
+def next_revisions(db: Connection, taken: Iterable[Job]) -> dict[int, int]:
+    """By job, the number for its next new message. After a restore it lies beyond those that the lost box used."""
+    meta = dict(db.execute("SELECT key, value FROM meta WHERE key IN ('first_revision', 'first_revision_until')"))
+    first, until_ms = meta.get("first_revision", 0), meta.get("first_revision_until", -FOREVER)
+    return {job.id: max(job.revision + 1, first if job.time_ms < until_ms else 0) for job in taken}
 
 
 def sent_payload(db: Connection, message: int) -> bytes:
@@ -113,50 +124,65 @@ def sent_payload(db: Connection, message: int) -> bytes:
     raise ValueError("the message that it withdraws is damaged")
 
 
-def unpack(stored: bytes) -> bytes:
-    """Empty if its checksum is wrong: SQLite does not notice damage inside a value."""
-    try:
-        return zlib.decompress(stored)
-    except (zlib.error, TypeError):
-        return b""
-
-
-def note_leaving(db: Connection, job: Job, revision: int, message: Message) -> None:
-    """From this commit on, the receiver may have the message."""
+def note_leaving(db: Connection, batch: Sequence[Ready]) -> None:
+    """Store these messages as possibly sent, which they are from this commit on."""
+    if not batch:
+        return
+    values: list[object] = []
+    by_revision: dict[int, list[int]] = {}
+    for job, revision, (message_id, built_ms, _, payload) in batch:
+        values += job.id, revision, message_id, built_ms, None if job.withdraws else job.patient_id, pack(payload)
+        if revision != job.revision or job.outdated:
+            by_revision.setdefault(revision, []).append(job.id)
+    # A statement that sets off triggers first copies each page that it changes, so one statement takes all rows.
+    rows = ", ".join([f"(?, ?, ?, ?, ?, ?, '{Receipt.UNKNOWN}')"] * len(batch))
     db.execute(
-        """INSERT INTO messages (job, revision, message_id, built_ms, patient_id, receipt, payload)
-           VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET receipt = excluded.receipt""",
-        (
-            *(job.id, revision, message.message_id, message.built_ms, None if job.withdraws else job.patient_id),
-            *(Receipt.UNKNOWN, zlib.compress(message.payload, 1)),
-        ),
+        f"""INSERT INTO messages (job, revision, message_id, built_ms, patient_id, payload, receipt)
+            VALUES {rows} ON CONFLICT DO UPDATE SET receipt = excluded.receipt""",
+        values,
     )
-    if revision != job.revision or job.outdated:
-        db.execute("UPDATE jobs SET revision = ?, outdated = 0 WHERE id = ?", (revision, job.id))
+    for revision, ids in by_revision.items():
+        db.execute(f"UPDATE jobs SET revision = ?, outdated = 0 WHERE {_LISTED}", (revision, json.dumps(ids)))
 
 
 def settle(db: Connection, results: Iterable[AttemptResult]) -> None:
-    for s in results:
-        if s.receipt is None:
-            db.execute("DELETE FROM messages WHERE job = ? AND revision = ? AND misplaced < 2", (s.job, s.revision))
-            db.execute(
-                """UPDATE jobs SET outdated = 1, revision = coalesce(
-                       (SELECT max(revision) FROM messages WHERE job = ?1 AND revision < ?2), ?2 - 1)
-                   WHERE id = ?1 AND revision = ?2""",
-                (s.job, s.revision),
-            )
+    """Record what became of attempts. Neighbours that ended alike share their statements."""
+    for (receipt, state, reason), group in groupby(results, attrgetter("receipt", "state", "reason")):
+        alike = list(group)
+        if receipt is None:
+            _forget_messages(db, alike)
         else:
-            db.execute(
-                """UPDATE messages SET receipt = ?1, answered_ms = coalesce(?2, answered_ms),
-                       answer = CASE WHEN ?2 IS NULL THEN answer ELSE ?3 END,
-                       misplaced = CASE WHEN ?1 = 'refused' AND misplaced = 1 THEN 0 ELSE misplaced END
-                   WHERE job = ?4 AND revision = ?5""",
-                (s.receipt, s.answered_ms, s.answer, s.job, s.revision),
-            )
-        if s.state is not State.QUEUED:
+            _note_receipts(db, receipt, alike)
+        if state is not State.QUEUED:
             # A job that changed patient meanwhile is `outdated`, and stays queued.
-            trigger = Trigger.ACCEPT if s.state is State.DELIVERED else Trigger.PARK
-            transition(db, trigger, "id = ? AND NOT outdated", (s.job,), reason=s.reason)
+            trigger = Trigger.ACCEPT if state is State.DELIVERED else Trigger.PARK
+            ids = json.dumps([result.job for result in alike])
+            transition(db, trigger, f"{_LISTED} AND NOT outdated", (ids,), reason=reason)
+
+
+def _forget_messages(db: Connection, results: Sequence[AttemptResult]) -> None:
+    """Delete messages that never left. Their jobs are rendered anew when their turn comes again."""
+    keys = [(result.job, result.revision) for result in results]
+    db.executemany("DELETE FROM messages WHERE job = ? AND revision = ? AND misplaced < 2", keys)
+    db.executemany(
+        """UPDATE jobs SET outdated = 1, revision = coalesce(
+               (SELECT max(revision) FROM messages WHERE job = ?1 AND revision < ?2), ?2 - 1)
+           WHERE id = ?1 AND revision = ?2""",
+        keys,
+    )
+
+
+def _note_receipts(db: Connection, receipt: Receipt, results: Sequence[AttemptResult]) -> None:
+    db.executemany(
+        f"""UPDATE messages SET receipt = '{receipt}', answered_ms = coalesce(?1, answered_ms),
+                answer = iif(?1 IS NULL, answer, ?2) WHERE job = ?3 AND revision = ?4""",
+        [(result.answered_ms, result.answer, result.job, result.revision) for result in results],
+    )
+    if receipt is Receipt.REFUSED:  # what the receiver does not have is in nobody's chart
+        db.executemany(
+            "UPDATE messages SET misplaced = 0 WHERE job = ? AND revision = ? AND misplaced = 1",
+            [(result.job, result.revision) for result in results],
+        )
 
 
 def move(db: Connection, job: int, state: State, reason: str = "") -> None:

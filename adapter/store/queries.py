@@ -9,7 +9,8 @@ from msgspec import DecodeError
 
 from adapter.patients.subjects import device_of
 from adapter.store.checksums import intact
-from adapter.store.jobs import discard_jobs, unpack
+from adapter.store.jobs import discard_jobs
+from adapter.store.payloads import unpack
 from adapter.store.records import Body, decode_body
 from adapter.store.rows import dicts
 from adapter.store.states import WAITING, Trigger, transition

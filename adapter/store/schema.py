@@ -91,7 +91,7 @@ CREATE TABLE messages (
     misplaced INTEGER NOT NULL DEFAULT 0,
     answered_ms INTEGER,
     answer TEXT NOT NULL DEFAULT '',
-    payload BLOB NOT NULL,           -- zlib
+    payload BLOB NOT NULL,           -- see payloads.py
     UNIQUE (job, revision)
 );
 CREATE INDEX messages_misplaced ON messages (id) WHERE misplaced = 1;

@@ -39,7 +39,8 @@ class Ward:
 
     def transmit(self):
         (job,) = jobs.next_jobs(self.db, "ehr", jobs.Blocked(), 1)
-        jobs.note_leaving(self.db, job, job.revision + 1, jobs.Message(f"M{job.revision}", 0, None, b"payload"))
+        message = jobs.Message(f"M{job.revision}", 0, None, b"payload")
+        jobs.note_leaving(self.db, [jobs.Ready(job, job.revision + 1, message)])
         return job
 
     def step_clock(self, minutes):

@@ -1,7 +1,8 @@
 """Reads an HL7 acknowledgement, and says what it means for a message."""
 
+import re
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from adapter.delivery.contract import Outcome, Verdict
 from adapter.destinations.hl7.settings import REFUSALS
@@ -9,6 +10,8 @@ from adapter.hl7.message import Message, TooManySegments, parse
 from adapter.hl7.segment import Hl7Error, Segment
 
 _ACCEPTANCES = ("AA", "CA")
+_PLAIN_ACCEPTANCE = re.compile(rb"MSH\|\^~\\&\|[ -~]*\rMSA\|([AC]A)\|([0-9A-Z]+)\r?")
+"""What most receivers answer to most messages. It is read several times as fast as by the parser."""
 _CONFIGURATION_ERRORS = {
     "200": "unsupported message type: check format and send",
     "201": "unsupported event: check format and send",
@@ -29,8 +32,7 @@ _ERRORS = _CONFIGURATION_ERRORS | {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Ack:
+class Ack(NamedTuple):
     code: str
     message_id: str
     """MSA-2: empty if the receiver could not read the id."""
@@ -41,6 +43,8 @@ class Ack:
     @classmethod
     def parse(cls, data: bytes, charset: str = "utf-8") -> "Ack | None":
         """Read an acknowledgement. None unless it has an MSA segment with one of the six codes."""
+        if plain := _PLAIN_ACCEPTANCE.fullmatch(data):
+            return cls(plain[1].decode(), plain[2].decode(), data.decode())
         try:
             message = parse(data, charset, needs_header=False)
         except TooManySegments as error:

@@ -39,12 +39,17 @@ class RowWriter:
         """One device's rows. Under PCD, each branch follows the rows that name the device and its parts."""
         if not self._is_pcd:
             return [row for rows in branches.values() for row in rows]
-        mds = f"|{mds_code(device.kind)}|{device_number}.{MDS_PATH}|||||||X|||||||{self._equipment(device)}"
-        rows: list[Row] = [(mds, None)]
+        rows = [self._device_row(device, device_number)]
         for branch in sorted(branches):
-            rows += [(f"|{node.code}|{device_number}.{node.path}|||||||X", None) for node in branch]
+            rows += [(text, None) for text in self._branch_rows(branch, device_number)]
             rows += branches[branch]
         return rows
+
+    def _device_row(self, device: Device, device_number: int) -> Row:
+        return f"|{mds_code(device.kind)}|{device_number}.{MDS_PATH}|||||||X|||||||{self._equipment(device)}", None
+
+    def _branch_rows(self, branch: Branch, device_number: int) -> list[str]:
+        return [f"|{node.code}|{device_number}.{node.path}|||||||X" for node in branch]
 
     def _name_equipment(self, device: Device) -> str:
         name, serial = self._escape.identifier(device.name), self._escape.identifier(device.serial)

@@ -54,3 +54,9 @@ def test_the_receivers_words_are_kept_but_stay_out_of_the_cause():
     result = outcome("MSA|AE|1|Sample\\S\\Pat unknown\rERR|||204^No M123^HL70357|E|||A \\T\\ B|Call us\rERR|||M123")
     assert result.reason == "Sample^Pat unknown; No M123; A & B; Call us"
     assert result.cause == "engine:2575 answered AE (unknown key)"
+
+
+@pytest.mark.parametrize("msa", ["MSA|AA|ID1", "MSA|CA|ID1\r", "MSA|AE|ID1\r", "MSA|AE|ID1\rMSA|AA|ID1\r"])
+def test_an_acknowledgement_means_the_same_with_and_without_a_final_blank_line(msa):
+    plain, padded = (Ack.parse((HEADER + msa + ending).encode()) for ending in ("", "\r\n"))
+    assert plain == padded._replace(text=HEADER + msa)
