@@ -13,7 +13,7 @@ from adapter.core.text import printable
 # Each is a module of `adapter.cli`, with a function or a Typer group of the same name.
 COMMANDS = (
     *("run", "demo", "init", "check", "spec", "status", "patient", "queue", "explain", "replay"),
-    *("audit", "export", "backup", "restore"),
+    *("acknowledge", "runbook", "audit", "export", "backup", "restore"),
     *("ports", "probe", "decode", "simulate", "receive"),
 )
 

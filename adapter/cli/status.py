@@ -1,5 +1,7 @@
 """`vitalgate status`"""
 
+import shlex
+import time
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from pathlib import Path
@@ -18,8 +20,9 @@ from adapter.service.config import Config
 from adapter.service.control import NotRunning, ask, ask_daemon
 from adapter.service.site import load_config
 from adapter.service.status.assembly import report_without_daemon
-from adapter.service.status.model import NEEDS_ATTENTION, DeviceStatus, Report
+from adapter.service.status.model import NEEDS_ATTENTION, DeviceStatus, ProblemStatus, Report
 from adapter.service.status.problems import bad_configuration
+from adapter.service.status.tracker import describe
 from adapter.store.summary import Summary
 
 _TIMEOUT_S = 5
@@ -47,7 +50,9 @@ def _fetch(config: Config) -> Report:
     try:
         return _ask_daemon(config)
     except (TimeoutError, Failure):
-        return report_without_daemon(config, None, "the daemon is not responding (the counts below are unknown)")
+        return report_without_daemon(
+            config, None, "the daemon is not responding (the counts below are unknown)", wall_ms()
+        )
     except NotRunning:
         summary, why = None, "the daemon is not running"
     if config.state_dir.exists():
@@ -55,7 +60,7 @@ def _fetch(config: Config) -> Report:
             summary = convert(ask(config.state_dir, "summary", now_ms=wall_ms()), Summary)
         except Failure as error:
             why += f", and its store cannot be read ({error})"
-    return report_without_daemon(config, summary, why)
+    return report_without_daemon(config, summary, why, wall_ms())
 
 
 def _fetch_despite(mistake: UsageError, file: Path) -> tuple[Config, Report]:
@@ -66,14 +71,16 @@ def _fetch_despite(mistake: UsageError, file: Path) -> tuple[Config, Report]:
     except (UsageError, NotRunning, TimeoutError, Failure):
         raise mistake from None
     if not any(str(mistake) in problem for problem in report.problems):
-        report.problems.insert(0, bad_configuration(str(mistake)).text)
+        problem = bad_configuration(str(mistake), time.time() - file.stat().st_mtime)
+        report.problems.insert(0, problem.text)
+        report.problem_details.insert(0, describe(problem, None, wall_ms()))
     return config, replace(report, ok=False, level="attention", headline=NEEDS_ATTENTION)
 
 
 def _show(report: Report, zone: tzinfo) -> None:
     say(report.headline, _COLOURS[report.level], bold=True)
-    for problem in report.problems:
-        say(f"  ! {problem}", "red")
+    for problem in report.problem_details:
+        _show_problem(problem, zone)
     for note in report.notes:
         say(f"  * {note}", "yellow")
     say()
@@ -100,7 +107,7 @@ def _show(report: Report, zone: tzinfo) -> None:
                     e.bed,
                     e.priority,
                     "technical" if e.technical else "patient",
-                    local(to_ms(datetime.fromisoformat(e.since)), zone),
+                    local(_to_ms(e.since), zone),
                     e.text,
                 )
                 for e in report.events
@@ -108,6 +115,20 @@ def _show(report: Report, zone: tzinfo) -> None:
         )
     say()
     _show_services(report)
+
+
+def _show_problem(problem: ProblemStatus, zone: tzinfo) -> None:
+    given = problem.acknowledged
+    say(f"  {'-' if given else '!'} {problem.text}", "yellow" if given else "red")
+    since = "not known"
+    if problem.since:
+        since = f"{local(_to_ms(problem.since), zone)} ({_duration((wall_ms() - _to_ms(problem.since)) / SECOND)})"
+    say(f"      Since:   {since}")
+    if given:
+        say(f"      Acknowledged by {given.user} until {local(_to_ms(given.until), zone)}: {given.reason}")
+    say(f"      Next:    {problem.next_step}" + (problem.command and f" Run: {problem.command}"))
+    say(f"      Runbook: vitalgate runbook {problem.runbook}")
+    say(f"      Key:     {shlex.quote(problem.key)}")
 
 
 def _show_devices(devices: Mapping[str, DeviceStatus]) -> None:
@@ -141,6 +162,10 @@ def _show_services(report: Report) -> None:
         left = f"; at this rate the room lasts {_duration(store.time_left_s)}"
     size = f"{store.backlog_bytes / 1e6:.1f} of {store.budget_bytes / 1e6:g} MB"
     say(f"Store: {store.state}" + ("" if store.state == "unknown" else f"; the backlog takes {size}{left}"))
+
+
+def _to_ms(iso: str) -> int:
+    return to_ms(datetime.fromisoformat(iso))
 
 
 def _duration(seconds: float | None, suffix: str = "") -> str:

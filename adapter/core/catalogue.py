@@ -71,6 +71,11 @@ class Channel:
     is_setting: bool = False
     """It is what someone has set the device to, and not a measurement."""
 
+    @property
+    def has_sensor(self) -> bool:
+        """Whether it is a measured number, whose signal can be lost."""
+        return self.value_type == "number" and not self.is_setting and self.subsystem != SCORE
+
     def find_answer(self, spelling: str) -> Answer | None:
         """The answer with this value, label or alias, in any letter case."""
         folded = fold_name(spelling)

@@ -25,7 +25,17 @@ from adapter.service.inputs import Inputs
 from adapter.service.secrets import require_secrets
 from adapter.service.site import Site, load_site
 from adapter.service.status.reporter import Reporter
-from adapter.store import audit, binding, clock_steps, history, pipeline_state, rule_progress, spo2_scales, upkeep
+from adapter.store import (
+    audit,
+    binding,
+    clock_steps,
+    history,
+    pipeline_state,
+    problems,
+    rule_progress,
+    spo2_scales,
+    upkeep,
+)
 from adapter.store.database import Store, StoreError
 from adapter.store.outbox import Outbox
 from adapter.store.records import Publication, remember_episode
@@ -102,6 +112,8 @@ class Daemon:
             return await self.reporter.status()
         if not self.is_started:
             raise Failure(f"the daemon waits for its store: {self.store.obstacle}")
+        if name == "acknowledge":
+            return await self.reporter.acknowledge(**arguments)
         if name == "explain":
             self.pipeline.save_signal_spans(with_open=True)
             await self._flush()
@@ -161,6 +173,7 @@ class Daemon:
         self.pipeline.ward.spo2_scales = await self._call_until_done(spo2_scales.load)
         self.pipeline.progress.restore(await self._call_until_done(rule_progress.load), self.clock.arrival())
         self.pipeline.restore_devices(remembered.devices)
+        self.reporter.restore(await self._call_until_done(problems.load))
         loop = asyncio.get_running_loop()
         self.store.on_salvaged = lambda: loop.call_soon_threadsafe(self._on_store_salvaged)
         self.clock.on_step = self._on_clock_step
@@ -218,15 +231,12 @@ class Daemon:
             return None
         from adapter.service.web.server import WebServer
 
-        return WebServer(site, self.pipeline, self.clock, self.reporter.status, predecessor=self.web)
+        return WebServer(site, self, self.reporter)
 
     async def _switch_web(self, web: "WebServer | None") -> None:
         await self._stop_task("web")
-        if self.web:
-            self.pipeline.observers.remove(self.web.trends)
         self.web = web
         if web:
-            self.pipeline.observers.append(web.trends)
             self.start_task("web", web.run())
 
     async def stop(self) -> None:

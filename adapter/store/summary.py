@@ -3,11 +3,13 @@
 from sqlite3 import Connection
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from adapter.core.model import Event
-from adapter.store import audit, history
+from adapter.store import audit, history, problems
 from adapter.store.checksums import StoreDamaged, intact
-from adapter.store.pipeline_state import known_devices, last_events
+from adapter.store.pipeline_state import known_devices, last_events, latest_time
+from adapter.store.problems import OpenProblem
 from adapter.store.schema import Misplaced, Precedence
 from adapter.store.states import WAITING, State
 from adapter.store.upkeep import backlog_bytes, used_bytes
@@ -43,8 +45,8 @@ class Summary(Struct, frozen=True):
     counts: dict[str, dict[str, int]] = {}
     """By destination and state, the number of jobs."""
     oldest: dict[str, OldestJob | None] = {}
-    parked_for: dict[str, str] = {}
-    """By destination, why its latest parked job was parked."""
+    parked_for: dict[str, tuple[str, str]] = {}
+    """By destination, why its latest parked job was parked, and the bed or else the device that it came from."""
     held_for: dict[str, str] = {}
     """By destination, why its latest held job is held; empty if merely for want of a patient."""
     uses_patients: bool = False
@@ -58,7 +60,10 @@ class Summary(Struct, frozen=True):
     last_salvage: str = ""
     devices: list[ExpectedDevice] = []
     events: list[Event] = []
-    """The open episodes. Only `summary_at_rest` fills this and `devices`."""
+    """The open episodes. Only `summary_at_rest` fills this, `devices`, and those below."""
+    problems: dict[str, OpenProblem] = {}
+    last_run_ms: int = 0
+    """The latest time that the daemon saved, or 0."""
 
 
 def summary(db: Connection, now_ms: int) -> Summary:
@@ -86,7 +91,7 @@ def summary_at_rest(db: Connection, now_ms: int) -> Summary:
     stored = summary(db, now_ms)
     stored.devices.extend(ExpectedDevice(d.name, d.entry, d.bed) for d in known_devices(db) if d.entry)
     stored.events.extend(event for event in last_events(db) if event.phase != "end")
-    return stored
+    return replace(stored, problems=problems.load(db), last_run_ms=latest_time(db))
 
 
 def count_misplaced(db: Connection) -> int:
@@ -107,11 +112,15 @@ def _held_for(db: Connection, destination: str) -> str:
     return str(db.execute(query, (destination,)).fetchone()[0])
 
 
-def _parked_for(db: Connection, destination: str) -> str:
+def _parked_for(db: Connection, destination: str) -> tuple[str, str]:
     """The first line of the reason, which is in our own words and so holds no patient data."""
-    query = f"""SELECT reason FROM jobs WHERE {WAITING} AND destination = ? AND state = 'parked'
+    query = f"""SELECT reason, record FROM jobs WHERE {WAITING} AND destination = ? AND state = 'parked'
                 ORDER BY precedence DESC, id DESC"""
     row = db.execute(query, (destination,)).fetchone()
     if not row:
         raise StoreDamaged("a parked job that was counted is not there")
-    return str(row[0]).partition("\n")[0]
+    query = (
+        f"SELECT iif(bed = '', 'device ' || device, 'bed ' || bed) FROM records WHERE id = ? AND {intact('records')}"
+    )
+    (source,) = db.execute(query, (row[1],)).fetchone() or ("an unknown bed",)
+    return str(row[0]).partition("\n")[0], source

@@ -148,7 +148,7 @@ def test_a_feed_is_green_only_while_it_gives_readings(ward, browser):
     more = f'[devices.quick]\ndriver = "json"\nurl = "{ward.broker.url}"\ntopic = "q"\nbed = "Q"\nsilent_after = "1s"'
     vitalgate = ward.start().vitalgate
     wait_for(lambda: vitalgate.destination()["state"] == "up")
-    assert vitalgate.run("status").startswith("No fault found, but 1 device is not giving readings")
+    assert vitalgate.run("status").startswith("Not known yet: waiting for the first readings of 1 device")
     page = Page(browser, ward.url)
     assert page.green("#verdict") == page.green("#beds") == []
     assert fetch(ward.url + "healthz")[0] == 503

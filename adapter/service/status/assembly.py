@@ -1,26 +1,27 @@
 """Makes the status report from the store's summary and, if the daemon runs, from the daemon's own figures."""
 
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from adapter.core.model import Event
-from adapter.core.text import counted
 from adapter.core.times import HOUR, format_duration, to_iso
 from adapter.service.config import Config
+from adapter.service.status.kinds import Problem
 from adapter.service.status.model import (
-    NEEDS_ATTENTION,
     Condition,
     DestinationStatus,
     DeviceStatus,
     Discarded,
-    Level,
     OpenEvent,
     Report,
     StoreStatus,
     seconds,
 )
-from adapter.service.status.problems import Problem, in_figures, no_daemon
+from adapter.service.status.problems import in_figures, no_daemon
+from adapter.service.status.tracker import describe
+from adapter.service.status.verdict import set_levels, verdict
 from adapter.store.database import FILE
+from adapter.store.problems import OpenProblem
 from adapter.store.salvage import damaged_files
 from adapter.store.space import budget_bytes
 from adapter.store.summary import Summary
@@ -38,23 +39,31 @@ def assemble(
     destinations: dict[str, DestinationStatus],
     events: Iterable[Event],
     known_problems: Iterable[Problem],
+    now_ms: int,
+    track: Callable[[list[Problem]], Mapping[str, OpenProblem]],
 ) -> Report:
-    """Put the figures together, add the problems that follow from them, and choose the headline."""
+    """Put the figures together, add the problems that follow from them, and judge each part and the whole.
+
+    `track` gives the start and the acknowledgement of each problem.
+    """
     for name, counts in summary.counts.items():
         if name not in destinations and counts.keys() - {"delivered", "discarded"}:
             gone = Condition("not configured", "it has messages but is not in the configuration", True)
             destinations[name] = destination_status(name, summary, gone)
     devices = dict(sorted(devices.items()))
     problems = [*known_problems, *in_figures(summary, store, destinations, devices, config.timezone)]
-    live = sum(device.state == "live" for device in devices.values())
-    unreached = [name for name, destination in destinations.items() if not destination.is_up]
-    level, headline = _headline(bool(problems), len(devices), live, len(destinations), unreached)
+    tracked = track(problems)
+    details = [describe(problem, tracked.get(problem.key), now_ms) for problem in problems]
+    set_levels(devices, destinations, details)
+    level, headline = verdict(devices, destinations, details)
+    is_any_live = any(device.state == "live" for device in devices.values())
     return Report(
-        ok=not problems,
-        flowing=bool(live and destinations and not unreached),
+        ok=level != "attention",
+        flowing=bool(is_any_live and destinations and all(it.is_up for it in destinations.values())),
         level=level,
         headline=headline,
-        problems=[problem.text for problem in problems],
+        problems=[problem.text for problem in details if not problem.acknowledged],
+        problem_details=sorted(details, key=lambda problem: bool(problem.acknowledged)),
         devices=devices,
         destinations=destinations,
         store=store,
@@ -67,7 +76,7 @@ def assemble(
     )
 
 
-def report_without_daemon(config: Config, summary: Summary | None, why: str) -> Report:
+def report_without_daemon(config: Config, summary: Summary | None, why: str, now_ms: int) -> Report:
     """The report when the daemon does not answer. `summary` is None if the store could not be read either."""
     stored, unknown = summary or Summary(), Condition("unknown", why)
     store = store_status(config, stored)
@@ -77,7 +86,10 @@ def report_without_daemon(config: Config, summary: Summary | None, why: str) -> 
             devices.pop(device.entry, None)
             devices[device.name] = DeviceStatus(device.bed, config.devices[device.entry].driver, *unknown)
     destinations = {name: destination_status(name, stored, unknown) for name in config.destinations}
-    report = assemble(config, stored, store, devices, destinations, stored.events, [no_daemon(why)])
+    down = no_daemon(why, seconds(now_ms - stored.last_run_ms) if 0 < stored.last_run_ms <= now_ms else None)
+    report = assemble(
+        config, stored, store, devices, destinations, stored.events, [down], now_ms, lambda _: stored.problems
+    )
     if summary is None and store.state == "ok":
         report.store.state = "unknown"
     return report
@@ -113,7 +125,7 @@ def store_status(
         state, cause = "failing", f"{failure}; new readings wait at the broker or in memory"
     elif damaged := damaged_files(config.state_dir):
         state = "damaged"
-        cause = f"a damaged store is kept as {damaged[-1]}; {summary.last_salvage}. Move it away once noted"
+        cause = f"a damaged store is kept as {damaged[-1]}; {summary.last_salvage}"
     elif free is not None and free < LOW_DISK_BYTES:
         state, cause = "nearly full", f"the disk is nearly full, with {free // 1_000_000} MB free"
     elif backlog > BUDGET_WARNING * budget:
@@ -122,20 +134,6 @@ def store_status(
     elif time_left_ms is not None and time_left_ms < TIME_LEFT_WARNING_MS and backlog > budget / 10:
         state, cause = "filling", f"the backlog will fill the disk budget in {format_duration(time_left_ms)}"
     return StoreStatus(state, cause, summary.used_bytes, backlog, budget, free, seconds(time_left_ms))
-
-
-def _headline(has_problem: bool, devices: int, live: int, destinations: int, unreached: list[str]) -> tuple[Level, str]:
-    """Choose the level and the headline. Finding no problem is not enough for "ok": readings must be seen to flow."""
-    if has_problem:
-        return "attention", NEEDS_ATTENTION
-    if not devices or not destinations:
-        return "partial", f"Nothing is charted: no {'destination' if devices else 'device'} is configured"
-    if live < devices:
-        waiting = counted(devices - live, "device is", "devices are")
-        return "partial", f"No fault found, but {waiting} not giving readings"
-    if unreached:
-        return "partial", f"No fault found, but still connecting to {', '.join(unreached)}"
-    return "ok", "OK: every device is live, and no data is at risk"
 
 
 def _free_bytes(config: Config) -> int | None:

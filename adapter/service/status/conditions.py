@@ -2,21 +2,49 @@
 
 import errno
 import os
+from collections.abc import Callable, Sequence
 
+from adapter.core.catalogue import Channel
 from adapter.core.text import counted
 from adapter.core.times import MINUTE, format_duration
 from adapter.delivery.health import Health
 from adapter.pipeline.device import DeviceState
 from adapter.pipeline.signal_tracker import GAP_MS
-from adapter.service.status.model import Condition
+from adapter.service.status.model import Condition, first_few
 from adapter.store.summary import OldestJob
 
 BACKLOG_MS = MINUTE
 """A message that has waited this long makes a backlog."""
 STALLED_MS = 2 * MINUTE
+_CANNOT_LISTEN = tuple(map(os.strerror, (errno.EADDRINUSE, errno.EADDRNOTAVAIL, errno.EACCES)))
 
 
-def device_condition(device: DeviceState, now_ms: int) -> Condition:
+def device_condition(
+    device: DeviceState, now_ms: int, missing: Sequence[Channel] = (), is_unused: Callable[[], bool] = lambda: False
+) -> Condition:
+    """Judge a device. `missing` are its channels that have stopped, and `is_unused` says whether nobody is on it."""
+    condition = _by_last_reading(device, now_ms)
+    if condition.state == "live" and missing:
+        labels = dict.fromkeys((channel.panel or channel).label for channel in missing)
+        is_lost = any(is_signal_lost(device, channel.name) for channel in missing)
+        condition = Condition("live", f"no current value for {first_few(list(labels))}", is_lost)
+    if condition.cause and _may_be_switched_off(device, condition.state) and is_unused():
+        return Condition("idle", "no patient is on it")
+    return condition
+
+
+def is_signal_lost(device: DeviceState, channel: str) -> bool:
+    return device.subject.is_open(f"signal-lost/{device.name}.{channel}")
+
+
+def _may_be_switched_off(device: DeviceState, state: str) -> bool:
+    if state == "down":  # a broker, a serial port or our own listener stays there while the device is off
+        is_direct = device.config.url.startswith(("socket://", "udp://", "listen://"))
+        return is_direct and not device.link.problem.endswith(_CANNOT_LISTEN)
+    return state in ("waiting", "silent", "no signal", "live")
+
+
+def _by_last_reading(device: DeviceState, now_ms: int) -> Condition:
     """Judge a device by the age of its last valid reading, never by a connection flag alone."""
     if device.link.problem:
         is_gone = device.link.problem.endswith(os.strerror(errno.ENOENT)) and not device.config.scheme_traits.is_network
@@ -38,7 +66,8 @@ def device_condition(device: DeviceState, now_ms: int) -> Condition:
 
 
 def _without_frames(device: DeviceState, now_ms: int) -> Condition:
-    overdue = 0 < device.silent_after_ms < now_ms - device.expected_ms
+    was_silent = device.subject.is_open(f"device-silent/{device.name}")  # perhaps before a restart
+    overdue = device.silent_after_ms > 0 and (was_silent or device.silent_after_ms < now_ms - device.expected_ms)
     since_ms = max(device.heard_ms or 0, now_ms - (device.silent_after_ms or GAP_MS))
     if device.fault_ms > since_ms:
         return Condition("garbled", f"bytes but no valid frames: {device.last_fault}", True)

@@ -1,5 +1,6 @@
 """The status report's types. Their fields are the keys of `vitalgate status --json`, which are released."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -10,6 +11,7 @@ from adapter.patients.listener import FeedStatus
 Level = Literal["ok", "partial", "attention"]
 NEEDS_ATTENTION = "Needs attention"
 """The headline of a report that has a problem."""
+_MOST_NAMED = 3
 
 
 class Condition(NamedTuple):
@@ -34,6 +36,11 @@ class DeviceStatus(Struct):
     """The channels that it sends, which no rule reads and which have no vital-signs code."""
     clock_skew_s: float | None = None
     charted_clock: Literal["device", "gateway"] | None = None
+    link: str = ""
+    missing: list[str] = []
+    """The channels that had values, and have no current one."""
+    level: Level | Literal["idle"] = "partial"
+    """The one judgement of the device, from which the headline and its tile both follow."""
 
 
 class Discarded(Struct):
@@ -61,6 +68,9 @@ class DestinationStatus(Struct):
     acknowledged: int = 0
     rejections: int = 0
     stray_acks: int = 0
+    outage_code: str | None = None
+    """What it answers, if it is down although it is reached."""
+    level: Level = "partial"
 
     @property
     def is_up(self) -> bool:
@@ -94,15 +104,35 @@ class OpenEvent(Struct):
     since: str
 
 
+class Acknowledged(Struct):
+    user: str
+    reason: str
+    until: str
+
+
+class ProblemStatus(Struct):
+    key: str
+    text: str
+    since: str | None
+    next_step: str
+    command: str
+    runbook: str
+    devices: list[str]
+    acknowledged: Acknowledged | None
+
+
 class Report(Struct, kw_only=True):
     running: bool = False
     ok: bool
-    """Whether there is no problem."""
+    """Whether there is no problem, other than acknowledged ones."""
     flowing: bool
     """Whether a device is live and every destination is up."""
     level: Level
     headline: str
     problems: list[str]
+    """The text of each problem that is not acknowledged."""
+    problem_details: list[ProblemStatus] = []
+    """Every problem, with the acknowledged ones last."""
     notes: list[str] = []
     devices: dict[str, DeviceStatus]
     destinations: dict[str, DestinationStatus]
@@ -114,6 +144,15 @@ class Report(Struct, kw_only=True):
     uptime_s: float | None = None
     adt: FeedStatus | None = None
     clock_step_s: float | None = None
+
+
+def device_at(name: str, bed: str) -> str:
+    return f"{name} at {bed}" if bed else name
+
+
+def first_few(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def seconds(ms: float | None) -> float | None:

@@ -1,69 +1,90 @@
 """Every problem that the status report can list. A problem is something that needs a person.
 
 To add one, yield it from `in_daemon` if only a running daemon knows of it, and otherwise from `in_figures`.
-Problems are listed in the order in which they are yielded. Their text must hold no patient data.
+Problems are listed in the order in which they are yielded. Their text says what is wrong; what to do is in `kinds`.
 """
 
 from collections.abc import Iterator, Mapping
 from datetime import tzinfo
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from adapter.core.text import counted
 from adapter.core.times import DAY, MINUTE, SECOND, to_iso
 from adapter.service.status import patients, rules
-from adapter.service.status.model import DestinationStatus, DeviceStatus, StoreStatus
+from adapter.service.status.kinds import Kind, Problem
+from adapter.service.status.model import DestinationStatus, DeviceStatus, StoreStatus, device_at, first_few
 from adapter.store.queries import OPERATOR
 from adapter.store.records import NO_PATIENT
-from adapter.store.summary import Summary
+from adapter.store.summary import Discards, Summary
 
 if TYPE_CHECKING:
     from adapter.service.status.parts import DaemonParts
 
-_MOST_NAMED = 3
+_BY_STORE_STATE = {
+    "filling": Kind.DISK_FULL,
+    "nearly full": Kind.DISK_FULL,
+    "failing": Kind.STORE_FAILING,
+    "damaged": Kind.STORE_DAMAGED,
+}
+_BY_DESTINATION_STATE = {
+    "down": Kind.DESTINATION_DOWN,
+    "rejecting": Kind.DESTINATION_REFUSING,
+    "stalled": Kind.DESTINATION_STALLED,
+    "not configured": Kind.DESTINATION_REMOVED,
+    "waiting": Kind.PATIENT_UNKNOWN,
+}
+OF_A_DESTINATION = (*_BY_DESTINATION_STATE.values(), Kind.LOGIN_REFUSED, Kind.PARKED, Kind.HELD)
+"""The kinds of problem that are about one destination, by its name."""
+_BY_DEVICE_STATE = {
+    "silent": Kind.DEVICE_SILENT,
+    "garbled": Kind.DEVICE_GARBLED,
+    "refused": Kind.WRONG_DEVICE,
+    "no signal": Kind.NO_SIGNAL,
+    "live": Kind.NO_SIGNAL,  # on some of its channels
+    "clock fault": Kind.DEVICE_CLOCK,
+}
 
 
-class Problem(NamedTuple):
-    text: str
+def no_daemon(why: str, age_s: float | None = None) -> Problem:
+    return Problem(Kind.DAEMON_DOWN, "", f"{why}: no reading is being taken or sent", age_s=age_s)
 
 
-def no_daemon(why: str) -> Problem:
-    return Problem(f"{why}: no reading is being taken or sent")
-
-
-def bad_configuration(mistake: str) -> Problem:
-    return Problem(f"the daemon runs, but would not start again: {mistake}")
+def bad_configuration(mistake: str, age_s: float) -> Problem:
+    return Problem(Kind.CONFIGURATION, "file", f"the daemon runs, but would not start again: {mistake}", age_s=age_s)
 
 
 def in_daemon(daemon: "DaemonParts", summary: Summary, store_answers: bool, now_ms: int) -> Iterator[Problem]:
     """The problems that only a running daemon knows of."""
     if not daemon.is_started:
         yield no_daemon(f"the daemon runs, but waits for its store ({daemon.store.obstacle})")
-    if daemon.reload_error:
-        yield Problem(f"the configuration was not reloaded, and the earlier one still holds: {daemon.reload_error}")
+    if error := daemon.reload_error:
+        text = f"the configuration was not reloaded, and the earlier one still holds: {error}"
+        yield Problem(Kind.CONFIGURATION, "reload", text, [error])
     if daemon.clock.in_doubt:
         waits = ", and delivery waits for it" if daemon.clock.pauses_delivery else ""
-        yield Problem(f"clock: it shows a time before the last run; set it{waits}")
+        yield Problem(Kind.BOX_CLOCK, "", f"clock: it shows a time before the last run{waits}")
     if daemon.adt and (adt := daemon.adt.report()).needs_person:
-        yield Problem(f"ADT: {adt.cause}")
+        yield Problem(Kind.ADT_FEED, "", f"ADT: {adt.cause}", [adt.cause])
     if daemon.web_error:
-        yield Problem(f"status page: {daemon.web_error}")
+        yield Problem(Kind.STATUS_PAGE, "", f"status page: {daemon.web_error}", [daemon.web_error])
     for link in daemon.inputs.links.values():
-        for cause, refused_ms in link.refused_ms.items():
-            if now_ms - refused_ms < MINUTE:
-                yield Problem(f"{link.name}: messages are refused: {cause}")
+        if causes := [cause for cause, refused_ms in link.refused_ms.items() if now_ms - refused_ms < MINUTE]:
+            text = f"{link.name}: messages are refused: {'; '.join(causes)}"
+            yield Problem(Kind.INPUT_REFUSED, link.name, text, causes)
     yield from _unstored(daemon)
-    yield from map(Problem, patients.devices_without_patient(daemon, summary))
-    yield from map(Problem, rules.problems(daemon))
+    yield from patients.devices_without_patient(daemon, summary)
+    yield from rules.problems(daemon)
     if not store_answers:
-        yield Problem("store: it does not answer")
+        yield Problem(Kind.STORE_FAILING, "no-answer", "store: it does not answer")
 
 
 def _unstored(daemon: "DaemonParts") -> Iterator[Problem]:
     for name, (count, _, _) in daemon.outbox.overflow.items():
-        lost = counted(count, "message was", "messages were")
-        yield Problem(f"destination {name}: {lost} lost while the store could not be written")
-    if daemon.outbox.failed_writes:
-        yield Problem(f"store: {counted(daemon.outbox.failed_writes, 'record')} could not be stored; see the log")
+        lost = f"{counted(count, 'message was', 'messages were')} lost while the store could not be written"
+        yield Problem(Kind.DATA_LOST, f"{name}:unstored", f"destination {name}: {lost}", number=count)
+    if count := daemon.outbox.failed_writes:
+        text = f"store: {counted(count, 'record')} could not be stored; the log says why"
+        yield Problem(Kind.DATA_LOST, "", text, number=count)
 
 
 def in_figures(
@@ -74,15 +95,17 @@ def in_figures(
     zone: tzinfo,
 ) -> Iterator[Problem]:
     """The problems that follow from the report's own figures, whether or not the daemon runs."""
-    if store.cause:
-        yield Problem(f"store: {store.cause}")
-    yield from _destinations(destinations, summary, is_safe=store.state == "ok")
-    yield from _discards(summary, zone)
-    yield from _devices(devices)
-    yield from map(Problem, patients.doubts(summary))
     if summary.misplaced:
         went = f"{counted(summary.misplaced, 'message')} went, or may have gone, to the wrong patient"
-        yield Problem(f"{went}: see `vitalgate patient misplaced`")
+        yield Problem(Kind.WRONG_PATIENT, "", went, number=summary.misplaced)
+    if store.cause:
+        facts = store.state, summary.last_salvage
+        yield Problem(_BY_STORE_STATE[store.state], "", f"store: {store.cause}", facts)
+    yield from _destinations(destinations, summary, is_safe=store.state == "ok")
+    yield from _discards(summary, zone)
+    yield from patients.doubts(summary, devices)
+    yield from _links(devices)
+    yield from _devices(devices)
 
 
 def _destinations(destinations: Mapping[str, DestinationStatus], summary: Summary, is_safe: bool) -> Iterator[Problem]:
@@ -90,32 +113,56 @@ def _destinations(destinations: Mapping[str, DestinationStatus], summary: Summar
         queued, parked, held = (counted(n, "message is", "messages are") for n in (it.queued, it.parked, it.held))
         if it.needs_person:
             waiting = f"; {queued} queued{', and safe on disk' if is_safe else ''}" if it.queued else ""
-            yield Problem(f"destination {name} is {it.state}: {it.cause}{waiting}")
+            text = f"destination {name} is {it.state}: {it.cause}{waiting}"
+            yield Problem(_destination_kind(it), name, text, [it.outage_code or it.state])
         if it.parked:
-            reason = summary.parked_for[name]
-            yield Problem(f"destination {name}: {parked} parked ({reason}): see `vitalgate queue list`")
-        if it.held:
+            reason, source = summary.parked_for[name]
+            text = f"destination {name}: {parked} parked, {'the latest ' * (it.parked > 1)}from {source} ({reason})"
+            yield Problem(Kind.PARKED, name, text, number=it.parked)
+        if it.held:  # their count grows with each reading, and so is no change
             why = f"since {summary.held_for[name]}" if summary.held_for.get(name) else "for want of a patient"
-            yield Problem(f"destination {name}: {held} held {why}: see `vitalgate patient assign`")
+            yield Problem(Kind.HELD, name, f"destination {name}: {held} held {why}", [why])
+
+
+def _destination_kind(destination: DestinationStatus) -> Kind:
+    """An outage in which the receiver answers is no fault of the network."""
+    if destination.outage_code:
+        return Kind.LOGIN_REFUSED if destination.outage_code in ("401", "403") else Kind.DESTINATION_REFUSING
+    return _BY_DESTINATION_STATE[destination.state]
 
 
 def _discards(summary: Summary, zone: tzinfo) -> Iterator[Problem]:
+    recent: dict[tuple[str, str], list[Discards]] = {}
     for it in summary.discards:
         if it.age_ms < DAY and it.cause not in (OPERATOR, NO_PATIENT):
-            first, last = (to_iso(ms // SECOND * SECOND, zone) for ms in (it.first_ms, it.last_ms))
-            count = counted(it.count, "message was", "messages were")
-            yield Problem(f"destination {it.destination}: {count} discarded ({it.cause}), from {first} to {last}")
+            recent.setdefault((it.destination, it.cause), []).append(it)
+    for (name, cause), days in recent.items():
+        ends = min(day.first_ms for day in days), max(day.last_ms for day in days)
+        first, last = (to_iso(ms // SECOND * SECOND, zone) for ms in ends)
+        count = sum(day.count for day in days)
+        text = f"{counted(count, 'message was', 'messages were')} discarded ({cause}), from {first} to {last}"
+        yield Problem(Kind.DATA_LOST, f"{name}:{cause}", f"destination {name}: {text}", number=count)
+
+
+def _links(devices: Mapping[str, DeviceStatus]) -> Iterator[Problem]:
+    """The devices behind one link that is down, such as a broker, make one problem."""
+    by_link: dict[str, dict[str, DeviceStatus]] = {}
+    for name, device in devices.items():
+        if device.needs_person and device.state == "down":
+            by_link.setdefault(device.link, {})[name] = device
+    for link, behind in by_link.items():
+        names = first_few([device_at(name, device.bed) for name, device in behind.items()])
+        cause = "; ".join(dict.fromkeys(device.cause for device in behind.values()))
+        one, many = f"device {names}: down: {cause}", f"{len(behind)} devices: down: {cause} ({names})"
+        yield Problem(Kind.LINK_DOWN, link, one if len(behind) == 1 else many, list(behind), devices=list(behind))
 
 
 def _devices(devices: Mapping[str, DeviceStatus]) -> Iterator[Problem]:
-    """Devices that fail for the same cause, such as a broker that is down, make one problem."""
-    by_cause: dict[tuple[str, str], list[str]] = {}
     for name, device in devices.items():
-        if device.needs_person:
-            by_cause.setdefault((device.state, device.cause), []).append(f"{name} at {device.bed}")
-    for (state, cause), names in by_cause.items():
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        if len(names) == 1:
-            yield Problem(f"device {names[0]}: {state}: {cause}")
-        else:
-            yield Problem(f"{len(names)} devices: {state}: {cause} ({', '.join(names[:_MOST_NAMED])}{more})")
+        if device.needs_person and device.state != "down":
+            kind, is_live = _BY_DEVICE_STATE[device.state], device.state == "live"
+            text = f"device {device_at(name, device.bed)}: {'' if is_live else f'{device.state}: '}{device.cause}"
+            facts = [device.bed, *(device.missing if is_live else [device.state])]
+            began_with_last_reading = device.state in ("silent", "no signal")
+            age_s = device.last_reading_age_s if began_with_last_reading else None
+            yield Problem(kind, name, text, facts, devices=[name], age_s=age_s)

@@ -4,28 +4,34 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
+from adapter.core.catalogue import Channel
 from adapter.core.times import HOUR, SECOND, format_duration
 from adapter.delivery.consumer import Health
 from adapter.links.contract import Entry
 from adapter.links.mqtt.link import MqttLink
 from adapter.pipeline.device import DeviceState
-from adapter.pipeline.settings import PipelineSettings
 from adapter.rules.unused import unused_channels
 from adapter.service.status import patients, problems, rules
 from adapter.service.status.assembly import assemble, destination_status, store_status
 from adapter.service.status.conditions import destination_condition, device_condition
 from adapter.service.status.model import BrokerStatus, Condition, DestinationStatus, DeviceStatus, Report, seconds
 from adapter.service.status.parts import DaemonParts
+from adapter.service.status.readings import Reading, latest_readings, missing
+from adapter.service.status.tracker import Tracker
+from adapter.service.status.trends import Trends
+from adapter.store import problems as stored_problems
 from adapter.store.summary import Summary, summary
 
 log = logging.getLogger(__name__)
 
 _STORE_TIMEOUT_S = 2
+_DEVICES_AT_ONCE = 25
 
 
 class Reporter:
@@ -34,6 +40,23 @@ class Reporter:
         self._started_ms = daemon.clock.monotonic_ms()
         self._summary = Summary()
         self._logged: dict[str, str] = {}
+        self._tracker = Tracker(lambda changed, ended: daemon.outbox.write(stored_problems.save, changed, ended))
+        self.trends = Trends(daemon.pipeline.devices)
+        daemon.pipeline.observers.append(self.trends)
+
+    def restore(self, problems: Mapping[str, stored_problems.OpenProblem]) -> None:
+        """Take over the problems that were open when the last run ended."""
+        self._tracker.restore(problems)
+
+    async def acknowledge(self, keys: list[str], user: str, reason: str, for_ms: int) -> list[str]:
+        """Acknowledge problems, or with a time of 0 take that back, and give their texts. All change, or none."""
+        texts = {problem.key: problem.text for problem in (await self.status()).problem_details}
+        now_ms = self._daemon.clock.wall_ms()
+        changed = {key: self._tracker.acknowledged(key, user, reason, now_ms, for_ms) for key in keys}
+        detail = f"{', '.join(changed)} {f'for {format_duration(for_ms)}' if for_ms else 'cancelled'}: {reason}"
+        await self._daemon.store.call(stored_problems.acknowledge, changed, user, detail.removesuffix(": "))
+        self._tracker.apply(changed)
+        return [texts[key] for key in changed]
 
     async def status(self) -> Report:
         """Make the report. If the store does not answer, its last summary is used."""
@@ -42,10 +65,9 @@ class Reporter:
         with suppress(Exception):  # the report must come all the more when the store is failing
             reading = daemon.store.call(summary, daemon.clock.wall_ms())
             self._summary, store_answers = await asyncio.wait_for(reading, _STORE_TIMEOUT_S), True
-        now_ms = daemon.clock.monotonic_ms()
-        states = daemon.pipeline.devices.values()
-        devices = {device.name: _device(device, daemon.site, now_ms) for device in states}
-        in_use = {device.entry for device in states}
+        devices = await self._devices()
+        now_ms, wall_ms = daemon.clock.monotonic_ms(), daemon.clock.wall_ms()
+        in_use = {device.entry for device in daemon.pipeline.devices.values()}
         for name, entry in daemon.inputs.entries.items():
             if name not in in_use:
                 devices[name] = self._unused_entry(entry, now_ms)
@@ -58,6 +80,8 @@ class Reporter:
             {name: self._destination(name, it.health, now_ms) for name, it in daemon.consumers.by_destination.items()},
             [event for subject in daemon.pipeline.ward.subjects.values() for event in subject.open_episodes],
             problems.in_daemon(daemon, self._summary, store_answers, now_ms),
+            wall_ms,
+            lambda found: self._tracker.update(found, wall_ms, now_ms - self._started_ms) if daemon.is_started else {},
         )
         return replace(
             report,
@@ -72,6 +96,54 @@ class Reporter:
             clock_step_s=seconds(step[0]) if step else None,
         )
 
+    def readings(self, device: str) -> list[Reading]:
+        """The latest reading of each of a device's channels, for its present patient."""
+        history, clock = self.trends.of(device), self._daemon.clock
+        if not history:
+            return []
+        return list(latest_readings(history, self._daemon.site.catalogue, clock.wall_ms(), clock.monotonic_ms()))
+
+    async def _devices(self) -> dict[str, DeviceStatus]:
+        devices = {}
+        for number, device in enumerate(list(self._daemon.pipeline.devices.values()), 1):
+            devices[device.name] = self._device(device)
+            if number % _DEVICES_AT_ONCE == 0:
+                await asyncio.sleep(0)  # a large ward must not hold up an event
+        return devices
+
+    def _device(self, device: DeviceState) -> DeviceStatus:
+        now_ms, clock = self._daemon.clock.monotonic_ms(), device.intake.clock
+        site, absent = self._daemon.site, self._missing(device)
+        sent = {name for name in device.intake.normaliser.channels if name in site.catalogue}
+        condition = device_condition(device, now_ms, absent, partial(self._is_unused, device))
+        entry = self._daemon.inputs.entries.get(device.entry)
+        return DeviceStatus(
+            device.subject.bed,
+            device.config.driver,
+            *condition,
+            last_reading_age_s=_age(device.good_ms, now_ms),
+            samples=device.samples,
+            errors=dict(device.intake.faults),
+            unmapped=dict(device.intake.normaliser.unmapped),
+            unused=unused_channels(sent, site.catalogue, site.rules, site.scores),
+            clock_skew_s=seconds(clock.skew_ms),
+            charted_clock="device" if clock.is_trusted and clock.skew_ms is not None else "gateway",
+            link=entry.link.name if entry else "",
+            missing=[channel.name for channel in absent],
+        )
+
+    def _missing(self, device: DeviceState) -> list[Channel]:
+        """The channels that have stopped, with those whose signal was lost before a restart or a long while ago."""
+        absent = missing(self.readings(device.name))
+        for event in device.subject.episodes.values():
+            if event.name == "signal-lost" and event.device == device.name and event.phase != "end":
+                channel = self._daemon.site.catalogue.get(event.channel or "")
+                absent += [channel] if channel and channel not in absent else []
+        return absent
+
+    def _is_unused(self, device: DeviceState) -> bool:
+        return patients.is_unused(device, self._summary, self._daemon.clock.wall_ms(), self._daemon.pipeline.placement)
+
     async def log_changes(self) -> None:
         """Log each change of a broker's or a device's state, once."""
         while True:
@@ -82,11 +154,13 @@ class Reporter:
                 states[f"broker {broker}"] = Condition("down", problem, True) if problem else Condition("connected")
             for device in self._daemon.pipeline.devices.values():
                 if not device.link.is_waiting:  # else the broker's log line covers it
-                    states[f"device {device.name}"] = device_condition(device, now_ms)
+                    states[f"device {device.name}"] = device_condition(
+                        device, now_ms, (), partial(self._is_unused, device)
+                    )
             # A device whose broker is down is forgotten too, so that its return is logged.
             self._logged = {subject: state for subject, state in self._logged.items() if subject in states}
             for subject, (state, cause, needs_person) in states.items():
-                if (needs_person or not cause) and self._logged.get(subject) != state:
+                if (needs_person or not cause or state == "idle") and self._logged.get(subject) != state:
                     self._logged[subject] = state
                     level = logging.WARNING if needs_person else logging.INFO
                     log.log(level, "%s: %s%s", subject, state, f": {cause}" if cause else "")
@@ -111,7 +185,7 @@ class Reporter:
             condition = Condition("down", entry.problem, True)
         elif 0 < config.silent_after_ms < now_ms - self._started_ms:
             condition = Condition("silent", cause, True)
-        return DeviceStatus(config.bed, config.driver, *condition, errors=dict(entry.link.faults))
+        return DeviceStatus(config.bed, config.driver, *condition, errors=dict(entry.link.faults), link=entry.link.name)
 
     def _destination(self, name: str, health: Health, now_ms: int) -> DestinationStatus:
         stored = self._summary
@@ -124,6 +198,7 @@ class Reporter:
             acknowledged=health.acknowledged,
             rejections=health.rejections,
             stray_acks=health.stray_answers,
+            outage_code=(health.outage and health.outage_code) or None,
         )
 
     def _notes(self, now_ms: int) -> Iterator[str]:
@@ -138,22 +213,6 @@ class Reporter:
             cause, at_s = daemon.store.last_failure
             if (ago_ms := (time.monotonic() - at_s) * SECOND) < 24 * HOUR:
                 yield f"store: {format_duration(ago_ms)} ago it could not be written ({cause}); it works again"
-
-
-def _device(device: DeviceState, site: PipelineSettings, now_ms: int) -> DeviceStatus:
-    clock, sent = device.intake.clock, device.intake.normaliser.channels & site.catalogue.keys()
-    return DeviceStatus(
-        device.subject.bed,
-        device.config.driver,
-        *device_condition(device, now_ms),
-        last_reading_age_s=_age(device.good_ms, now_ms),
-        samples=device.samples,
-        errors=dict(device.intake.faults),
-        unmapped=dict(device.intake.normaliser.unmapped),
-        unused=unused_channels(sent, site.catalogue, site.rules, site.scores),
-        clock_skew_s=seconds(clock.skew_ms),
-        charted_clock="device" if clock.is_trusted and clock.skew_ms is not None else "gateway",
-    )
 
 
 def _age(then_ms: int | None, now_ms: int) -> float | None:

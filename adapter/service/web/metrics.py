@@ -18,6 +18,7 @@ Table = Mapping[str, tuple[str, Callable[[T], float | None]]]
 
 _DAEMON: Table[Report] = {
     "problems": ("Things that need a person.", lambda report: len(report.problems)),
+    "acknowledged_problems": ("Problems that are quieted.", lambda r: len(r.problem_details) - len(r.problems)),
     "flowing": ("1 if a device is live and every destination is reached.", lambda it: it.flowing),
     "misplaced_messages": ("Messages that may have gone to the wrong patient.", lambda it: it.misplaced),
     "bed_conflicts": ("Beds that are unassigned because two patients claim them.", lambda r: len(r.conflicts)),

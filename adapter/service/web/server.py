@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable
 from importlib.resources import files
 
 from aiohttp import web
@@ -11,14 +10,13 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from msgspec import json
 
-from adapter.core.clock import BoxClock
 from adapter.core.text import printable
-from adapter.pipeline.pipeline import Pipeline
 from adapter.service.site import Site
-from adapter.service.status.model import Report
+from adapter.service.status.parts import DaemonParts
+from adapter.service.status.reporter import Reporter
+from adapter.service.status.trends import SLOT_MS
 from adapter.service.web import guard, metrics
 from adapter.service.web.tiles import tiles
-from adapter.service.web.trends import SLOT_MS, Trends
 
 log = logging.getLogger(__name__)
 
@@ -40,19 +38,12 @@ _http_log.addFilter(lambda record: not (record.exc_info and isinstance(record.ex
 class WebServer:
     """Serves the page once `run` is called. Making one only reads its secrets, and raises UsageError if it cannot."""
 
-    def __init__(
-        self,
-        site: Site,
-        pipeline: Pipeline,
-        clock: BoxClock,
-        status: Callable[[], Awaitable[Report]],
-        predecessor: "WebServer | None" = None,
-    ) -> None:
+    def __init__(self, site: Site, daemon: DaemonParts, reporter: Reporter) -> None:
         config = site.config.web
         assert config.listen
         self.problem = ""
-        self.trends: Trends = predecessor.trends if predecessor else Trends(pipeline.devices)
-        self._site, self._clock, self._status = site, clock, status
+        self.trends = reporter.trends
+        self._site, self._clock, self._status = site, daemon.clock, reporter.status
         self._host, self._port = config.listen
         self._tls = config.tls.server_context() if config.tls else None
         self._guard = guard.password_guard(config.password_file.read()) if config.password_file else guard.host_guard

@@ -13,7 +13,7 @@ from adapter.core.times import MINUTE, SECOND
 from adapter.delivery.builtin_emitters import DEVICE_DECIMALS
 from adapter.pipeline.signal_tracker import GAP_MS
 from adapter.service.status.model import DeviceStatus
-from adapter.service.web.trends import SLOT_MS, History, Trends
+from adapter.service.status.trends import SLOT_MS, History, Trends
 
 TRENDS_PER_TILE = 4
 _SLOW_CLOCK_MS = 2 * MINUTE
@@ -97,7 +97,7 @@ def _shown(readings: list[Reading], slot: int) -> list[dict[str, Any]]:
     best: dict[str, Reading] = {}
     for reading in sorted(readings, key=_preference):
         # Some devices report every option that is not fitted, without a value.
-        if reading.text or reading.name in _FIRST or reading.history.measured[reading.channel.name].has_values:
+        if reading.text or reading.name in _FIRST or reading.history.had_value(reading.channel.name):
             best.setdefault(reading.name, reading)
     # Beside a heart rate, the oximeter's pulse says little more.
     ranks = _RANK | {"pulse": len(_RANK)} if "hr" in best else _RANK

@@ -7,8 +7,8 @@ import pytest
 from adapter.core.catalogue import standard_catalogue
 from adapter.core.model import Frame, Stamp
 from adapter.service.status.model import DeviceStatus
+from adapter.service.status.trends import SLOTS, History
 from adapter.service.web.tiles import tiles
-from adapter.service.web.trends import SLOTS, History
 
 START_MS = 1_800_000_000_000
 

@@ -1,4 +1,4 @@
-"""The last ten minutes of each device, for the page. A frame costs one dictionary update; the rest is done per slot."""
+"""The last ten minutes of each device. A frame costs one dictionary update; the rest is done once for each slot."""
 
 import math
 from array import array
@@ -14,29 +14,27 @@ from adapter.pipeline.subject import lookup_ms
 
 SLOT_MS = 5 * SECOND
 SLOTS = 120
-_BLANK = array("d", [math.nan]) * SLOTS
+_BLANK = array("f", [math.nan]) * SLOTS
 
 
 class Series:
     """One channel's values, one for each of the last `SLOTS` periods of `SLOT_MS`. NaN is a gap."""
 
-    __slots__ = ("_last_slot", "_points")
+    __slots__ = ("_last_slot", "_points", "has_had_value")
 
     def __init__(self) -> None:
         self._points, self._last_slot = _BLANK[:], 0
+        self.has_had_value = False
 
     def put(self, slot: int, value: float | None) -> None:
         if not self._last_slot - SLOTS < slot <= self._last_slot:
             self._points, self._last_slot = self.up_to(slot), slot
         self._points[slot - self._last_slot - 1] = math.nan if value is None else value
+        self.has_had_value |= value is not None
 
     def up_to(self, slot: int) -> "array[float]":
         ahead = max(-SLOTS, min(slot - self._last_slot, SLOTS))
         return self._points[ahead:] + _BLANK[:ahead] if ahead >= 0 else _BLANK[ahead:] + self._points[:ahead]
-
-    @property
-    def has_values(self) -> bool:
-        return not all(map(math.isnan, self._points))
 
     def pace_ms(self) -> int:
         """The shorter of the last two pauses between values, since one long pause is an outage and no pace."""
@@ -63,7 +61,12 @@ class History:
         if (slot := frame.stamp.time_ms // SLOT_MS) != self._slot:
             self.write_slot()
             self._slot = slot
+        elif None in frame.values.values():  # or a value that lasted less than a slot would leave no trace
+            self.write_slot()
         self.latest.update(dict.fromkeys(frame.values, frame))
+
+    def had_value(self, channel: str) -> bool:
+        return self.measured[channel].has_had_value
 
     def _add_late(self, frame: Frame) -> None:
         """Add a late frame. It hides a newer value only if that has stopped coming, as after a clock's step back."""
