@@ -40,7 +40,7 @@ def is_signal_lost(device: DeviceState, channel: str) -> bool:
 def _may_be_switched_off(device: DeviceState, state: str) -> bool:
     if state == "down":  # a broker, a serial port or our own listener stays there while the device is off
         is_direct = device.config.url.startswith(("socket://", "udp://", "listen://"))
-        return is_direct and not device.link.problem.endswith(_CANNOT_LISTEN)
+        return is_direct and not any(cause in device.link.problem for cause in _CANNOT_LISTEN)
     return state in ("waiting", "silent", "no signal", "live")
 
 
@@ -74,7 +74,9 @@ def _without_frames(device: DeviceState, now_ms: int) -> Condition:
     if overdue and (device.link.last_bytes_ms or 0) > since_ms:
         return Condition("garbled", "bytes but no valid frames: check the baud rate and the driver", True)
     if overdue:
-        return Condition("silent", f"nothing has come for more than {format_duration(device.silent_after_ms)}", True)
+        silent_ms = now_ms - (device.added_ms if device.heard_ms is None else device.heard_ms)
+        at_least = "at least " * (device.heard_ms is None)
+        return Condition("silent", f"nothing has come for {at_least}{format_duration(silent_ms)}", True)
     return Condition("waiting", "nothing has come yet")
 
 
