@@ -63,6 +63,8 @@ class Stamp(Struct, frozen=True, gc=False):
     """`time_ms` comes from a box clock that shows a time already past, so it cannot say who is in the bed."""
     other_ms: int | None = None
     """The other time that it may have been, if the device gave a local time in the hour that comes twice."""
+    earliest_ms: int | None = None
+    """For a derived value, when the oldest of its parts was measured."""
 
 
 class Frame(Struct, frozen=True, gc=False):

@@ -17,6 +17,7 @@ NOT_CONFIRMED = "the history does not confirm the patient whom the device names"
 DISCHARGED = "the device names a patient who was discharged by then"
 UNCLEAR_ID = "the device gives no single id that fits id_type and id_authority"
 AMBIGUOUS_TIME = "its local time came twice, and the patient changed in between"
+EARLIER_PARTS = "it rests on readings from before this patient came"
 DEVICES_DISAGREE = "the devices in this message turn out to have had different patients"
 
 
@@ -56,6 +57,8 @@ class Reading(NamedTuple):
     arrived_ms: int
     other_ms: int | None = None
     """The other time that it may have been taken at."""
+    earliest_ms: int | None = None
+    """When the oldest of its parts was measured, if it is made of several, as a score or a strip is."""
 
 
 class History(Protocol):
@@ -76,6 +79,10 @@ def attribute(history: History, reading: Reading) -> Attribution:
     first, *others = (_by_device(history, reading, device, it, reading.time_ms) for device, it in evidence.items())
     if any(_key(other) != _key(first) for other in others):
         return Attribution(None, first.bed, DEVICES_DISAGREE)
+    if reading.earliest_ms is not None:  # not even a person's word on the later time makes the earlier parts theirs
+        earlier = (_by_device(history, reading, device, it, reading.earliest_ms) for device, it in evidence.items())
+        if any(_key(each) != _key(first) for each in earlier):
+            return Attribution(None, first.bed, EARLIER_PARTS)
     if reading.other_ms is not None:
         device, it = next(iter(evidence.items()))
         is_settled = _was_settled(history.period_at(_subject(reading, device, it), reading.time_ms), reading)

@@ -65,7 +65,7 @@ class Publisher:
         if waves:
             wanted = {name: config for name, config in wanted.items() if config.waveforms}
             if not body.follows_patient:  # a late change of patient may yet fall between the samples and the event
-                body.other_ms = min(wave.start_ms for wave in waves)
+                body.earliest_ms = min(wave.start_ms for wave in waves)
         if device:
             body.describe(device.description)
         destinations = {name: config.unassigned for name, config in wanted.items()}
@@ -134,7 +134,7 @@ class Publisher:
 
     def _body(self, device: DeviceState, frame: Frame, values: dict[str, Value], evidence: dict[str, Evidence]) -> Body:
         stamp = frame.stamp
-        body = Body(values, operator=frame.operator, other_ms=stamp.other_ms)
+        body = Body(values, operator=frame.operator, other_ms=stamp.other_ms, earliest_ms=stamp.earliest_ms)
         body.describe(device.description)
         if any(each != FIXED_TO_BED for each in evidence.values()):
             body.evidence = evidence

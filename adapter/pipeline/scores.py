@@ -25,8 +25,8 @@ class ScorePublisher:
         for frame in frames:
             evidence, _ = subject.evidence.get(frame.device, (FIXED_TO_BED, 0))
             # With the time of its oldest part, a score is held if a late change of patient falls between its parts.
-            oldest_ms = frame.stamp.other_ms and max(frame.stamp.other_ms, subject.occupancy.since_ms)
-            stamp = replace(frame.stamp, other_ms=None if evidence.follows_patient else oldest_ms)
+            oldest_ms = frame.stamp.earliest_ms and max(frame.stamp.earliest_ms, subject.occupancy.since_ms)
+            stamp = replace(frame.stamp, earliest_ms=None if evidence.follows_patient else oldest_ms)
             if frame.once:
                 subject.checked_ms = stamp.arrived_ms
             self._publisher.offer(self._devices[frame.device], subject, evidence, replace(frame, stamp=stamp))

@@ -7,7 +7,8 @@ from adapter.patients.model import OPERATOR, Change
 from adapter.patients.subjects import device_subject
 from adapter.store import binding, history
 
-_WITHOUT_OTHER_TIME = "CAST(json_remove(CAST(body AS TEXT), '$.other_ms') AS BLOB)"
+_HAS_OTHER_TIME = "(instr(body, 'other_ms') OR instr(body, 'earliest_ms'))"
+_WITHOUT_OTHER_TIME = "CAST(json_remove(CAST(body AS TEXT), '$.other_ms', '$.earliest_ms') AS BLOB)"
 
 
 def mark_clock(db: Connection) -> None:
@@ -34,7 +35,8 @@ def correct_times(db: Connection, step_ms: int) -> None:
         )
         # Its other time came from the same clock, and cannot be compared with the corrected one.
         db.execute(
-            f"UPDATE records SET body = {_WITHOUT_OTHER_TIME} WHERE id = ? AND instr(body, 'other_ms')", (record,)
+            f"UPDATE records SET body = {_WITHOUT_OTHER_TIME} WHERE id = ? AND {_HAS_OTHER_TIME}",
+            (record,),
         )
     binding.rebind(db, [record for record, *_ in records])
 

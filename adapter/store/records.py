@@ -35,6 +35,8 @@ class Body(msgspec.Struct, omit_defaults=True):
     """When it arrived, where another time is charted."""
     other_ms: int | None = None
     """Another time at which it, or a part of it, may have been measured."""
+    earliest_ms: int | None = None
+    """For a score or a strip, when the oldest of its parts was measured."""
     evidence: dict[str, Evidence] = {}
     """By device. It is empty if the bed alone decides the patient."""
     operator: str = ""
@@ -160,7 +162,8 @@ class Binding(NamedTuple):
 
 def binding_of(lookup: history.Lookup, bed: str, time_ms: int, patient_time_ms: int, body: Body) -> Binding:
     """An event is never held for doubt about its patient: without one, it still brings someone to the bed."""
-    found = attribute(lookup, Reading(bed, body.evidence, patient_time_ms, body.received_ms or time_ms, body.other_ms))
+    arrived_ms = body.received_ms or time_ms
+    found = attribute(lookup, Reading(bed, body.evidence, patient_time_ms, arrived_ms, body.other_ms, body.earliest_ms))
     if patient := found.patient:
         return Binding(patient.key, msgspec.json.encode(patient), found.bed, "")
     return Binding(None, None, found.bed, "" if body.event and not body.waves else found.hold)

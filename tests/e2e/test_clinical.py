@@ -1,10 +1,17 @@
 """Scores, holds across a restart, strips and slow devices, through the real process."""
 
+import json
 import socket
+import sqlite3
 import struct
 import time
+from contextlib import closing
 
-from tests.support.hl7 import field
+from tests.delivery.rig import QUICK
+from tests.support import fhir
+from tests.support.adt import AdtFeed
+from tests.support.fhir import medplum_server
+from tests.support.hl7 import assert_valid, field
 from tests.support.needs import shared
 from tests.support.process import ward_config
 from tests.support.waiting import free_port, wait_for
@@ -56,6 +63,75 @@ def test_news2_is_charted_on_the_patients_own_scale(vitalgate, broker, engine):
     assert len(rows(engine, "news2")) == 3
 
 
+def test_the_scale_follows_its_patient_to_another_bed(vitalgate, broker, engine):
+    feed, now = AdtFeed(), int(time.time())
+    vitalgate.configure(ward_config(broker.url, engine.url, feed.config, top='scores = ["news2"]'))
+    assert "no patient with that id" in vitalgate.run("patient", "spo2-scale", "2", "--id", "MRN-A")
+    vitalgate.start().wait_until_subscribed()
+    feed.send("A01", "MRN-A", "ICU^01", now - 100)
+    feed.send("A02", "MRN-A", "ICU^02", now - 80)
+    feed.send("A01", "MRN-B", "ICU^01", now - 70)
+    for bed in ("01", "02"):
+        broker.publish(f"icu/{bed}/vitals", CHECK | {"time": now - 10})
+    wait_for(lambda: sorted(rows(engine, "news2")) == [("MRN-A", "0"), ("MRN-B", "3")])
+    for payload in engine.payloads:
+        assert_valid(payload)
+
+
+def test_a_trolley_scores_each_patient_from_their_own_values_and_scale(vitalgate, broker, engine):
+    config = ward_config(broker.url, engine.url, top='scores = ["news2"]')
+    trolley = 'patient_from = "reading"\noptions.patient_key = "patient"'
+    vitalgate.configure(config.replace('bed = "ICU^{bed}"', trolley))
+    vitalgate.run("patient", "spo2-scale", "2", "--id", "P2")
+    vitalgate.start().wait_until_subscribed()
+    now = int(time.time())
+    checks = [CHECK | {"patient": "P1"}, {"patient": "P3", "nibp_sys": 95}, CHECK | {"patient": "P2"}]
+    broker.publish(TOPIC, *(check | {"time": now - 9 + index} for index, check in enumerate(checks)))
+    wait_for(lambda: rows(engine, "news2_at_least") == [("P3", "2")])
+    assert rows(engine, "news2") == [("P1", "3"), ("P2", "0")]
+
+
+def test_a_reading_that_names_another_patient_is_no_part_of_a_score(vitalgate, broker, engine):
+    config = ward_config(broker.url, engine.url, top='scores = ["news2"]')
+    vitalgate.configure(config.replace("[destinations", 'options.patient_key = "patient"\n[destinations'))
+    for bed, who in (("ICU^01", "P1"), ("ICU^02", "P2")):
+        vitalgate.run("patient", "assign", bed, who, "--since", "30m ago")
+    vitalgate.start().wait_until_subscribed()
+    now = int(time.time())
+    broker.publish(TOPIC, CHECK | {"time": now - 9, "patient": "P2"}, {"time": now - 8, "rr": 22, "patient": "P1"})
+    wait_for(lambda: rows(engine, "news2_at_least") == [("P1", "2")])
+    assert rows(engine, "news2") == []
+
+
+def test_a_score_is_not_filed_under_a_patient_who_arrived_between_its_parts(vitalgate, broker, engine):
+    vitalgate.configure(ward_config(broker.url, engine.url, QUICK, top='scores = ["news2"]'))
+    vitalgate.run("patient", "assign", "ICU^01", "P1", "--since", "30m ago")
+    vitalgate.start().wait_until_subscribed()
+    now = int(time.time())
+    broker.publish(TOPIC, {"time": now - 100, "acvpu": "A", "oxygen": "air", "temp": 37})
+    wait_for(lambda: rows(engine, "news2_at_least"))
+    broker.publish(TOPIC, {"time": now - 10, "rr": 16, "spo2": 98, "pulse": 70, "nibp_sys": 120})
+    wait_for(lambda: rows(engine, "news2") == [("P1", "0")])
+    vitalgate.run("patient", "assign", "ICU^01", "P2", "--since", time.strftime("%FT%TZ", time.gmtime(now - 50)))
+    misplaced = json.loads(vitalgate.run("patient", "misplaced", "--json"))
+    assert sorted(str(each["belongs_to"]) for each in misplaced) == ["None", "P2"]
+
+
+def test_a_hold_outlasts_a_crash(vitalgate, broker, engine):
+    vitalgate.configure(ward_config(broker.url, engine.url, 'min_interval = "0s"', 'rules = ["adult"]'))
+    vitalgate.start().wait_until_subscribed()
+    first = int(time.time()) - 30
+    broker.publish(TOPIC, *({"time": first + second, "spo2": 85} for second in range(10)))
+    with closing(sqlite3.connect(f"file:{vitalgate.state_dir}/vitalgate.db?mode=ro", uri=True)) as db:
+        wait_for(
+            lambda: db.execute("SELECT 1 FROM rule_progress WHERE instr(progress, '\"total_ms\":9000')").fetchone()
+        )
+    vitalgate.kill()
+    vitalgate.start().wait_until_subscribed()
+    broker.publish(TOPIC, *({"time": first + second, "spo2": 85} for second in range(10, 16)))
+    wait_for(lambda: alerts(engine, "Desaturation"))
+
+
 def test_a_hold_goes_on_across_a_restart_but_not_into_the_next_patient(vitalgate, broker, engine):
     vitalgate.configure(ward_config(broker.url, engine.url, 'min_interval = "0s"', 'rules = ["adult"]'))
     vitalgate.start().wait_until_subscribed()
@@ -91,6 +167,38 @@ def test_an_alert_is_followed_by_its_strip_which_explain_draws(vitalgate, broker
     assert (len(counts), counts[0], counts[-1]) == (12_501, "10", "35")
     vitalgate.run("explain", "ICU^01", "--at", time.strftime("%FT%TZ", time.gmtime(first + 35)), "--plot", picture)
     assert struct.unpack_from(">4s12xI", picture.read_bytes()) == (b"\x89PNG", 1540)
+
+
+def test_scores_and_strips_reach_a_fhir_server_as_valid_observations(vitalgate, broker):
+    with medplum_server() as server:
+        server.create_patient("urn:example:mrn", "P1")
+        more = 'waveforms = true\npatient_system = "urn:example:mrn"'
+        config = ward_config(broker.url, server.url, more, 'scores = ["news2"]', "fhir")
+        vitalgate.configure(config.replace("[destinations.engine]", WAVES))
+        vitalgate.run("patient", "assign", "ICU^01", "P1", "--since", "30m ago")
+        vitalgate.start().wait_until_subscribed()
+        now = int(time.time())
+        broker.publish(TOPIC, {"time": now - 6, "II": [0.5, None, -1] * 100}, CHECK | {"time": now - 5})
+        wait_for(lambda: vitalgate.destination()["delivered"] == 4)
+        observations = server.observations()
+    fhir.assert_valid(observations)
+    (total,) = (
+        each for each in observations if each["code"]["coding"][0]["code"] == "news2" and "valueQuantity" in each
+    )
+    assert (total["valueQuantity"]["value"], total["category"][0]["coding"][0]["code"]) == (3, "survey")
+    assert [each["valueSampledData"]["data"][:7] for each in observations if "valueSampledData" in each] == ["5 E -10"]
+
+
+def test_a_refused_strip_is_parked_alone(vitalgate, broker, engine):
+    engine.answer = lambda message: "AE" if "|NA|" in str(message) else "AA"
+    more = 'waveforms = true\nsend = ["events"]\nretry.attempts = 1'
+    config = ward_config(broker.url, engine.url, more, 'rules = ["adult"]')
+    vitalgate.configure(config.replace("[destinations.engine]", WAVES))
+    vitalgate.start().wait_until_subscribed()
+    first = int(time.time()) - 50
+    broker.publish(TOPIC, *({"time": first + s, "spo2": 85 if s < 20 else 97, "II": [1] * 500} for s in range(40)))
+    wait_for(lambda: len(engine.accepted) == 2 and vitalgate.destination()["parked"] == 1)
+    assert "desaturation start, waveforms" in vitalgate.run("queue", "list")
 
 
 def test_a_monitor_that_reports_once_a_minute_raises_events_and_status_names_a_rule_that_cannot(vitalgate, engine):

@@ -23,7 +23,6 @@ EVERY_MS = MINUTE
 @dataclass(frozen=True, slots=True)
 class Scored:
     frame: Frame
-    """Its stamp's `other_ms` is the time of its oldest part."""
     sample: SampleTime
     events: list[Event]
     is_late: bool
@@ -98,7 +97,7 @@ class Scorer:
         result = self.score.calculate({part: found.value for part, found in parts.items()}, self._spo2_scale())
         values = self.score.values(result) if parts else dict.fromkeys(self.score.values(result))
         oldest_ms = min((sample.charted(found.time_ms) for found in parts.values()), default=FOREVER)
-        stamp = replace(sample.stamp, other_ms=oldest_ms) if oldest_ms < sample.stamp.time_ms else sample.stamp
+        stamp = replace(sample.stamp, earliest_ms=oldest_ms) if oldest_ms < sample.stamp.time_ms else sample.stamp
         frame = Frame(sample.clock.device, self._bed, stamp, values)
         if due.is_spot_check:
             frame = replace(frame, once=frozenset(frame.valid))

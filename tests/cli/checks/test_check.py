@@ -120,3 +120,8 @@ def test_init_writes_a_file_that_passes_and_never_overwrites(command, file, tmp_
     assert file.read_text() == uncommented
     command("init", tmp_path / "new" / "icu.toml")
     assert 'state_dir = "icu-state"' in (tmp_path / "new" / "icu.toml").read_text()
+
+
+def test_a_rule_file_without_rules_gets_a_warning(command, tmp_path):
+    (tmp_path / "site.toml").write_text("# [rules.mine]")
+    assert "site.toml has no rules" in command("check", config='rules = ["site.toml"]')
