@@ -1,5 +1,8 @@
 """Says why a rule cannot fire with the values that a patient's devices give."""
 
+from collections.abc import Sequence
+from typing import Self
+
 from adapter.core.times import format_duration
 from adapter.rules.condition import MAX_NUMBER
 from adapter.rules.rule import Plan, StepPlan
@@ -7,14 +10,36 @@ from adapter.rules.signals import Signals
 from adapter.rules.timeline import NEVER
 
 
-def channels_lacking(plan: Plan, signals: Signals) -> list[str]:
+class Coverage:
+    """For one patient's rules. Each status report asks for every bed, so the answer is kept until its inputs change."""
+
+    def __init__(self, rules: Sequence[tuple[Plan, Signals]]) -> None:
+        self._rules = rules
+        self._signals = {signal for _, signals in rules for signal in signals.values()}
+        self._basis: object = None
+        self.lacking: dict[str, list[str]] = {}
+        self.too_slow: dict[str, str] = {}
+
+    def current(self) -> Self:
+        basis = [(signal.sample.clock, signal.pace.intervals) for signal in self._signals]
+        if basis != self._basis:
+            self._basis, self.lacking, self.too_slow = basis, {}, {}
+            for plan, signals in self._rules:
+                if channels := _channels_lacking(plan, signals):
+                    self.lacking[plan.name] = channels
+                elif cause := _too_slow(plan, signals):
+                    self.too_slow[plan.name] = cause
+        return self
+
+
+def _channels_lacking(plan: Plan, signals: Signals) -> list[str]:
     """The channels that the rule needs in order to alert, and that no device has given."""
     steps = (step for step in _needed_steps(plan) if not step.reads.asks_missing)
     unseen = (step.reads.channels for step in steps if not _may_be_met(step, signals))
     return list(dict.fromkeys(name for names in unseen for name in names if signals[name].sample is NEVER))
 
 
-def too_slow(plan: Plan, signals: Signals) -> str:
+def _too_slow(plan: Plan, signals: Signals) -> str:
     """Why the rule's channels come too seldom for it, and what to change; empty if they do not."""
     for number, step in enumerate(_needed_steps(plan)):
         intervals = {name: signals[name].pace.interval_ms for name in step.reads.channels}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from adapter.core.catalogue import Catalogue
 from adapter.core.model import Arrival, Block, Event, Frame
-from adapter.rules import coverage
+from adapter.rules.coverage import Coverage
 from adapter.rules.dispatch import Dispatcher
 from adapter.rules.rule import Rule
 from adapter.rules.saved import SavedRules
@@ -35,6 +35,7 @@ class BedWatch:
         self._timeline = Timeline()
         self._scorers = [Scorer(score, bed, last.pop(score.name, None), spo2_scale) for score in scores]
         self._rules = Dispatcher(rules, bed, catalogue, last.values(), self._timeline)
+        self._coverage = Coverage([(run.plan, run.inputs.signals) for run in self._rules.runs])
         self.scored: list[Frame] = []
         """The scores' new values. The caller charts them and empties the list."""
         self.waves = WaveMemory(catalogue)
@@ -50,14 +51,12 @@ class BedWatch:
     @property
     def too_slow(self) -> dict[str, str]:
         """The cause and the remedy, for each rule that has its channels but cannot fire since they come too seldom."""
-        slow = ((run, coverage.too_slow(run.plan, run.inputs.signals)) for run in self._rules.runs)
-        return {r.plan.name: why for r, why in slow if why and not coverage.channels_lacking(r.plan, r.inputs.signals)}
+        return self._coverage.current().too_slow
 
     @property
     def lacking(self) -> dict[str, list[str]]:
         """The channels that no device has given, for each rule that cannot fire without them."""
-        found = ((run.plan.name, coverage.channels_lacking(run.plan, run.inputs.signals)) for run in self._rules.runs)
-        return {rule: channels for rule, channels in found if channels}
+        return self._coverage.current().lacking
 
     @property
     def is_busy(self) -> bool:

@@ -74,6 +74,8 @@ def test_a_rule_that_cannot_fire_at_this_pace_says_why(bed, site, interval, caus
 
 def test_only_channels_that_a_rule_cannot_do_without_are_lacking(bed):
     site = '[rules.either]\nsteps = [{ when = "hr < 50 or pulse < 50" }]'
-    lacking = bed(site, ["adult"]).send(0, pulse=70, rr=12, etco2=35, spo2=None).watch.lacking
+    bedside = bed(site, ["adult"]).send(0, pulse=70)
+    assert bedside.watch.lacking["apnoea"] == ["rr"]
+    lacking = bedside.send(1, rr=12, etco2=35, spo2=None).watch.lacking
     assert (lacking["desaturation"], lacking["shock-index"]) == (["spo2"], ["hr", "abp_sys"])
     assert not lacking.keys() & {"either", "slow-pulse", "apnoea", "airway-loss"}

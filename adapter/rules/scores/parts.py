@@ -14,7 +14,7 @@ from adapter.rules.timeline import JITTER_MS
 MEDIAN_MS = MINUTE
 SPOT_CHECK_MS = 5 * MINUTE
 """How long a spot check may take, and so how long its pulse, SpO2 and breath rate count."""
-_MOST_SAMPLES = 300
+_MOST_ROWS = 1000
 
 
 class PartValue(NamedTuple):
@@ -30,21 +30,20 @@ class PartValues:
         self._score = score
         self.latest: dict[str, Measurement] = {}
         """By channel: values that last, and single measurements."""
-        self._streams: dict[str, deque[tuple[int, Value]]] = {}
+        self._rows: deque[tuple[int, Mapping[str, Value | None]]] = deque(maxlen=_MOST_ROWS)
+        """The recent frames' continuous values. They are sorted by channel only when a score is due."""
 
-    def add(self, channel: str, value: Value | None, time_ms: int, is_single: bool) -> None:
-        if is_single or channel in self._score.lasting:
-            known = self.latest.get(channel)
+    def add(self, values: Mapping[str, Value | None], time_ms: int, single: frozenset[str]) -> None:
+        """Take a frame's values, of which those in `single` are measurements of their own."""
+        for channel in (self._score.lasting | single if single else self._score.lasting).intersection(values):
+            known, value = self.latest.get(channel), values[channel]
             if known and known.time_ms > time_ms:
-                return
+                continue
             if value is not None:
-                self.latest[channel] = Measurement(time_ms, value, is_single)
+                self.latest[channel] = Measurement(time_ms, value, channel in single)
             elif known and not known.is_single:  # its probe has come off
                 del self.latest[channel]
-        elif value is not None:
-            if channel not in self._streams:
-                self._streams[channel] = deque(maxlen=_MOST_SAMPLES)
-            self._streams[channel].append((time_ms, value))
+        self._rows.append((time_ms, {name: values[name] for name in values.keys() - single} if single else values))
 
     def at(self, time_ms: int, lasting_ms: int, own: Mapping[str, Value]) -> dict[str, PartValue]:
         """The value of each part that is not missing or stale. Those of `own`, by channel, come first."""
@@ -57,15 +56,16 @@ class PartValues:
                 parts[part] = next(each for each in found if each.time_ms > newest_ms - MEDIAN_MS)
         return parts
 
-    def forget_streams_before(self, time_ms: int) -> None:
-        for stream in self._streams.values():
-            while stream and stream[0][0] < time_ms:
-                stream.popleft()
+    def forget_rows_before(self, time_ms: int) -> None:
+        while self._rows and self._rows[0][0] < time_ms:
+            self._rows.popleft()
 
     def _value(self, channel: str, time_ms: int, lasting_ms: int) -> PartValue | None:
         until_ms = time_ms + JITTER_MS
         since_ms = time_ms - MEDIAN_MS
-        if recent := [item for item in self._streams.get(channel, ()) if since_ms <= item[0] <= until_ms]:
+        rows = () if channel in self._score.lasting else self._rows
+        given = [(at_ms, value) for at_ms, row in rows if (value := row.get(channel)) is not None]
+        if recent := [item for item in given if since_ms <= item[0] <= until_ms]:
             # The margin keeps the previous report of a monitor that speaks once a minute out of the median.
             newer = [value for at_ms, value in recent if at_ms > since_ms + JITTER_MS] or [recent[-1][1]]
             return PartValue(channel, recent[-1][0], median_low(map(float, newer)))

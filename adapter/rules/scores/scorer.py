@@ -4,7 +4,7 @@ One set of observations often comes as several frames. So a frame only makes a s
 is complete, when a frame comes that cannot belong to the set, or after a short silence.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -46,6 +46,7 @@ class Scorer:
         self.score, self._bed = score, bed
         self._spo2_scale = spo2_scale
         self._part_of = {channel: part for part, channels in score.sources.items() for channel in channels}
+        self._coded = frozenset(name for name, part in self._part_of.items() if score.spec.parts[part].answers)
         self._risk = RiskWatch(score, bed, remembered)
         self.forget()
 
@@ -64,14 +65,9 @@ class Scorer:
             return ()
         time_ms, due = sample.time_ms, self._due
         scored = [*self.flush()] if due and not _belongs_to(due, frame, values, time_ms) else []
-        is_spot_check, is_due = False, self._minute_is_over(time_ms)
-        for channel, value in values.items():
-            is_single = channel in frame.once
-            if is_single or (isinstance(value, str) and self._is_new_answer(channel, value, time_ms)):
-                is_spot_check = True
-            elif channel in self._awaited and value is not None and time_ms >= self._scored.time_ms:
-                is_due = True
-            self._parts.add(channel, value, time_ms, is_single)
+        is_spot_check = not frame.once.isdisjoint(values) or self._has_new_answer(values, time_ms)
+        is_due = self._minute_is_over(time_ms) or self._has_awaited_part(values, time_ms)
+        self._parts.add(values, time_ms, frame.once)
         if is_spot_check or is_due or self._due:
             due = self._due = self._due or _DueScore(sample, 0)
             due.sample, due.arrived_ms = max(due.sample, sample, key=lambda it: it.time_ms), frame.stamp.arrived_ms
@@ -105,7 +101,7 @@ class Scorer:
             return [Scored(frame, sample, [], is_late=True)]
         self._scored = max(self._scored, sample, key=lambda it: it.time_ms)
         self._awaited = frozenset(channel for channel, part in self._part_of.items() if part in result.missing)
-        self._parts.forget_streams_before(sample.time_ms - MEDIAN_MS)
+        self._parts.forget_rows_before(sample.time_ms - MEDIAN_MS)
         shown = frame.valid | {found.channel: found.value for found in parts.values()}
         events = self._risk.observe(result, shown, sample, due.is_spot_check)
         return [Scored(frame, sample, events, is_late=False)]
@@ -131,11 +127,20 @@ class Scorer:
         self._previous_ms = max(time_ms, self._previous_ms)
         return time_ms + interval_ms // 2 >= self._scored.time_ms + EVERY_MS
 
-    def _is_new_answer(self, channel: str, value: str, time_ms: int) -> bool:
-        """Whether someone has just made this assessment, and it is not a sender's repeat with every frame."""
-        if not (known := self._parts.latest.get(channel)):
-            return True
-        return time_ms >= known.time_ms and (known.value != value or time_ms - known.time_ms > SPOT_CHECK_MS)
+    def _has_awaited_part(self, values: Mapping[str, Value | None], time_ms: int) -> bool:
+        if self._awaited.isdisjoint(values) or time_ms < self._scored.time_ms:
+            return False
+        return any(values[channel] is not None for channel in self._awaited.intersection(values))
+
+    def _has_new_answer(self, values: Mapping[str, Value | None], time_ms: int) -> bool:
+        """Whether someone has just made an assessment, as opposed to a sender's repeating one in every frame."""
+        for channel in self._coded.intersection(values):
+            known, value = self._parts.latest.get(channel), values[channel]
+            if value is None or (known and time_ms < known.time_ms):
+                continue
+            if not known or known.value != value or time_ms - known.time_ms > SPOT_CHECK_MS:
+                return True
+        return False
 
     def _is_complete(self, due: _DueScore) -> bool:
         return {self._part_of[channel] for channel in due.values} == self.score.sources.keys()

@@ -50,6 +50,8 @@ class PartSpec(Section):
     def _is_of_one_kind(self) -> Self:
         if bool(self.bands) == bool(self.answers) or (self.variants and self.answers):
             raise ValueError("give bands for a number, or answers for a coded channel")
+        if self.answers and self.lasting is False:
+            raise ValueError("an answer always lasts; leave out lasting")
         return self
 
 
