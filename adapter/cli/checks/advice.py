@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from cryptography import x509
 
 from adapter.cli.checks.finding import Finding
+from adapter.core.catalogue import Catalogue
 from adapter.core.settings import Secret, Tls
 from adapter.core.times import to_datetime
 from adapter.delivery.samples import charted_channels
@@ -84,12 +85,25 @@ def _certificate(key: str, path: Path, now_ms: int) -> Iterator[Finding]:
             yield Finding("warning", key, f"the certificate {'expired' if until < now else 'expires'} on {until:%F}")
 
 
+def _channels_of(device: Device, catalogue: Catalogue) -> set[str]:
+    """The channels that a device can give, after its `rename`."""
+    names = device.make_driver().possible_channels()
+    if names is None:
+        return set(catalogue)
+    rename = {name.casefold(): channel for name, channel in device.rename.items()}
+    found = (catalogue.find(rename.get(name.casefold(), name)) for name in names)
+    return {channel.name for channel in found if channel} | set(rename.values())
+
+
 def _pairings(site: Site) -> Iterator[Finding]:
+    given = {name for device in site.config.devices.values() for name in _channels_of(device, site.catalogue)}
     unreviewed = {
         name: None
         for route in site.routes.values()
         for name in charted_channels(route)
-        if site.catalogue[name].needs_review and not (name in route.codes and route.codes[name].code)
+        if site.catalogue[name].needs_review
+        and (name in given or site.catalogue[name].subsystem == "score")
+        and not (name in route.codes and route.codes[name].code)
     }
     if unreviewed:
         text = "paired with their codes by meaning, and in need of clinical review (`vitalgate spec` marks them)"

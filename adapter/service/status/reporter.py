@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from adapter.core.catalogue import Channel
 from adapter.core.times import HOUR, SECOND, format_duration
-from adapter.delivery.consumer import Health
+from adapter.delivery.health import Health
 from adapter.links.contract import Entry
 from adapter.links.mqtt.link import MqttLink
 from adapter.pipeline.device import DeviceState

@@ -53,7 +53,7 @@ ADVICE = [
     (SERIAL.replace("serial/by-id/x", "ttyUSB0"), "warning: devices.s.url: /dev/ttyUSB0 can be another bed's"),
     (SERIAL.replace("/dev/serial/by-id/x", "listen://127.0.0.1:1"), "warning: devices.s.url: whatever connects"),
     (ENGINE.replace("127.0.0.1", "engine.example"), "warning: destinations.e.url: it crosses the network unencrypted"),
-    (ENGINE + "channels = ['hr', 'spo2']", "marks them): spo2\n"),
+    (SERIAL + ENGINE + "channels = ['hr', 'spo2']", "marks them): spo2\n"),
     ("[patients]\nadt_listen = '0.0.0.0:2576'", "warning: patients.adt_listen: any host"),
     (MQTT, "warning: destinations: there are none"),
     (MQTT + LOGIN.format("words"), "warning: devices.a.password_file: every user can read"),
@@ -125,3 +125,13 @@ def test_init_writes_a_file_that_passes_and_never_overwrites(command, file, tmp_
 def test_a_rule_file_without_rules_gets_a_warning(command, tmp_path):
     (tmp_path / "site.toml").write_text("# [rules.mine]")
     assert "site.toml has no rules" in command("check", config='rules = ["site.toml"]')
+
+
+def test_only_channels_that_the_devices_can_give_are_named_for_review(command):
+    config = """
+        devices.a = { driver = "nellcor-ascii", url = "/dev/a", bed = "1", rename.pulse = "pulse_any" }
+        destinations.engine = { format = "hl7-pcd", url = "mllp://127.0.0.1:1" }
+    """
+    [line] = [line for line in command("check", config=config).splitlines() if "clinical review" in line]
+    named = set(line.rpartition(": ")[2].split(", "))
+    assert {"spo2", "pulse_any"} <= named and not named & {"pulse", "nibp_sys", "temp"}
