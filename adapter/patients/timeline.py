@@ -58,6 +58,10 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     challenge: str = ""
     """Set if the claim brings nobody, and only gives this cause to doubt another patient who has the bed."""
 
+    @property
+    def earliest_ms(self) -> int:
+        return min([self.since_ms, *(period.since_ms for period in self.periods)])
+
     def anonymous(self) -> Self:
         """The same hold on the bed's time, with no patient in it."""
         return replace(self, owner="", periods=tuple(replace(period, patient=None) for period in self.periods))

@@ -178,6 +178,7 @@ class Pipeline:
         for device in self.devices.values():
             if device.intake.clock.dump() != device.saved_clock:
                 self._save(device)
+        self.ward.forget_stays(self._clock.wall_ms() - self._settings.patients.retention)
         self.ward.forget_unused({device.subject for device in self.devices.values()}, self._clock.arrival())
 
     def flush(self) -> None:

@@ -1,6 +1,8 @@
 """One subject, usually a bed: who its patient is, the rules that watch that patient, and their episodes."""
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from adapter.core.model import Event, Stamp
@@ -24,29 +26,27 @@ class Occupancy(NamedTuple):
         return overlaps and self.patient_id == other.patient_id
 
 
+_UNTIL = attrgetter("until_ms")
 NOT_YET_KNOWN = Occupancy(0, 0, None)
 LATEST_MS = FOREVER - 1
 """Finds the bed's latest occupant."""
 
 
 def occupancy_at(stays: Sequence[Stay], time_ms: int) -> Occupancy:
-    since_ms, until_ms = -FOREVER, FOREVER
-    for stay in _joined(stays):
-        if time_ms < stay.since_ms:
-            until_ms = stay.since_ms
-            break
-        if time_ms < stay.until_ms:
-            return stay
-        since_ms = stay.until_ms
-    return Occupancy(since_ms, until_ms, None)
+    """`stays` are in time order. Those of one patient that follow without a gap make one occupancy."""
+    first = last = bisect_right(stays, time_ms, key=_UNTIL)
+    if first == len(stays) or time_ms < stays[first].since_ms:
+        since_ms = stays[first - 1].until_ms if first else -FOREVER
+        return Occupancy(since_ms, stays[first].since_ms if first < len(stays) else FOREVER, None)
+    while first and _continues(stays[first - 1], stays[first]):
+        first -= 1
+    while last + 1 < len(stays) and _continues(stays[last], stays[last + 1]):
+        last += 1
+    return Occupancy(stays[first].since_ms, stays[last].until_ms, stays[first].patient.key)
 
 
-def _joined(stays: Iterable[Stay]) -> list[Occupancy]:
-    joined: list[Occupancy] = []
-    for stay in stays:
-        continues = joined and joined[-1][1:] == (stay.since_ms, stay.patient.key)
-        joined.append(Occupancy(joined.pop().since_ms if continues else stay.since_ms, stay.until_ms, stay.patient.key))
-    return joined
+def _continues(stay: Stay, following: Stay) -> bool:
+    return stay.until_ms == following.since_ms and stay.patient.key == following.patient.key
 
 
 def lookup_ms(stamp: Stamp) -> int:

@@ -72,10 +72,16 @@ class Ward:
                 subject.occupancy = occupancy_at(subject.stays, subject.seen_ms)
                 self._part_from_earlier(subject)
 
-    def set_stays(self, stays: Mapping[str, Sequence[Stay]], survivors: Mapping[str, str] | None = None) -> None:
-        self.whereabouts.update(stays, survivors)
+    def set_stays(
+        self,
+        stays: Mapping[str, Sequence[Stay]],
+        survivors: Mapping[str, str] | None = None,
+        since_ms: Mapping[str, int] | None = None,
+    ) -> None:
+        """Take a change of the history, as `Whereabouts.update` does, and end the episodes that it takes away."""
+        self.whereabouts.update(stays, survivors, since_ms or {})
         for subject in filter(None, map(self.subjects.get, stays)):
-            subject.stays = stays[subject.key]
+            subject.stays = self.whereabouts.stays[subject.key]
             if not subject.watch:
                 continue
             now = occupancy_at(subject.stays, subject.seen_ms)
@@ -85,6 +91,15 @@ class Ward:
             subject.occupancy = now
             if now.since_ms > min([subject.first_seen_ms, *map(subject.patient_time_of, subject.open_episodes)]):
                 self._part_from_earlier(subject)
+
+    def forget_stays(self, ended_before_ms: int) -> None:
+        """Let go of the stays that are past retention, as the store does."""
+        old = {key: own for key, own in self.whereabouts.stays.items() if own and own[0].until_ms < ended_before_ms}
+        self.whereabouts.update(
+            {key: [it for it in own if it.until_ms >= ended_before_ms] for key, own in old.items()}, None, {}
+        )
+        for subject in filter(None, map(self.subjects.get, old)):
+            subject.stays = self.whereabouts.stays[subject.key]
 
     def watch_for(self, subject: Subject, stamp: Stamp) -> BedWatch | None:
         """The rules of the patient that a sample belongs to; None if that one's rules have stopped."""

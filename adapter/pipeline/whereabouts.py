@@ -3,10 +3,12 @@
 It decides only what readings share gates and rules. Whose chart they go to is decided as they are stored.
 """
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 
 from adapter.core.entities import Patient
 from adapter.core.model import PatientId
+from adapter.core.times import FOREVER
 from adapter.patients.model import Stay
 from adapter.patients.subjects import is_bed
 
@@ -16,19 +18,25 @@ class Whereabouts:
         self.stays: dict[str, Sequence[Stay]] = {}
         """By the key of a bed or a device."""
         self._survivors: Mapping[str, str] = {}
-        self._subjects: dict[str, set[str]] = {}
-        """By patient, the beds and devices that have or once had a stay of theirs."""
+        self._by_patient: dict[str, list[Stay]] = {}
 
-    def update(self, stays: Mapping[str, Sequence[Stay]], survivors: Mapping[str, str] | None = None) -> None:
-        """Take the new stays of some subjects, and by retired key the patients that merges have kept."""
-        for subject, own in stays.items():
-            for stay in self.stays.get(subject, ()):
-                self._subjects.get(stay.patient.key, set()).discard(subject)
-                if not self._subjects.get(stay.patient.key, True):
-                    del self._subjects[stay.patient.key]
-            for stay in own:
-                self._subjects.setdefault(stay.patient.key, set()).add(subject)
-            self.stays[subject] = own
+    def update(
+        self, stays: Mapping[str, Sequence[Stay]], survivors: Mapping[str, str] | None, since_ms: Mapping[str, int]
+    ) -> None:
+        """Replace the stays of some subjects: all, or those from its time in `since_ms` on.
+
+        `survivors` has, by retired key, the patients that merges have kept.
+        """
+        for subject, recent in stays.items():
+            old = self.stays.get(subject, ())
+            kept = bisect_right(old, since_ms.get(subject, -FOREVER), key=lambda stay: stay.until_ms)
+            for stay in old[kept:]:
+                self._by_patient[stay.patient.key].remove(stay)
+                if not self._by_patient[stay.patient.key]:
+                    del self._by_patient[stay.patient.key]
+            for stay in recent:
+                self._by_patient.setdefault(stay.patient.key, []).append(stay)
+            self.stays[subject] = [*old[:kept], *recent]
         if survivors is not None:
             self._survivors = survivors
 
@@ -43,11 +51,11 @@ class Whereabouts:
         return self._survivors.get(key, key)
 
     def knows(self, key: str) -> bool:
-        return key in self._subjects
+        return key in self._by_patient
 
     def bed_of(self, key: str, time_ms: int) -> str | None:
         stays = [stay for stay in self._stays_of(key) if is_bed(stay.bed) and stay.since_ms <= time_ms < stay.until_ms]
         return max(stays, key=lambda stay: stay.since_ms).bed if stays else None
 
     def _stays_of(self, key: str) -> list[Stay]:
-        return [stay for it in self._subjects.get(key, ()) for stay in self.stays[it] if stay.patient.key == key]
+        return self._by_patient.get(key, [])

@@ -150,7 +150,7 @@ class Daemon:
     def _on_changed(self, changed: asyncio.Future[Any]) -> None:
         self.consumers.wake()
         if not changed.exception() and isinstance(moved := changed.result(), patient_operations.Moved):
-            self.pipeline.ward.set_stays(moved.stays, moved.survivors)
+            self.pipeline.ward.set_stays(moved.stays, moved.survivors, moved.since_ms)
             self._history_changed.set()
 
     async def _rebind(self) -> None:

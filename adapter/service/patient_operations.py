@@ -20,16 +20,21 @@ class Moved(Struct):
     """What the pipeline must know after a change of the history."""
 
     stays: dict[str, list[Stay]]
-    """All stays of each bed and device that changed."""
+    """The recent stays of each bed and device that changed."""
+    since_ms: dict[str, int]
+    """For each of them, the time from which `stays` is complete."""
     survivors: dict[str, str] | None
     """By retired key, the patient that a merge has kept; None if that has not changed."""
 
 
 def move(db: Connection, *movements: Movement) -> Moved:
     changes = [binding.apply_movement(db, movement) for movement in movements]
-    subjects = sorted({span.bed for each in changes for span in each.spans})
+    since_ms: dict[str, int] = {}
+    for subject, time_ms in (item for each in changes for item in each.subjects.items()):
+        since_ms[subject] = min(time_ms, since_ms.get(subject, FOREVER))
+    stays = {subject: history.stays(db, subject, time_ms) for subject, time_ms in since_ms.items()}
     is_merge = any(part.retired_id for movement in movements for part in (movement, *movement.along))
-    return Moved({it: history.stays(db, it) for it in subjects}, history.survivors(db) if is_merge else None)
+    return Moved(stays, since_ms, history.survivors(db) if is_merge else None)
 
 
 def assign(

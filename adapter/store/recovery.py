@@ -8,7 +8,7 @@ from adapter.core.times import DAY, FOREVER, to_iso
 from adapter.patients.model import Kind, Movement
 from adapter.store import audit, history
 from adapter.store.checksums import intact
-from adapter.store.history import changes, tables
+from adapter.store.history import changes, periods, tables
 from adapter.store.history.tables import one
 
 RESTORED = "the store was restored from a backup, and who has been here since is not known"
@@ -60,13 +60,13 @@ def _repair(db: Connection, table: str) -> set[str]:
             changes.settle(db, bed, changes.Changes())
         return set()
     owners = db.execute("SELECT owner FROM movements UNION SELECT owner FROM bed_claims").fetchall()
-    renewed = {bed for (owner,) in owners if owner for bed in changes.renew_claims(db, owner)}
+    renewed = {claim.bed for (owner,) in owners if owner for claim in changes.renew_claims(db, owner)}
     if table == "movements":
         return renewed
     return {
         bed
         for bed in _beds_with_history(db)
-        if changes.derive(db, bed, tables.claims_on(db, bed)) != history.periods_between(db, bed)
+        if periods.derive(db, bed, tables.claims_on(db, bed)) != history.periods_between(db, bed)
     }
 
 

@@ -11,6 +11,8 @@ from adapter.core.times import FOREVER, HOUR
 from adapter.patients.model import ASSOCIATIONS, ERASED, Kind, Movement, Span
 from adapter.store import history
 from adapter.store.history.changes import settle
+from adapter.store.history.periods import derive
+from adapter.store.history.tables import claims_on
 from tests.support.history import empty_history
 
 
@@ -228,6 +230,16 @@ def test_a_movement_costs_the_same_however_many_other_beds_there_are():
     assert instructions(300) < 1.1 * instructions(3)
 
 
+def test_a_movement_costs_the_same_however_long_its_beds_history_is():
+    def instructions(stays):
+        db, ticks = store(*(adt("admit", "a", f"p{n}", n) for n in range(stays))), []
+        db.set_progress_handler(lambda: ticks.append(1), 1)
+        history.apply(db, adt("admit", "a", "1", stays))
+        return len(ticks)
+
+    assert instructions(300) < 1.1 * instructions(10)
+
+
 BEDS, PEOPLE, HOURS = "abc", "12345", 40
 
 
@@ -301,6 +313,8 @@ def test_the_invariants_hold_whatever_is_said(seed):
         before, movement = grid(db), anything(rng, now)
         spans = history.apply(db, movement).spans
         after = grid(db)
+        for bed in BEDS:  # deriving only the recent part gives what deriving all would
+            assert history.periods_between(db, bed) == derive(db, bed, claims_on(db, bed))
         changed = {cell for cell in before | after if before.get(cell) != after.get(cell)}
         hours = range(HOURS + 5)
         assert changed == {(s.bed, hour) for s in spans for hour in hours if s.since_ms <= hour * HOUR < s.until_ms}

@@ -1,6 +1,5 @@
 """Records a movement, and derives anew what rests on it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from sqlite3 import Connection
 
@@ -13,10 +12,10 @@ from adapter.patients.associations import CORRECTED, DELETED, WRONG, reconciled
 from adapter.patients.details import person, renumbered
 from adapter.patients.itinerary import Itinerary
 from adapter.patients.model import ADT, CLOCK_TOLERANCE_MS, MOVES_NOBODY, Kind, Movement, Span
-from adapter.patients.occupancy import clearing, differences, periods_of
-from adapter.patients.timeline import Claim, Period
-from adapter.store.history import tables
-from adapter.store.history.queries import identify, knows, periods_between, survivor
+from adapter.patients.occupancy import clearing, differences
+from adapter.patients.timeline import Claim
+from adapter.store.history import periods, tables
+from adapter.store.history.queries import identify, knows, survivor
 from adapter.store.history.tables import one
 
 _FROM_PCIM = (Kind.ASSOCIATE, Kind.DISASSOCIATE)
@@ -28,8 +27,8 @@ class Changes:
 
     spans: list[Span] = field(default_factory=list)
     """Where the occupant of a bed or a device, or their details, now differ."""
-    subjects: set[str] = field(default_factory=set)
-    """The beds and devices whose periods have changed in any way."""
+    subjects: dict[str, int] = field(default_factory=dict)
+    """The beds and devices whose periods have changed in any way, each with a time before which none has."""
     patients: set[str] = field(default_factory=set)
     """The patients of whom anything is now known differently."""
     newly_known: set[str] = field(default_factory=set)
@@ -41,29 +40,21 @@ def apply(db: Connection, movement: Movement) -> Changes:
     changes = Changes()
     if movement.source == ADT and not _is_new(db, movement):
         return changes
-    beds: set[str] = set()
+    claims: set[Claim] = set()
     for part in (movement, *movement.along):
-        beds |= _record(db, _identified(db, replace(part, along=(), early=_is_early(db, part))), changes)
-    for bed in sorted(beds):
-        settle(db, bed, changes)
+        claims |= _record(db, _identified(db, replace(part, along=(), early=_is_early(db, part))), changes)
+    for bed in sorted({claim.bed for claim in claims}):
+        settle(db, bed, changes, min(claim.earliest_ms for claim in claims if claim.bed == bed))
     return changes
 
 
-def derive(db: Connection, bed: str, claims: Iterable[Claim]) -> list[Period]:
-    purged_ms = tables.purged_until(db, bed) or -FOREVER
-    return [period for period in periods_of(claims) if period.until_ms > purged_ms]
-
-
-def settle(db: Connection, bed: str, changes: Changes) -> None:
-    """Derive a bed's periods from its claims, and store those that differ."""
-    old, new = periods_between(db, bed), derive(db, bed, tables.claims_on(db, bed))
-    gone, come = set(old) - set(new), set(new) - set(old)
-    db.executemany("DELETE FROM bed_periods WHERE bed = ? AND until_ms = ?", [(bed, p.until_ms) for p in gone])
-    rows = [(bed, period.until_ms, period.cause, json.encode(period)) for period in come]
-    db.executemany("INSERT INTO bed_periods (bed, until_ms, cause, body) VALUES (?, ?, ?, ?)", rows)
-    changes.spans += differences(bed, old, new)
-    changes.subjects |= {bed} if gone or come else set()
-    changes.patients |= {period.patient.key for period in gone | come if period.patient}
+def settle(db: Connection, bed: str, changes: Changes, changed_ms: int = -FOREVER) -> None:
+    """Derive a bed's periods again, as its claims have changed from that time on, and note what differs."""
+    since_ms, old, new = periods.renew(db, bed, changed_ms)
+    if differing := set(old) ^ set(new):
+        changes.spans += differences(bed, old, new)
+        changes.subjects[bed] = since_ms
+        changes.patients |= {period.patient.key for period in differing if period.patient}
 
 
 def _is_new(db: Connection, movement: Movement) -> bool:
@@ -100,8 +91,8 @@ def _identified(db: Connection, movement: Movement) -> Movement:
     return movement
 
 
-def _record(db: Connection, movement: Movement, changes: Changes) -> set[str]:
-    """Store a movement and renew the claims that follow from it. Gives the beds to settle."""
+def _record(db: Connection, movement: Movement, changes: Changes) -> set[Claim]:
+    """Store a movement and renew the claims that follow from it. Gives those that came or went."""
     is_newly_known = movement.patient and (movement.kind == Kind.MERGE or not knows(db, movement.patient.key))
     if movement.patient and movement.kind == Kind.MERGE:
         _merge(db, movement.retired_id, movement.patient.key)
@@ -115,29 +106,30 @@ def _record(db: Connection, movement: Movement, changes: Changes) -> set[str]:
     movement = replace(movement, serial=serial)
     if owner:
         others = _reconcile(db, movement) if movement.kind in _FROM_PCIM else _move_accounts(db, owner)
-        beds = {bed for each in sorted({owner, *others}) for bed in renew_claims(db, each)}
+        claims = {claim for each in sorted({owner, *others}) for claim in renew_claims(db, each)}
         changes.patients |= {owner, *others}
         changes.newly_known |= {owner, *others} if is_newly_known else others
     else:
-        tables.add_claims(db, clearing(movement))
-        beds = {movement.bed}
+        tables.add_claims(db, cleared := clearing(movement))
+        claims = set(cleared)
+    beds = {claim.bed for claim in claims}
     db.execute("UPDATE movements SET beds = ? WHERE serial = ?", (json.encode([movement.bed, *beds]).decode(), serial))
-    return beds
+    return claims
 
 
 def _owner(db: Connection, movement: Movement) -> str:
     return survivor(db, movement.patient.key) if movement.patient else ""
 
 
-def renew_claims(db: Connection, owner: str) -> set[str]:
-    """Derive a patient's claims from their movements again. Gives the beds whose claims changed."""
+def renew_claims(db: Connection, owner: str) -> set[Claim]:
+    """Derive a patient's claims from their movements again. Gives those that came or went."""
     old, movements = tables.claims_by(db, owner), tables.movements_of(db, owner)
     party = min((claim.party for claim in old), default=max((each.serial for each in movements), default=0))
     new = Itinerary(owner, movements).claims(party)
     if changed := set(old) ^ set(new):
         db.execute("DELETE FROM bed_claims WHERE owner = ?", (owner,))
         tables.add_claims(db, new)
-    return {claim.bed for claim in changed}
+    return changed
 
 
 def _merge(db: Connection, retired: str, kept: str) -> None:

@@ -7,7 +7,7 @@ from adapter.core.times import FOREVER
 from adapter.patients.itinerary import Itinerary
 from adapter.patients.model import MOVES_NOBODY, Movement
 from adapter.patients.timeline import Claim
-from adapter.store.history.changes import derive
+from adapter.store.history.periods import derive
 from adapter.store.history.queries import stays
 from adapter.store.history.tables import add_claims, claims_by, claims_on, movements_of
 

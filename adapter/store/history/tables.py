@@ -43,6 +43,16 @@ CREATE TABLE beds_purged (bed TEXT PRIMARY KEY, until_ms INTEGER NOT NULL) WITHO
 VERSION_2 = """
 ALTER TABLE movements ADD COLUMN association TEXT NOT NULL DEFAULT '';
 CREATE INDEX movements_by_association ON movements (association) WHERE association != '';
+
+ALTER TABLE bed_claims ADD COLUMN since_ms INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE bed_claims ADD COLUMN serial INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE bed_claims ADD COLUMN facility TEXT NOT NULL DEFAULT '';
+UPDATE bed_claims SET since_ms = coalesce(json_extract(CAST(body AS TEXT), '$.since_ms'), 0),
+    serial = coalesce(json_extract(CAST(body AS TEXT), '$.movement.serial'), 0) WHERE json_valid(CAST(body AS TEXT));
+DROP INDEX bed_claims_by_bed;
+CREATE INDEX bed_claims_by_time ON bed_claims (bed, since_ms);
+CREATE INDEX bed_claims_by_arrival ON bed_claims (bed, serial);
+CREATE INDEX bed_claims_by_facility ON bed_claims (bed, facility) WHERE facility != '';
 """
 
 decode_movement = json.Decoder(Movement).decode
@@ -70,16 +80,24 @@ def rewrite(db: Connection, movement: Movement, owner: str) -> None:
 
 
 def add_claims(db: Connection, claims: Iterable[Claim]) -> None:
-    rows = [(claim.bed, claim.owner, json.encode(claim)) for claim in claims]
-    db.executemany("INSERT INTO bed_claims (bed, owner, body) VALUES (?, ?, ?)", rows)
+    db.executemany(
+        "INSERT INTO bed_claims (bed, owner, since_ms, serial, facility, body) VALUES (?, ?, ?, ?, ?, ?)",
+        [(it.bed, it.owner, it.since_ms, it.movement.serial, it.movement.facility, json.encode(it)) for it in claims],
+    )
+
+
+def claims_where(db: Connection, where: str, *parameters: object) -> list[Claim]:
+    """In the order in which they were stored, which decides between two claims of one movement."""
+    rows = select(db, "bed_claims", "rowid, body", f"WHERE {where}", parameters)
+    return [decode_claim(body) for _, body in sorted(rows)]
 
 
 def claims_by(db: Connection, owner: str) -> list[Claim]:
-    return [decode_claim(body) for (body,) in select(db, "bed_claims", "body", "WHERE owner = ?", (owner,))]
+    return claims_where(db, "owner = ?", owner)
 
 
 def claims_on(db: Connection, bed: str) -> list[Claim]:
-    return [decode_claim(body) for (body,) in select(db, "bed_claims", "body", "WHERE bed = ?", (bed,))]
+    return claims_where(db, "bed = ?", bed)
 
 
 def purged_until(db: Connection, bed: str) -> int | None:
