@@ -24,7 +24,8 @@ def main() -> None:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_vitalgate)
     # The daemon should not pay, in memory and start-up, for the imports of every other command.
-    for name in [word for word in sys.argv[1:2] if word in COMMANDS] or COMMANDS:
+    needed = [word for word in sys.argv[1:2] if word in COMMANDS] or ([] if sys.argv[1:] == ["--version"] else COMMANDS)
+    for name in needed:
         command = getattr(import_module(f"adapter.cli.{name}"), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

@@ -123,7 +123,7 @@ class Publisher:
             if frame.stamp.behind:
                 last_ms = max(last_ms, occupancy_at(subject.stays, lookup_ms(frame.stamp)).since_ms)
             elif first_ms < last_ms:  # a late change of patient may yet fall between its samples
-                body.other_ms = body.other_ms or first_ms
+                body.earliest_ms = min(first_ms, body.earliest_ms or first_ms)
             destinations = {destination.route.name: config.unassigned}
             self._publish(lead.device.name, frame, last_ms, body, destinations, self._sequence)
 

@@ -97,6 +97,8 @@ class Chart:
         self.acknowledged.add(message_id)
         return ACCEPTED
 
+    repeat = send
+
     async def close(self):
         pass
 

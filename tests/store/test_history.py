@@ -306,7 +306,7 @@ def anything(rng, now):
     return adt(kind, rng.choice([bed, bed, bed, ""]), who, at, issued=issued, now=now, retired=retired, **details)
 
 
-@pytest.mark.parametrize("seed", [*range(40), 137, 370])
+@pytest.mark.parametrize("seed", [*range(40), 74, 137, 370])
 def test_the_invariants_hold_whatever_is_said(seed):
     rng, db, purged = random.Random(seed), store(), 0
     for now in range(HOURS):

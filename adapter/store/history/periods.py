@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from sqlite3 import Connection
 
 from msgspec import json
+from msgspec.structs import replace
 
 from adapter.core.times import FOREVER
 from adapter.patients.occupancy import periods_of
@@ -51,7 +52,10 @@ def _recent_claims(db: Connection, bed: str, changed_ms: int) -> tuple[int, list
         if period.patient and any(_is_plain_start(claim, period) for claim in claims):
             first_serial = min(claim.movement.serial for claim in claims)
             where = "bed = ? AND serial >= ? AND +since_ms < ?"
-            return period.since_ms, tables.claims_where(db, where, bed, first_serial, period.since_ms) + claims
+            earlier = tables.claims_where(db, where, bed, first_serial, period.since_ms)
+            # Without the claims between them, their own periods could be joined to the first recent one.
+            trimmed = (replace(claim, periods=tuple(within(claim.periods, period.since_ms))) for claim in earlier)
+            return period.since_ms, [*trimmed, *claims]
     return None
 
 
