@@ -33,3 +33,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'adapter' has no attribute {name!r}")
     return getattr(import_module(f"adapter.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from adapter.service.control import NotRunning, ask_daemon
+from adapter.service.control_socket import NotRunning, ask_daemon
 from benchmarks.load import CHANNELS, Publisher
 from benchmarks.receiver import Receiver
 

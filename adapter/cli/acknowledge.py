@@ -10,7 +10,7 @@ from adapter.cli.user import current_user
 from adapter.core.errors import Failure, UsageError
 from adapter.core.text import printable
 from adapter.core.times import DAY, SECOND, format_duration, parse_duration
-from adapter.service.control import NotRunning, ask_daemon
+from adapter.service.control_socket import NotRunning, ask_daemon
 from adapter.service.site import load_config
 
 LONGEST_MS = 30 * DAY

@@ -2,28 +2,24 @@
 
 import shlex
 import time
+import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import typer
 from msgspec import convert, to_builtins
-from msgspec.structs import replace
 
 from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from adapter.cli.output import local, say, say_json, say_table
 from adapter.core.clock import wall_ms
 from adapter.core.errors import Failure, UsageError
-from adapter.core.settings import parse_section, read_toml
+from adapter.core.ids import digest
 from adapter.core.times import SECOND, format_duration, to_ms
-from adapter.service.config import Config
-from adapter.service.control import NotRunning, ask, ask_daemon
-from adapter.service.site import load_config
-from adapter.service.status.assembly import report_without_daemon
-from adapter.service.status.model import NEEDS_ATTENTION, DeviceStatus, ProblemStatus, Report
-from adapter.service.status.problems import bad_configuration
-from adapter.service.status.tracker import describe
-from adapter.store.summary import Summary
+from adapter.service.control_socket import DEFAULT_STATE_DIR, NotRunning, ask_daemon
+from adapter.service.status.model import DeviceStatus, ProblemStatus, Report
 
 _TIMEOUT_S = 5
 _COLOURS = {"ok": "green", "partial": "yellow", "attention": "red"}
@@ -31,50 +27,26 @@ _COLOURS = {"ok": "green", "partial": "yellow", "attention": "red"}
 
 def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Show what is wrong and whether data is at risk. Exits with 1 when something needs a person."""
-    try:
-        site = load_config(config)
-    except UsageError as mistake:
-        site, report = _fetch_despite(mistake, config)
+    deadline = time.monotonic() + _TIMEOUT_S
+    if found := _from_daemon_of(config):
+        report, zone = found
     else:
-        report = _fetch(site)
-    say_json(to_builtins(report)) if as_json else _show(report, site.timezone)
+        from adapter.cli.status_fallback import fetch
+
+        site, report = fetch(config, max(deadline - time.monotonic(), 0.1))
+        zone = site.timezone
+    say_json(to_builtins(report)) if as_json else _show(report, zone)
     raise typer.Exit(0 if report.ok else 1)
 
 
-def _ask_daemon(config: Config) -> Report:
-    return convert(ask_daemon(config.state_dir, "status", {}, _TIMEOUT_S), Report)
-
-
-def _fetch(config: Config) -> Report:
-    """Ask the daemon for its report or, if it is not running, make one from the store."""
-    try:
-        return _ask_daemon(config)
-    except (TimeoutError, Failure):
-        return report_without_daemon(
-            config, None, "the daemon is not responding (the counts below are unknown)", wall_ms()
-        )
-    except NotRunning:
-        summary, why = None, "the daemon is not running"
-    if config.state_dir.exists():
-        try:
-            summary = convert(ask(config.state_dir, "summary", now_ms=wall_ms()), Summary)
-        except Failure as error:
-            why += f", and its store cannot be read ({error})"
-    return report_without_daemon(config, summary, why, wall_ms())
-
-
-def _fetch_despite(mistake: UsageError, file: Path) -> tuple[Config, Report]:
-    """Get the report although the configuration has a mistake, since the daemon may still run on the earlier one."""
-    try:
-        config = parse_section(Config, {key: it for key, it in read_toml(file).items() if key == "state_dir"}, file)
-        report = _ask_daemon(config)
-    except (UsageError, NotRunning, TimeoutError, Failure):
-        raise mistake from None
-    if not any(str(mistake) in problem for problem in report.problems):
-        problem = bad_configuration(str(mistake), time.time() - file.stat().st_mtime)
-        report.problems.insert(0, problem.text)
-        report.problem_details.insert(0, describe(problem, None, wall_ms()))
-    return config, replace(report, ok=False, level="attention", headline=NEEDS_ATTENTION)
+def _from_daemon_of(file: Path) -> tuple[Report, ZoneInfo] | None:
+    """Ask the daemon that runs on this very file. It has checked the file, which takes longer than all the rest."""
+    with suppress(OSError, ValueError, RecursionError, NotRunning, Failure, UsageError):
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        folder = file.absolute().parent / str(table.get("state_dir", DEFAULT_STATE_DIR))
+        if answer := ask_daemon(folder, "status_if_unchanged", {"fingerprint": digest(table)}, _TIMEOUT_S):
+            return convert(answer["report"], Report), ZoneInfo(answer["timezone"])
+    return None
 
 
 def _show(report: Report, zone: tzinfo) -> None:

@@ -7,14 +7,13 @@ import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec import Struct
-
 from adapter.core.connections import makes_way
 from adapter.core.errors import UsageError
 from adapter.core.sockets import keep_alive
 from adapter.core.times import MINUTE, SECOND, format_duration
 from adapter.hl7 import mllp
 from adapter.patients.feed import Answer, Feed
+from adapter.patients.feed_status import FeedStatus
 
 log = logging.getLogger(__name__)
 
@@ -23,18 +22,6 @@ HANDSHAKE_S = 10.0
 REFUSAL_SHOWN_MS = 10 * MINUTE
 _CHUNK = 65536
 _COUNTS = ("received", "applied", "ignored", "unreadable", "failed", "refused", "not_production")
-
-
-class FeedStatus(Struct):
-    state: str
-    cause: str
-    connections: int
-    counts: dict[str, int]
-    last_message_age_s: float | None
-
-    @property
-    def needs_person(self) -> bool:
-        return self.state in ("down", "failing", "refusing", "quiet")
 
 
 @dataclass(eq=False)

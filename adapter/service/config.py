@@ -1,6 +1,5 @@
 """The configuration file's top level."""
 
-from pathlib import Path
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
@@ -14,6 +13,7 @@ from adapter.links.mqtt.broker import check_sessions
 from adapter.links.placeholders import PLACEHOLDER
 from adapter.links.settings import Device
 from adapter.patients.settings import Patients
+from adapter.service.control_socket import DEFAULT_STATE_DIR
 from adapter.service.web_settings import Web
 
 
@@ -23,7 +23,7 @@ class Storage(Section):
 
 
 class Config(Section):
-    state_dir: SitePath = Path("/var/lib/vitalgate")
+    state_dir: SitePath = DEFAULT_STATE_DIR
     facility: str = ""
     timezone: Zone = ZoneInfo("UTC")
     rules: tuple[str, ...] = ()

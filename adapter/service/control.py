@@ -2,29 +2,23 @@
 
 import asyncio
 import os
-import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec import DecodeError, json
+from msgspec import json
 
 from adapter.core.errors import Failure, UsageError
 from adapter.core.plugins import CRASHES
+from adapter.service.control_socket import SOCKET, NotRunning, address_in, ask_daemon, not_allowed
 from adapter.service.operations import OPERATIONS
 from adapter.store.database import Store, StoreError, StoreInUse
 
-SOCKET = "control.sock"
-_LONGEST_ADDRESS = 100
 _STARTING_S = 10
 
 Handler = Callable[[str, dict[str, Any]], Awaitable[Any]]
-
-
-class NotRunning(Exception):
-    """No daemon listens on the control socket."""
 
 
 @asynccontextmanager
@@ -35,7 +29,7 @@ async def serve(folder: Path, handle: Handler) -> AsyncIterator[None]:
             await writer.drain()
         writer.close()
 
-    with _address(folder) as address:
+    with address_in(folder) as address:
         server = await asyncio.start_unix_server(answer_request, address)
     (folder / SOCKET).chmod(0o600)
     try:
@@ -59,27 +53,6 @@ async def _answer(request: bytes, handle: Handler) -> bytes:
 
 def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
-
-
-def ask_daemon(folder: Path, name: str, arguments: dict[str, Any], seconds: float | None = None) -> Any:
-    """Send the daemon one request. Raises NotRunning, or TimeoutError if it is there and does not answer."""
-    with socket.socket(socket.AF_UNIX) as daemon:
-        daemon.settimeout(seconds)
-        try:
-            with _address(folder) as address:
-                daemon.connect(address)
-            daemon.sendall(json.encode([name, arguments]))
-            daemon.shutdown(socket.SHUT_WR)
-            answer = json.decode(daemon.makefile("rb").read())
-        except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
-            raise NotRunning from None
-        except PermissionError:
-            raise _not_allowed(folder) from None
-        except (ConnectionError, BlockingIOError, DecodeError):
-            raise Failure("the daemon did not answer; look whether the command took effect") from None
-    if "result" not in answer:
-        raise UsageError(answer["usage"]) if "usage" in answer else Failure(answer["failure"])
-    return answer["result"]
 
 
 def ask(folder: Path, name: str, /, **arguments: Any) -> Any:
@@ -116,7 +89,7 @@ async def _run_here(folder: Path, name: str, arguments: dict[str, Any]) -> Any:
         try:
             store = Store(folder)
         except PermissionError:
-            raise _not_allowed(folder) from None
+            raise not_allowed(folder) from None
         except OSError as error:
             raise Failure(f"{folder}: {error.strerror}") from None
         try:
@@ -139,19 +112,3 @@ def as_owner(folder: Path) -> Iterator[None]:
     finally:
         os.seteuid(0)
         os.setegid(group)
-
-
-@contextmanager
-def _address(folder: Path) -> Iterator[str]:
-    if len(bytes(folder / SOCKET)) <= _LONGEST_ADDRESS:
-        yield str(folder / SOCKET)
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield f"/proc/self/fd/{descriptor}/{SOCKET}"
-    finally:
-        os.close(descriptor)
-
-
-def _not_allowed(folder: Path) -> UsageError:
-    return UsageError(f"{folder}: permission denied; run this with sudo, or as the service's user")

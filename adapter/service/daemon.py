@@ -110,6 +110,9 @@ class Daemon:
         await self._until_started_or_hindered()
         if name == "status":
             return await self.reporter.status()
+        if name == "status_if_unchanged":
+            is_unchanged = arguments["fingerprint"] == self.site.fingerprint
+            return is_unchanged and {"report": await self.reporter.status(), "timezone": self.site.timezone.key}
         if not self.is_started:
             raise Failure(f"the daemon waits for its store: {self.store.obstacle}")
         if name == "acknowledge":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from adapter.core.catalogue import Catalogue, standard_catalogue
 from adapter.core.errors import UsageError, suggest
+from adapter.core.ids import digest
 from adapter.core.settings import parse_section, read_toml
 from adapter.core.site_channels import load_site_channels
 from adapter.delivery.route import Route
@@ -23,6 +24,8 @@ from adapter.service.names import Names
 class Site(PipelineSettings):
     file: Path
     config: Config
+    fingerprint: str
+    """Of the file's content."""
 
     @cached_property
     def names(self) -> Names:
@@ -41,7 +44,7 @@ def load_config(file: Path) -> Config:
 
 
 def load_site(file: Path) -> Site:
-    config = load_config(file)
+    config = parse_section(Config, table := read_toml(file), file)
     catalogue = standard_catalogue()
     if config.channels:
         catalogue = load_site_channels(config.channels, catalogue)
@@ -54,7 +57,7 @@ def load_site(file: Path) -> Site:
         codes = load_site_codes(destination.codes, catalogue) if destination.codes else {}
         routes[name] = Route(name, destination, config.facility, catalogue, codes)
     rules = load_rules(config.rules, file.absolute().parent, catalogue)
-    return Site(catalogue, rules, routes, config.timezone, config.patients, scores, file, config)
+    return Site(catalogue, rules, routes, config.timezone, config.patients, scores, file, config, digest(table))
 
 
 def _check_destination(place: str, destination: Destination, catalogue: Catalogue) -> None:

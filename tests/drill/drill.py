@@ -9,7 +9,8 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from random import Random
 
-from adapter.service.control import NotRunning, ask
+from adapter.service.control import ask
+from adapter.service.control_socket import NotRunning
 from tests.drill import judge
 from tests.drill.engine import ACK_TIMEOUT_S, MoodyEngine
 from tests.drill.fhir_server import MoodyFhirServer

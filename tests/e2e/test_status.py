@@ -159,7 +159,8 @@ def test_a_feed_is_green_only_while_it_gives_readings(ward, browser):
         wait_for(lambda s=state, p=payload: ward.broker.publish("q", p) or vitalgate.device("quick")["state"] == s, 15)
     wait_for(lambda: vitalgate.device("quick")["state"] == "silent")
     assert page.load().green("#verdict") == page.green("#beds") == []
-    assert re.search(r"silent: nothing has come for \d+ s", first := page.text("#problems"))
+    first = page.text("#problems")
+    assert re.search(r"silent: nothing has come for \d+ s", first)
     wait_for(lambda: page.text("#problems") != first)  # it counts
 
 

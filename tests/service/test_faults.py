@@ -9,7 +9,7 @@ import pytest
 from adapter.core.errors import Failure
 from adapter.service import daemon as daemon_module
 from adapter.service import operations
-from adapter.service.control import SOCKET, ask_daemon
+from adapter.service.control_socket import SOCKET, ask_daemon
 from tests.delivery.rig import QUICK, daemon_in, labels
 from tests.support.process import ward_config
 from tests.support.waiting import eventually

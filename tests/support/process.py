@@ -7,7 +7,7 @@ import subprocess
 import sys
 from textwrap import dedent
 
-from adapter.service.control import NotRunning, ask_daemon
+from adapter.service.control_socket import NotRunning, ask_daemon
 from tests.support.waiting import wait_for
 
 COMMAND = [sys.executable, "-m", "adapter"]

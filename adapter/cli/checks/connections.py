@@ -27,7 +27,7 @@ from adapter.links.mqtt.broker import CONNECT_TIMEOUT_S, Broker
 from adapter.links.settings import Device
 from adapter.links.stream.transports import NoCaller, Opener, describe
 from adapter.service.config import Config
-from adapter.service.control import NotRunning, ask_daemon
+from adapter.service.control_socket import NotRunning, ask_daemon
 from adapter.service.secrets import lacks_credentials
 
 _NO_CREDENTIALS = "not tried, since its credentials are only there under systemd"

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 from adapter.core.times import SECOND
-from adapter.patients.listener import FeedStatus
+from adapter.patients.feed_status import FeedStatus
 
 Level = Literal["ok", "partial", "attention"]
 NEEDS_ATTENTION = "Needs attention"

@@ -7,7 +7,7 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from adapter.patients.listener import FeedStatus
+from adapter.patients.feed_status import FeedStatus
 from adapter.service.status.model import BrokerStatus, DestinationStatus, DeviceStatus, Report, StoreStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
