@@ -59,7 +59,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:  # tomllib's own error, or a number with thousands of digits
         raise UsageError(f"{path}: not valid TOML: {error}") from error
     except RecursionError:
         raise UsageError(f"{path}: its lists or tables are nested too deeply") from None
