@@ -141,7 +141,7 @@ class VmDrill:
         deadline = time.monotonic() + SLOW_S
         while not condition():
             assert time.monotonic() < deadline, self._journal()
-            time.sleep(2)
+            time.sleep(4)
 
     def _unit(self, name):
         return self.machine.run(f"systemctl show --value -p {name} vitalgate")

@@ -38,6 +38,7 @@ ln -s /opt/vitalgate/bin/vitalgate /usr/local/bin/
 systemd-sysusers
 systemctl enable vitalgate drill-shell systemd-networkd
 systemctl mask apt-daily.timer apt-daily-upgrade.timer systemd-networkd-wait-online.service
+systemctl mask getty.target serial-getty@ttyS0.service e2scrub_reap.service
 """
 
 

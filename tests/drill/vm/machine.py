@@ -8,6 +8,7 @@ from tests.support.waiting import wait_for
 PORT = "/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_BED07-if00-port0"
 SLOW_S = 600
 """How long anything may take. An emulated processor on a busy host is very slow."""
+_KERNEL_OPTIONS = f"root=/dev/vda console=ttyS0 quiet mitigations=off systemd.default_timeout_start_sec={SLOW_S}"
 _ADAPTER = "usb-serial,id=adapter,chardev=device,serial=BED07,always-plugged=true"
 
 
@@ -19,8 +20,8 @@ class Machine:
     def boot(self):
         """Returns when the machine's shell is there. vitalgate may still be starting."""
         (kernel,), (initrd,) = (self._base.glob(f"boot/{name}-*") for name in ("vmlinuz", "initrd.img"))
-        command = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-m", "1024", "-cpu", "max"]
-        command += ["-kernel", kernel, "-initrd", initrd, "-append", "root=/dev/vda console=ttyS0 quiet"]
+        command = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-m", "1024", "-cpu", "Nehalem"]
+        command += ["-kernel", kernel, "-initrd", initrd, "-append", _KERNEL_OPTIONS]
         command += ["-drive", f"file={self._disk},format=raw,if=virtio", "-nic", "user,model=virtio-net-pci"]
         for name in ("shell", "monitor", "device"):
             (self._folder / name).unlink(missing_ok=True)
