@@ -129,7 +129,7 @@ def toml_examples():
                 yield pytest.param(dedent(text), id=f"{page.stem}-{number}")
 
 
-@pytest.mark.parametrize("text", toml_examples())
+@pytest.mark.parametrize("text", list(toml_examples()))
 def test_every_example_of_a_configuration_is_valid(text, tmp_path):
     (tmp_path / "example.toml").write_text(text)
     config = load_config(tmp_path / "example.toml")
