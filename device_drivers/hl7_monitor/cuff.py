@@ -26,7 +26,9 @@ def is_own_time(time: datetime, in_its_row: bool, live_times: Collection[datetim
     """Whether a result's time, from its OBX-14 or else from OBR-7, is not merely that of the report."""
     if live_times:
         return all(apart(time, live) > SAME_MOMENT for live in live_times)
-    return in_its_row or (sent is not None and apart(time, sent) > _SENDING_DELAY)
+    if sent is None:
+        return in_its_row
+    return apart(time, sent) > (SAME_MOMENT if in_its_row else _SENDING_DELAY)
 
 
 class PdsCuffClock:

@@ -178,8 +178,9 @@ class Hl7Monitor(Driver[Hl7MonitorOptions]):
         if message.pds_kind == _PDS_LIVE and not demo:
             yield from self._gather(values, subject.monitor.id, now_ms)
         elif values:
-            sent = subject.monitor.cuff_clock.clock_at(values[0].time) if message.pds_kind == _PDS_CUFF else None
-            yield from decoding.readings(values, sent, demo)
+            clock = subject.monitor.cuff_clock.clock_at(values[0].time) if message.pds_kind == _PDS_CUFF else None
+            for readings in decoding.readings(values, None, demo):
+                yield msgspec.structs.replace(readings, time=readings.time or clock)
 
     def _gather(self, observations: list[Observation], device: str | None, now_ms: int) -> Iterator[Readings]:
         if self._pds:

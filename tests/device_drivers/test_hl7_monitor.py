@@ -155,7 +155,7 @@ def test_values_are_named_by_code_and_never_overwrite_each_other(rows, wanted):
     ],
 )
 def test_spellings_of_a_time(text, time):
-    assert only(Readings, read(oru(obx(150301, 111, MMHG, time=text))))[0].measured == time
+    assert only(Readings, read(oru(obx(150301, 111, MMHG, time=text), time="")))[0].measured == time
 
 
 @pytest.mark.parametrize("text", ["20260506", "20261306070809", "99991231235959", "yesterday"])

@@ -192,6 +192,7 @@ REPEATS = {
     "the report's time in each row": lambda now: oru(obr(now), HR, *cuff(now), sent=now),
     "the report's time in its own OBR": lambda now: oru(obr(now), HR, obr(now), *cuff(), sent=now),
     "the report's time, alone": lambda now: oru(obr(now), *cuff(), sent=""),
+    "the report's time in each row, alone": lambda now: oru(obr(now), *cuff(now), sent=now),
 }
 
 
@@ -248,3 +249,9 @@ def test_a_rate_per_minute_is_charted():
 def test_what_is_not_used_is_counted(message, cause, code):
     outputs = read(message)
     assert (only(Fault, outputs), answers(outputs)) == ([Fault(cause)], [code])
+
+
+def test_a_cuff_result_that_is_sent_alone_as_it_is_taken_is_new_when_it_differs():
+    pressures = {0: (120, 80, 93), 300: (120, 80, 94)}
+    messages = {now: oru(obr(at(now)), *cuff(at(now), each), sent=at(now)) for now, each in pressures.items()}
+    assert charted("nibp_sys", messages) == [(120, 0), (120, 300)]
