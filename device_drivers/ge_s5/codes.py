@@ -56,5 +56,9 @@ WAVE_TYPES = {wave.name: wave_type for wave_type, wave in WAVES.items()}
 _LABELS = {(row["list"], int(row["code"])): row["name"] for row in _table("labels")}
 
 
+def label_names(kind: str) -> list[str]:
+    return [name for (its_kind, _), name in _LABELS.items() if its_kind == kind]
+
+
 def label_name(kind: str, code: int) -> str:
     return _LABELS.get((kind, code)) or f"{kind}_label{code}"

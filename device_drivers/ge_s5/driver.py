@@ -7,6 +7,7 @@ from device_drivers.ge_s5.codes import WAVE_TYPES
 from device_drivers.ge_s5.conversation import Conversation
 from device_drivers.ge_s5.decoding import Decoder
 from device_drivers.ge_s5.framing import Framing, Record
+from device_drivers.ge_s5.numerics import possible_channels
 from device_drivers.ge_s5.options import S5Options
 from device_drivers.ge_s5.simulator import S5Simulator
 
@@ -21,6 +22,9 @@ class GeS5(Driver[S5Options]):
         self._framing = Framing()
         self._conversation = Conversation([WAVE_TYPES[name] for name in options.waveforms])
         self._decoder = Decoder()
+
+    def possible_channels(self) -> set[str]:
+        return possible_channels()
 
     def on_open(self, now_ms: int) -> list[Output]:
         return self._send(self._conversation.start_requests(now_ms))

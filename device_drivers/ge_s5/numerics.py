@@ -6,7 +6,7 @@ from datetime import datetime
 from adapter.driver import Readings
 from device_drivers.ge_s5 import codes
 from device_drivers.ge_s5.groups import BASIC_CLASS, Group, scaled
-from device_drivers.multiparameter.naming import Numerics
+from device_drivers.multiparameter.naming import Numerics, with_derived_names
 
 Values = dict[str, tuple[float | None, str]]
 
@@ -86,6 +86,18 @@ class _RepeatedResult:
             numerics.set(channel, value, unit)
         # A result found on connecting may have been output before; the daemon checks for that.
         return [numerics.readings(time, new=last is not None)]
+
+
+def possible_channels() -> set[str]:
+    """The channels of the tables, under each label that a group can have, and those that this module works out."""
+    in_tables = (
+        field.channel.format(label=label)
+        for layout in codes.LAYOUTS
+        for field in layout.fields
+        for label in codes.label_names(layout.name) or [""]
+    )
+    st_levels = (f"st_{lead}" for lead in codes.label_names("lead"))
+    return with_derived_names([*in_tables, *st_levels, "hr", "pulse_any", "etco2", "fico2", "cardiac_output_cont"])
 
 
 def leads(ecg: Group) -> dict[int, str]:

@@ -16,6 +16,7 @@ from device_drivers.hl7_monitor.options import Hl7MonitorOptions
 from device_drivers.hl7_monitor.origin import OTHER_BED, Monitor, Origins
 from device_drivers.hl7_monitor.simulator import Hl7MonitorSimulator
 from device_drivers.hl7_monitor.waveforms import waveforms
+from device_drivers.multiparameter import terms
 
 _GATHER_MS = 200
 """Mindray PDS sends a message for each module. Those that arrive within this are one set of values."""
@@ -48,6 +49,9 @@ class Hl7Monitor(Driver[Hl7MonitorOptions]):
         self._gathered: list[Observation] = []
         self._gathered_device: str | None = None
         self._gathered_ms = 0
+
+    def possible_channels(self) -> set[str]:
+        return terms.possible_channels("mindray" if self.options.family == "mindray-pds" else None)
 
     def on_open(self, now_ms: int) -> Iterator[Output]:
         return self.on_tick(now_ms)

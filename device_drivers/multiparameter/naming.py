@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from itertools import count
 
@@ -59,6 +59,14 @@ def name_in_unit(channel: str, unit: str) -> str:
     if channel.startswith("st_") and unit == "mm" and not channel.endswith("_mm"):
         return f"{channel}_mm"
     return _PERFUSION.get((channel, unit), channel)
+
+
+def with_derived_names(channels: Iterable[str]) -> set[str]:
+    """These channels, and every other name under which `Numerics` may give their values."""
+    names = set(channels)
+    for fixed, sources, parts, _ in _FIXED_NAMES:
+        names |= {fixed + part for source in sources for part in parts if source + part in names}
+    return names | {name_in_unit(name, unit) for name in names for unit in ("mm", "1", "%")}
 
 
 def unused_name(channel: str, taken: Collection[str]) -> str:

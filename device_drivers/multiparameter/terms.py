@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from adapter.driver import Value, shipped_table
-from device_drivers.multiparameter.naming import Numerics, name_in_unit
+from device_drivers.multiparameter.naming import Numerics, name_in_unit, with_derived_names
 
 UNSTATED = "unstated"
 """No such unit exists, so a pressure or temperature without one is refused."""
@@ -46,6 +46,15 @@ def find_term(system: str, code: str) -> Term:
     if system == "mdc" and code.isdecimal():
         return Term(len(_TERMS), f"mdc:{code[:12]}")
     return Term(len(_TERMS), re.sub(r"[^a-z0-9]+", "_", f"{system or 'local'}_{code}")[:40])
+
+
+def possible_channels(system: str | None = None) -> set[str]:
+    """The channels that the codes of one system can stand for; by default, those of all systems."""
+    found = [term for (its_system, _), term in _TERMS.items() if system in (None, its_system)]
+    names = {name for term in found for name in (term.channel, term.otherwise) if name}
+    if system in (None, "mdc"):
+        names |= {*_NAMES, *_NAMES.values(), *_RATE_BY_SOURCE.values()}
+    return with_derived_names(names)
 
 
 def mdc_unit(code: str) -> str:

@@ -3,9 +3,10 @@
 import struct
 
 from adapter.driver import Driver, Fault, Line, Output, Send
+from device_drivers.multiparameter.naming import with_derived_names
 from device_drivers.philips_intellivue import association
 from device_drivers.philips_intellivue.association import Kind
-from device_drivers.philips_intellivue.codes import WAVE_IDS
+from device_drivers.philips_intellivue.codes import NUMERICS, WAVE_IDS
 from device_drivers.philips_intellivue.conversation import Conversation
 from device_drivers.philips_intellivue.decoding import Decoder
 from device_drivers.philips_intellivue.framing import Framing
@@ -24,6 +25,9 @@ class PhilipsIntellivue(Driver[IntellivueOptions]):
         self._framing = Framing(datagrams)
         self._conversation = Conversation([WAVE_IDS[name] for name in options.waveforms], datagrams)
         self._decoder = Decoder()
+
+    def possible_channels(self) -> set[str]:
+        return with_derived_names(NUMERICS.values())
 
     def on_open(self, now_ms: int) -> list[Output]:
         return self.on_tick(now_ms)

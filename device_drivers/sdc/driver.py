@@ -19,6 +19,7 @@ from adapter.driver import (
     Waveform,
     shipped_table,
 )
+from device_drivers.multiparameter import terms
 from device_drivers.multiparameter.naming import alarm_text
 from device_drivers.sdc.metrics import MOST_METRICS, Metrics, term_of, unit_of
 from device_drivers.sdc.report import AlertCondition, Metric, PatientContext, Report
@@ -45,6 +46,9 @@ class Sdc(Driver[Section]):
         super().__init__(options, listen_only=listen_only, datagrams=datagrams)
         self._lines = Splitter(LONGEST_REPORT)
         self._metrics = Metrics()
+
+    def possible_channels(self) -> set[str]:
+        return terms.possible_channels("mdc")
 
     def on_bytes(self, data: bytes, now_ms: int) -> Iterator[Output]:
         """The link gives one report with each call. A file holds one on each line."""

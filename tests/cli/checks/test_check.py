@@ -135,3 +135,24 @@ def test_only_channels_that_the_devices_can_give_are_named_for_review(command):
     [line] = [line for line in command("check", config=config).splitlines() if "clinical review" in line]
     named = set(line.rpartition(": ")[2].split(", "))
     assert {"spo2", "pulse_any"} <= named and not named & {"pulse", "nibp_sys", "temp"}
+
+
+@pytest.mark.parametrize(
+    ("device", "given", "never"),
+    [
+        ('driver = "ge-s5"', {"spo2", "nibp_sys", "abp_mean", "temp"}, {"weight", "rr_pleth"}),
+        ('driver = "philips-intellivue"', {"spo2", "nibp_sys", "abp_mean", "temp"}, {"weight", "rr_pleth"}),
+        ('driver = "hl7-monitor", options.family = "mindray-pds"', {"spo2", "nibp_sys"}, {"weight", "rr_pleth"}),
+    ],
+)
+def test_a_monitor_has_only_the_channels_of_its_tables_named_for_review(command, device, given, never):
+    def named(device):
+        config = f"""
+            devices.a = {{ {device}, url = "socket://127.0.0.1:1", bed = "1" }}
+            destinations.engine = {{ format = "hl7-pcd", url = "mllp://127.0.0.1:1" }}
+        """
+        [line] = [line for line in command("check", config=config).splitlines() if "clinical review" in line]
+        return set(line.rpartition(": ")[2].split(", "))
+
+    assert given <= named(device) <= named('driver = "json"') - never
+    assert never <= named('driver = "json"')
