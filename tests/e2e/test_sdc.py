@@ -1,8 +1,10 @@
 """The `sdc` driver against the provider of sdc11073, which we did not write. All of it stays on loopback."""
 
 import gc
+import select
+import socket
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 import trustme
@@ -13,6 +15,7 @@ from adapter.core.errors import UsageError
 from adapter.driver import Alarms, PatientId
 from adapter.links.settings import Device
 from adapter.links.stream.link import StreamLink
+from adapter.links.stream.sdc import listener
 from adapter.links.stream.transports import Opener
 from adapter.simulation.player import Player
 from adapter.simulation.sdc_provider import Provider
@@ -30,6 +33,14 @@ def certificates(folder, name, issuer, trusted=None):
 
 def device(url, **settings):
     return Device(driver="sdc", url=url, bed="B", **settings)
+
+
+def admit(provider, patient_id):
+    with provider.mdib.context_state_transaction() as transaction:
+        transaction.disassociate_all("patient")
+        state = transaction.mk_context_state("patient", set_associated=True)
+        state.Identification = [pm_types.InstanceIdentifier("urn:oid:2.999", extension_string=patient_id)]
+        state.Validator = [pm_types.InstanceIdentifier("urn:oid:2.999.2")]
 
 
 def test_a_provider_reaches_both_charts_over_tls_and_again_after_it_has_died(vitalgate, engine, tmp_path):
@@ -60,16 +71,43 @@ def test_the_patient_context_is_read_and_a_closed_connection_leaves_nothing_behi
         for patient_id in ("7", "8"):
             with closing(Opener(config).open()) as connection:
                 driver = config.make_driver()
-                with provider.mdib.context_state_transaction() as transaction:
-                    transaction.disassociate_all("patient")
-                    state = transaction.mk_context_state("patient", set_associated=True)
-                    state.Identification = [pm_types.InstanceIdentifier("urn:oid:2.999", extension_string=patient_id)]
-                    state.Validator = [pm_types.InstanceIdentifier("urn:oid:2.999.2")]
+                admit(provider, patient_id)
                 named = Alarms([], patient=(PatientId(patient_id, "urn:oid:2.999"),))
                 wait_for(lambda driver=driver, named=named: named in list(driver.on_bytes(connection.read(), 0)))
         wait_for(lambda: set(threading.enumerate()) <= threads)
         gc.collect()
         assert not [each for each in gc.get_objects() if type(each) is SdcConsumer]
+
+
+def is_hung_up(caller):
+    return bool(select.select([caller], [], [], 0)[0])
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_idle_callers_are_capped_and_do_not_keep_the_providers_reports_out(tmp_path, monkeypatch, capfd, scheme):
+    monkeypatch.setattr(listener, "FIRST_REPORT_S", 600)
+    authority, url = trustme.CA(), f"{scheme}://127.0.0.1:{free_port()}/monitor"
+    ours, theirs = (
+        device(url, **({"tls": certificates(tmp_path, name, authority)} if scheme == "https" else {}))
+        for name in ("us", "device")
+    )
+    with closing(Provider(theirs)) as provider, closing(Opener(ours).open()) as connection, ExitStack() as stack:
+
+        def call():
+            return stack.enter_context(socket.create_connection(connection.listener.server_address))
+
+        for patient_id in ("first-patient", "second-patient"):  # before and after the provider has connected
+            callers = [call() for _ in range(3 * listener.MAX_CONNECTIONS)]
+            wait_for(lambda callers=callers: sum(map(is_hung_up, callers)) >= 2 * listener.MAX_CONNECTIONS)
+            admit(provider, patient_id)
+            wait_for(lambda patient_id=patient_id: patient_id.encode() in connection.read())
+
+        stranger = call()
+        stranger.sendall(b"POST /elsewhere HTTP/1.1\r\nContent-Length: 9000000000\r\n\r\n")
+        monkeypatch.setattr(listener, "FIRST_REPORT_S", 0.05)
+        idler = call()
+        wait_for(lambda: is_hung_up(stranger) and is_hung_up(idler))
+    assert capfd.readouterr().err == ""
 
 
 def test_an_untrusted_or_plain_provider_and_a_wrong_id_are_refused(tmp_path):

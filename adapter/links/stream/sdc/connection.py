@@ -25,6 +25,7 @@ from sdc11073.mdib import ConsumerMdib
 
 from adapter.links.settings import Device
 from adapter.links.stream.sdc import reports
+from adapter.links.stream.sdc.listener import ReportListener
 from adapter.links.stream.sdc.requirements import tls_contexts
 
 _TIMEOUT_S = 3
@@ -42,7 +43,7 @@ class SdcConnection:
         self._waiting: Queue[bytes] = Queue(_MOST_WAITING)
         self._failure = ""
         contexts = tls_contexts(device)
-        _check_reachable(device, contexts and contexts[0])
+        own_host = _own_host_towards(device, contexts and contexts[0])
         components = default_components_factory()
         components.action_dispatcher_class = RequestDispatcher
         self._mdib: Any = None
@@ -54,6 +55,7 @@ class SdcConnection:
             socket_timeout=_TIMEOUT_S,
             force_ssl_connect=contexts is not None,
         )
+        self.listener = ReportListener(own_host, contexts and contexts[1])
         try:
             self._subscribe()
         except Exception as error:  # the library raises many kinds, and their text may quote a message
@@ -64,7 +66,7 @@ class SdcConnection:
         raise ConnectionError(f"the provider did not answer as one ({cause}); check its id in the url, and tls")
 
     def _subscribe(self) -> None:
-        self._consumer.start_all(fixed_renew_interval=_RENEW_S)
+        self._consumer.start_all(fixed_renew_interval=_RENEW_S, shared_http_server=self.listener)
         mdib = self._mdib = ConsumerMdib(self._consumer)
         mdib.init_mdib()
         with mdib.mdib_lock:  # so that no change falls between the first report and the callbacks
@@ -110,13 +112,16 @@ class SdcConnection:
         consumer, self._consumer, self._mdib = self._consumer, None, None
         with suppress(Exception):  # a provider that is gone cannot be told
             consumer.subscription_mgr.unsubscribe_all()
+        self.listener.close()
         consumer.stop_all(unsubscribe=False)
         del consumer
         gc.collect()  # its XML schemas take megabytes, of which Python's own schedule of collections knows nothing
 
 
-def _check_reachable(device: Device, context: ssl.SSLContext | None) -> None:
-    """Raise the system's own error for a device that is away, before the costly consumer is made."""
+def _own_host_towards(device: Device, context: ssl.SSLContext | None) -> str:
+    """Our address as the device sees it. One that is away gives the system's own error, before a consumer is made."""
     with socket.create_connection(device.address, _TIMEOUT_S) as connection:
+        host: str = connection.getsockname()[0]
         if context:
             context.wrap_socket(connection).close()
+    return host
