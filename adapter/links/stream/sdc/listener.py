@@ -39,7 +39,7 @@ class ReportListener(TCPServer):
     request_queue_size = 128
 
     def __init__(self, host: str, tls: ssl.SSLContext | None) -> None:
-        super().__init__((host, 0), _Handler)
+        super().__init__((host, 0), DispatchingRequestHandler)  # `_serve` makes the handlers
         self.base_url = f"{'https' if tls else 'http'}://{host}:{self.server_address[1]}/"
         self.dispatcher = PathElementRegistry()
         self.logger = get_logger_adapter("sdc.listener")
