@@ -27,8 +27,9 @@ class Hl7Encoder:
         self._heading = Heading(destination, facility)
         self._readings, self._events = ReadingRows(destination), EventRows(destination)
         self._waves = WaveRows(destination)
-        self._vitals_fields = Fields(destination.vitals_templates, destination.codec)
-        self._event_fields = Fields(destination.event_templates, destination.codec)
+        needs_patient = destination.unassigned != "send"
+        self._vitals_fields = Fields(destination.vitals_templates, destination.codec, needs_patient=needs_patient)
+        self._event_fields = Fields(destination.event_templates, destination.codec, needs_patient=needs_patient)
 
     def encode(self, entity: Entity, envelope: Envelope) -> bytes:
         time = self._destination.timestamp(entity.time_ms)

@@ -42,8 +42,12 @@ _NEEDS_ONE_OF = {
     ("PID", 3): ("patient", "visit", "account", *BED_PLACEHOLDERS, "device", "serial", "eui64"),
     ("OBX", 3): ("code", "channel", "label"),
     ("OBX", 5): ("value",),
+    ("OBX", 6): ("unit",),
+    ("OBR", 7): ("time",),
+    ("OBX", 14): ("time",),
 }
-"""A constant in these fields would chart every reading on one patient, in one row or with one value."""
+"""A constant in these fields would give every reading the same patient, row, value, unit or time."""
+_MAY_BE_EMPTY = {("OBX", 6), ("OBX", 14)}
 
 
 class FieldTemplate(NamedTuple):
@@ -71,7 +75,7 @@ def check_fields_exist(table: Mapping[str, str], version: str) -> None:
     """Raise ValueError for a key that names a field or component which this HL7 version does not have."""
     from hl7apy import load_library  # slow to import, and few sites have templates
 
-    for key in table:
+    for key, text in table.items():
         segment, *numbers = _parse_key(key)
         if segment not in SEGMENTS:
             continue
@@ -81,6 +85,10 @@ def check_fields_exist(table: Mapping[str, str], version: str) -> None:
             if number > len(parts):
                 raise ValueError(f"{key}: in version {version}, {name} ends at {name}{separator}{len(parts)}")
             name, definition = f"{name}{separator}{number}", parts[number - 1][1]
+        if not numbers[1] and not definition[1] and definition[2] != "varies" and re.search(r"\^|\{bed\}", text):
+            raise ValueError(
+                f'{key}: it has no components; to have {{bed}} as text, set "{key}.1", and write ^ as \\S\\'
+            )
 
 
 def _parse_key(key: str) -> tuple[str, int, int, int]:
@@ -105,7 +113,8 @@ def _parse_field(key: str, text: str, for_events: bool) -> FieldTemplate:
         raise ValueError("a backslash begins an escape sequence; write \\E\\ for the backslash itself")
     has_row = segment == "OBX" and not for_events
     template = parse_template(text, PLACEHOLDERS + ROW_PLACEHOLDERS if has_row else PLACEHOLDERS)
-    needed = _NEEDS_ONE_OF.get((segment, field), ())
+    is_emptied = not text and (segment, field) in _MAY_BE_EMPTY
+    needed = () if is_emptied else _NEEDS_ONE_OF.get((segment, field), ())
     if needed and component <= 1 and not set(needed) & set(placeholders_in(template)):
         raise ValueError(f"it would be the same in every message; use {' or '.join(f'{{{it}}}' for it in needed[:3])}")
     return FieldTemplate(segment, field, component, subcomponent, template)

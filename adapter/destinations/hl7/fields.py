@@ -13,7 +13,9 @@ _FOR_PEOPLE = ("family", "given", "middle", "label", "model")
 class Fields:
     """The templates of one kind of message: vitals, or events."""
 
-    def __init__(self, templates: Iterable[FieldTemplate], codec: str) -> None:
+    def __init__(self, templates: Iterable[FieldTemplate], codec: str, *, needs_patient: bool) -> None:
+        self._needs_patient = needs_patient
+        """The receiver is never to get a message without an identity."""
         self._escape = Escaper(codec)
         self._by_segment: dict[str, list[FieldTemplate]] = {}
         for template in templates:
@@ -38,6 +40,8 @@ class Fields:
             text = self._text(it, values)
             fields[it.field] = _put(fields.get(it.field, ""), it.component, it.subcomponent, text)
         if name == "PID" and not fields[3].partition("^")[0].strip('"'):
+            if values["patient"] and self._needs_patient:
+                raise ValueError("PID-3 would name nobody, since the patient lacks what its template asks for")
             fields[3] = NULL  # the field is required, and an authority without an id names nobody
         return segment(name, fields)
 

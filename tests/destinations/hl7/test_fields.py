@@ -52,6 +52,15 @@ def test_an_empty_bed_fills_no_template_with_the_last_patient():
     assert fields(encoder.encode(vitals(patient=None), ENVELOPE), "PID", 3, 18) == ['""', ""]
 
 
+def test_a_destination_that_needs_a_patient_is_never_sent_an_id_that_a_template_left_empty():
+    with pytest.raises(ValueError, match="PID-3 would name nobody"):
+        encode(vitals(patient=Patient("1")), fields={"PID-3": "{account}"}, unassigned="hold")
+
+
+def test_a_row_may_be_left_without_its_unit_and_time():
+    assert set(rows(encode(vitals(), fields={"OBX-6": "", "OBX-14": ""}), 6, 14)) == {("", "")}
+
+
 def test_a_template_of_obx_sees_each_reading_and_leaves_the_device_tree_alone():
     hr, acvpu = observe(hr=70, acvpu="A")
     entity = vitals([hr, replace(acvpu, device=Device("spot"))])
@@ -113,6 +122,10 @@ def test_what_is_filled_in_stays_text(text):
         ("PV1-3", "a\\b", "backslash"),
         ("PID-3", "12345", "the same in every message; use {patient}"),
         ("OBX-5", "1", "use {value}"),
+        ("OBX-6", "mmHg", "use {unit}"),
+        ("OBR-7", "202001010000", "use {time}"),
+        ("OBX-14", "202001010000", "use {time}"),
+        ("NTE-3", "Bed {bed}", 'NTE-3: it has no components; to have {bed} as text, set "NTE-3.1"'),
     ],
 )
 def test_a_mistake_in_a_template_is_named(key, template, message):
