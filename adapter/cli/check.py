@@ -10,6 +10,7 @@ from adapter.cli.checks.advice import advice
 from adapter.cli.checks.connections import try_connections
 from adapter.cli.checks.disk import disk_findings
 from adapter.cli.checks.finding import Finding
+from adapter.cli.checks.specification import overview
 from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
 from adapter.cli.output import say, say_block
 from adapter.core.clock import wall_ms
@@ -49,6 +50,9 @@ def _show_sample(route: Route, now_ms: int) -> None:
     for kind, payload in list(sample_messages(route, now_ms).items())[:1]:
         say(f"destinations.{route.name}: a made-up sample of {kind}, as {route.config.format}", bold=True)
         say_block(route.config.readable(payload))
+        say()
+        for line in overview(route.config):
+            say(line)
         say()
 
 

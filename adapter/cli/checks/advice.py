@@ -2,9 +2,10 @@
 
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -33,6 +34,7 @@ def advice(site: Site, now_ms: int) -> Iterator[Finding]:
         yield from _device(f"devices.{name}", device)
     for name, destination in config.destinations.items():
         yield from _plain_text(f"destinations.{name}.url", destination.url)
+        yield from _preferences(f"destinations.{name}.prefer", destination.prefer, config.devices)
         for key, text in destination.advice(config.facility):
             yield Finding("warning", f"destinations.{name}.{key}", text)
     for key, secret in secrets_in(config).items():
@@ -62,6 +64,16 @@ def _device(key: str, device: Device) -> Iterator[Finding]:
     if device.scheme == "listen" and not device.peer:
         yield Finding("warning", f"{key}.url", "whatever connects is charted at this bed; set peer to its address")
     yield from _plain_text(f"{key}.url", device.url)
+
+
+def _preferences(key: str, prefer: Mapping[str, Sequence[str]], entries: Collection[str]) -> Iterator[Finding]:
+    """A misspelt pattern would leave the choice between two devices to the order of their names."""
+    if any("{" in entry for entry in entries):
+        return  # such an entry's devices get their names only when they speak
+    for channel, patterns in prefer.items():
+        for pattern in patterns:
+            if not any(fnmatchcase(entry, pattern) for entry in entries):
+                yield Finding("warning", f"{key}.{channel}", f"{pattern!r} matches no device")
 
 
 def _plain_text(key: str, url: str) -> Iterator[Finding]:

@@ -42,8 +42,16 @@ def specification(site: Site, route: Route, now_ms: int) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _scope(config: Destination) -> Iterator[tuple[str, str]]:
-    yield "Format", config.format
+def overview(config: Destination) -> Iterator[str]:
+    """What a destination gets and how often, in a few lines of plain text."""
+    yield from (f"{item}: {value}" for item, value in _contents(config))
+    if "vitals" in config.send:
+        for channels, how_often, _, which in _cadence_rows(config):
+            yield f"Cadence of {channels}: {'; '.join(filter(None, (how_often, which)))}"
+        yield from (f"Preferred for {name}: {', then '.join(it)}" for name, it in config.prefer.items())
+
+
+def _contents(config: Destination) -> Iterator[tuple[str, str]]:
     yield "Messages", ", ".join(label for kind, label in _KINDS.items() if kind in config.send) or "none"
     if config.min_priority != "low":
         yield "Events", f"only those of {config.min_priority} priority or higher"
@@ -51,13 +59,18 @@ def _scope(config: Destination) -> Iterator[tuple[str, str]]:
         yield "One message of vitals holds", _GROUPS[config.group_by]
     if config.waveforms:
         yield "Waveforms", "a strip follows a patient event, as a message of its own"
+
+
+def _scope(config: Destination) -> Iterator[tuple[str, str]]:
+    yield "Format", config.format
+    yield from _contents(config)
     yield "Beds", "all" if "*" in config.beds else ", ".join(config.beds)
     yield "A bed with no patient", _UNASSIGNED[config.unassigned]
     yield "Marked as", "production data" if config.production else "test data"
     yield "Rate", f"at most {config.max_rate:g} messages a second" if config.max_rate else "as fast as they are taken"
 
 
-def _cadence(config: Destination) -> Iterator[str]:
+def _cadence_rows(config: Destination) -> list[tuple[str, str, str, str]]:
     def row(label: str, channel: str) -> tuple[str, str, str, str]:
         on_change, interval_ms, deadband = config.filters_for(channel)
         unchanged = f"held back for up to {_seconds(config.refresh)}" if on_change else "sent"
@@ -66,13 +79,17 @@ def _cadence(config: Destination) -> Iterator[str]:
         pick = (channel in config.gate and config.gate[channel].pick) or config.pick
         return label, how_often, unchanged + within, _PICKS[pick] if interval_ms else ""
 
+    return [*(row(name, name) for name in config.gate), row("all others" if config.gate else "all", "")]
+
+
+def _cadence(config: Destination) -> Iterator[str]:
     if "vitals" in config.send:
-        rows = [*(row(name, name) for name in config.gate), row("all others" if config.gate else "all", "")]
         yield "## Cadence"
-        yield _table(("Channel", "Values for each device", "An unchanged value", "Which sample"), rows)
+        yield _table(("Channel", "Values for each device", "An unchanged value", "Which sample"), _cadence_rows(config))
         yield (
-            "A value is one sample, never an average. An episodic measurement, such as a cuff pressure, is sent once,"
-            " at its own time. Text and coded values are sent when they change, and again after"
+            "A value is one sample, never an average, and the parts of a pressure come from the same sample."
+            " An episodic measurement, such as a cuff pressure, is sent once, at its own time."
+            " Text and coded values are sent when they change, and again after"
             f" {_seconds(config.refresh)}. Events are never throttled, and go ahead of a backlog of vitals."
         )
     if "vitals" in config.send and config.prefer:

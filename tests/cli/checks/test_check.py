@@ -156,3 +156,32 @@ def test_a_monitor_has_only_the_channels_of_its_tables_named_for_review(command,
 
     assert given <= named(device) <= named('driver = "json"') - never
     assert never <= named('driver = "json"')
+
+
+PICKING = """
+    devices.monitor = { driver = "nellcor-ascii", url = "/dev/a", bed = "1" }
+    [destinations.engine]
+    format = "hl7-pcd"
+    url = "mllp://127.0.0.1:1"
+    pick = "median"
+    gate.abp_sys.pick = "last"
+    group_by = "bed"
+    prefer.spo2 = ["mon*", "oximetre"]
+    min_priority = "high"
+"""
+
+
+@pytest.mark.parametrize("words", [("check",), ("spec", "engine")])
+def test_check_and_spec_say_which_samples_and_events_a_destination_gets(command, words):
+    output = command(*words, config=PICKING)
+    for phrase in ("the median sample", "the last sample", "all of a patient's devices", "oximetre", "high priority"):
+        assert phrase in output
+
+
+def test_a_preferred_device_that_does_not_exist_is_warned_of(command):
+    warnings = re.findall(r"prefer\.spo2: (.*) matches no device", command("check", config=PICKING))
+    assert warnings == ["'oximetre'"]
+
+
+def test_the_parts_of_a_pressure_cannot_have_different_picks(command):
+    assert "give them one pick" in command("check", config=PICKING + 'gate.abp_dia.pick = "median"', expect=2)
