@@ -150,6 +150,8 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Why it ended or escalated, if not by its own condition: `patient left`, `time-out`."""
     subject: str = ""
     """The key of what the episode is about, unless that is `bed`."""
+    earlier_priority: Priority | None = None
+    """The highest priority of the episode's earlier phases, if that is above `priority`."""
 
     @property
     def subject_key(self) -> str:

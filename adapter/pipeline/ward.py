@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from adapter.core.catalogue import Catalogue
-from adapter.core.model import Arrival, Event, Stamp
+from adapter.core.model import RANK, Arrival, Event, Stamp
 from adapter.core.times import FOREVER, HOUR, SECOND
 from adapter.patients.attribution import Evidence
 from adapter.patients.model import Stay
@@ -205,5 +205,8 @@ class Ward:
         if not is_bed(subject.key):
             event = replace(event, subject=subject.key)
             origin = origin if origin.evidence else subject.origin_of(event)
+        if event.phase != "start" and (before := subject.episodes.get(event.rule)):
+            highest = before.earlier_priority or before.priority
+            event = replace(event, earlier_priority=highest if RANK[highest] > RANK[event.priority] else None)
         subject.episodes[event.rule] = event
         self._publish(event, origin, by_gateway)

@@ -18,6 +18,7 @@ from adapter.core.times import FOREVER, SECOND
 from adapter.delivery.settings import Destination, Pick
 from adapter.patients.attribution import Evidence
 from adapter.pipeline.device import DeviceState
+from adapter.pipeline.gate.throttle import EARLY_SHARE
 from adapter.pipeline.subject import Subject, occupancy_at
 
 GRACE_MS = 2 * SECOND
@@ -102,7 +103,11 @@ class Intervals:
         direct, lengths = self._plans.get(channels) or self._plan(channels)
         for length_ms in lengths:
             interval = self._interval(subject, device.name, length_ms, stamp)
-            if not (samples := interval.samples.get((device.name, evidence))):
+            samples = interval.samples.get((device.name, evidence))
+            if samples and _is_early_for_the_next(interval, samples.rows.get(channels), stamp.time_ms):
+                interval = self._interval(subject, device.name, length_ms, stamp, is_early=True)
+                samples = interval.samples.get((device.name, evidence))
+            if not samples:
                 samples = interval.samples[device.name, evidence] = _Samples(device, evidence, frame)
             samples.latest = frame
             rows = samples.rows.setdefault(channels, [])
@@ -133,13 +138,16 @@ class Intervals:
                     del self._open[key]
                 self._close(interval, is_early)
 
-    def _interval(self, subject: Subject, device: str, length_ms: int, stamp: Stamp) -> _Interval:
+    def _interval(
+        self, subject: Subject, device: str, length_ms: int, stamp: Stamp, is_early: bool = False
+    ) -> _Interval:
+        """The interval that a sample falls in or, if it has come early, the one after that."""
         by_end = self._open.setdefault((subject.key, "" if self._is_shared else device, length_ms), {})
-        end_ms = (stamp.time_ms // length_ms + 1) * length_ms
+        end_ms = (stamp.time_ms // length_ms + (2 if is_early else 1)) * length_ms
         if not (interval := by_end.get(end_ms)):
             interval = by_end[end_ms] = _Interval(subject, length_ms, end_ms)
         interval.deadline_ms = stamp.arrived_ms + end_ms - stamp.time_ms + GRACE_MS
-        if len(by_end) > 1:
+        if len(by_end) > 1 and not is_early:
             self._close_passed(by_end, end_ms, stamp)
         return interval
 
@@ -228,6 +236,14 @@ class Intervals:
                     for member in members if each.device is not best else ():
                         each.frame.values.pop(member, None)
         return [each for each in picked if each.frame.values]
+
+
+def _is_early_for_the_next(interval: _Interval, rows: list[_Row] | None, time_ms: int) -> bool:
+    """Whether a device that speaks once an interval has spoken twice in this one, only because of jitter."""
+    margin_ms = interval.length_ms // EARLY_SHARE
+    if interval.end_ms - time_ms > margin_ms or not rows or len(rows) > 1:
+        return False
+    return bool(time_ms - rows[0][-1] >= interval.length_ms - margin_ms)
 
 
 def _awaits_backlog(interval: _Interval) -> bool:

@@ -18,7 +18,7 @@ from adapter.pipeline.gate.emission import EmissionGate
 MAX_STREAMS = 20_000
 _SLOW_PACE = 5
 """A channel is slow if it speaks fewer than this many times in an interval."""
-_EARLY_SHARE = 9
+EARLY_SHARE = 9
 """A slow channel may be early by this part of its pause. Jitter of a twentieth can make a pause a tenth shorter."""
 
 
@@ -70,7 +70,8 @@ class Throttle:
         self._streams: dict[str, _Stream] = {}
 
     def wants(self, event: Event) -> bool:
-        is_urgent_enough = RANK[event.priority] >= RANK[self.config.min_priority]
+        """A receiver that was told of an episode also gets its later phases, or it would never learn of the end."""
+        is_urgent_enough = RANK[event.earlier_priority or event.priority] >= RANK[self.config.min_priority]
         return is_urgent_enough and self.config.takes("technical" if event.technical else "events", event.bed)
 
     def take(self, frame: Frame, sequence: int, name: str = "", patient: object = None) -> dict[str, Value] | None:
@@ -144,7 +145,7 @@ class Throttle:
             return True
         # Turned away for being a little early, a slow channel would have no other sample for much of the next interval.
         if now_ms >= slot.attempt_ms and (pause_ms := now_ms - seen_ms) * _SLOW_PACE > slot.interval_ms:
-            now_ms += min(pause_ms, slot.interval_ms) // _EARLY_SHARE
+            now_ms += min(pause_ms, slot.interval_ms) // EARLY_SHARE
         needs_refresh = abs(now_ms - slot.attempt_ms) >= self.config.refresh
         return self._gate.allows(slot.key, None if slot.change_sequence or needs_refresh else value, now_ms)
 

@@ -93,7 +93,7 @@ class Normaliser:
 
     def _text(self, value: Value, channel: Channel) -> Value | None:
         """The value of a text or coded channel. A device may give a code as a number."""
-        text = " ".join(value.split()) if isinstance(value, str) else f"{value:g}"
+        text = " ".join(value.split()) if isinstance(value, str) else f"{value:.15g}"
         if not text:
             return None
         if len(text) > MAX_TEXT_LENGTH:

@@ -42,6 +42,20 @@ def test_a_device_that_speaks_once_an_interval_loses_nothing_to_jitter(tmp_path_
     assert len(box.vitals) == 20
 
 
+@pytest.mark.parametrize("destination", ['pick = "median"', 'pick = "last"', 'group_by = "bed"'])
+@settings(max_examples=15)
+@given(phase=st.floats(-4, 4), jitters=st.lists(st.sampled_from([-3, 3]) | st.floats(-3, 3), min_size=12, max_size=12))
+def test_jitter_around_the_end_of_an_aligned_interval_loses_nothing(tmp_path_factory, destination, phase, jitters):
+    box = box_with(tmp_path_factory.mktemp("box"), destination)
+    for minute, jitter in enumerate(jitters, 1):
+        at = round(phase + 60 * minute + jitter, 2)
+        box.wait(int(at - box.now))
+        speak(box, at, hr=60 + minute)
+        speak(box, at, spo2=80 + minute)
+    box.wait(70)
+    assert [(values["hr"], values["spo2"]) for _, values in box.vitals] == [(61 + n, 81 + n) for n in range(12)]
+
+
 def test_a_fast_channel_gives_one_value_an_interval_beside_a_slow_one_that_loses_none(tmp_path):
     box, chance = box_with(tmp_path, ""), random.Random(1)
     for second in range(600):
@@ -167,6 +181,23 @@ def test_text_that_cannot_be_charted_is_counted(tmp_path, values, cause):
     box = box_with(tmp_path, "")
     box.report(Readings(values))
     assert (box.vitals, box.faults) == ([], {cause: 1})
+
+
+def test_a_long_number_keeps_its_digits_in_a_channel_of_text(tmp_path):
+    box = box_with(tmp_path, "")
+    speak(box, 0, vent_mode="12345678")
+    assert box.vitals == [(0, {"vent_mode": "12345678"})]
+
+
+def test_a_receiver_that_was_told_of_an_episode_learns_of_its_end_at_any_priority(tmp_path):
+    box = Box(tmp_path, top='scores = ["news2"]', destination='min_priority = "high"', start=START)
+    well = {"rr": 16, "spo2": 98, "oxygen": "air", "pulse": 70, "acvpu": "A", "temp": 37}
+    high, low_medium, medium = {"rr": 30, "spo2": 85, "pulse": 140}, {"rr": 30}, {"rr": 30, "spo2": 92}
+    for number, ill in enumerate([high, low_medium, medium, {}]):
+        speak(box, 600 * number, nibp_sys=120 + number, **well | ill)
+        box.wait(3)
+    said = [(event.phase, event.priority) for event in box.events if event.rule == "news2"]
+    assert said == [("start", "high"), ("escalate", "medium"), ("end", "medium")]
 
 
 def test_events_below_min_priority_are_left_out(tmp_path):
