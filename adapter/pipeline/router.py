@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 
 from adapter.core.beds import normal_bed
 from adapter.core.model import Arrival
-from adapter.core.times import MINUTE, SECOND
+from adapter.core.times import FOREVER, MINUTE, SECOND
 from adapter.driver import Fault, Output
 from adapter.links.contract import Source
 from adapter.links.placeholders import DEVICE_PLACEHOLDER, PLACEHOLDER, fill
 from adapter.pipeline.device import DeviceState
 from adapter.pipeline.pipeline import Pipeline
+from adapter.pipeline.subject import occupancy_at
 from adapter.store.outbox import Outbox
 
 _LONG_SILENCE_MS = 5 * MINUTE
@@ -22,7 +23,8 @@ class Router:
     def __init__(self, pipeline: Pipeline, outbox: Outbox) -> None:
         self.max_devices = 0
         self._pipeline, self._outbox = pipeline, outbox
-        self._expendable: list[DeviceState] = []
+        self._expendable: list[tuple[int, DeviceState]] = []
+        """The devices that may make way, each with the time from which it is long silent; the first to go is last."""
         self._searched_ms: int | None = None
 
     def report(self, source: Source, outputs: Iterable[Output], arrival: Arrival) -> None:
@@ -76,27 +78,37 @@ class Router:
         if device and device.bed != normal_bed(bed):
             self._pipeline.remove_device(device)
         if name not in devices:
-            if len(devices) >= self.max_devices and not self._make_room(arrival):
+            if len(devices) >= self.max_devices and not self._make_room(normal_bed(bed), arrival):
                 entry.link.refuse("more devices than max_devices")
                 return None
             self._pipeline.add_device(name, entry.name, normal_bed(bed), entry.config, entry)
         source.device = None if driver_names_it else name
         return devices[name]
 
-    def _make_room(self, arrival: Arrival) -> bool:
-        """Forget the device that has been silent longest, among those that a placeholder made and no patient has."""
+    def _make_room(self, for_bed: str, arrival: Arrival) -> bool:
+        """Forget the device that has been silent longest, among those that a placeholder made and no patient has.
+
+        It must have been silent for long, unless the room is for a bed that has a patient.
+        """
         now_ms = arrival.monotonic_ms
-        if not self._expendable and (self._searched_ms is None or now_ms - self._searched_ms >= SECOND):
+        if self._searched_ms is None or now_ms - self._searched_ms >= SECOND:  # a flood must not search each time
             found = (device for device in self._pipeline.devices.values() if self._is_expendable(device, arrival))
-            self._expendable, self._searched_ms = sorted(found, key=lambda device: -device.expected_ms), now_ms
-        while self._expendable:
-            if self._is_expendable(device := self._expendable.pop(), arrival):
+            self._expendable = sorted(((_silent_from_ms(it), it) for it in found), key=lambda pair: -pair[0])
+            self._searched_ms = now_ms
+        stays = self._pipeline.ward.whereabouts.stays.get(for_bed, ())
+        silent_by_ms = FOREVER if occupancy_at(stays, arrival.wall_ms).patient_id else now_ms
+        while self._expendable and self._expendable[-1][0] < silent_by_ms:
+            _, device = self._expendable.pop()
+            if self._is_expendable(device, arrival) and _silent_from_ms(device) < silent_by_ms:
                 self._pipeline.remove_device(device)
                 return True
         return False
 
     def _is_expendable(self, device: DeviceState, arrival: Arrival) -> bool:
-        silent_ms = arrival.monotonic_ms - (device.heard_ms or device.added_ms)
-        is_silent = silent_ms > (device.silent_after_ms or _LONG_SILENCE_MS)
         is_made = device.name != device.entry and not device.is_retired
-        return is_made and is_silent and not self._pipeline.placement.patient_of(device, arrival.wall_ms)
+        return is_made and not self._pipeline.placement.patient_of(device, arrival.wall_ms)
+
+
+def _silent_from_ms(device: DeviceState) -> int:
+    """When the device counts as long silent, on the monotonic clock, if it says no more."""
+    return (device.heard_ms or device.added_ms) + (device.silent_after_ms or _LONG_SILENCE_MS)

@@ -97,6 +97,19 @@ async def test_a_flood_waits_at_its_sender_and_loses_nothing(tmp_path, monkeypat
     assert 0 < most_waiting <= 150
 
 
+async def test_a_flood_of_new_names_does_not_keep_out_a_bed_that_has_a_patient(tmp_path):
+    with Callers(free_port()) as callers:
+        async with daemon_in(tmp_path, site(station(callers.port), top="max_devices = 2"), subscribed=False) as daemon:
+            now_ms, (link,) = daemon.clock.wall_ms(), daemon.inputs.links.values()
+            times = {"since_ms": now_ms - MINUTE, "until_ms": None, "now_ms": now_ms}
+            await daemon.command("assign", {"bed": "ICU^1", "patient_id": "7", "user": "nurse", **times})
+            caller = await callers.call()
+            for name in ("a", "b", "c", "1", "d"):
+                caller.sendall(json.dumps({"from": name, "hr": 70}).encode() + b"\n")
+            await eventually(lambda: link.faults["more devices than max_devices"] >= 2)
+            assert "m1" in samples(daemon) and len(daemon.pipeline.devices) == 2
+
+
 async def test_a_long_silent_device_without_a_patient_makes_way_for_a_new_one(tmp_path):
     with Callers(free_port()) as callers:
         config = site(station(callers.port), top="max_devices = 2")
