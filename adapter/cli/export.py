@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec import convert
 
+from adapter.cli.data_taken import record_data_taken
 from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
-from adapter.cli.selection import OnlyBed, Since, Until, describe, select
-from adapter.cli.user import current_user
+from adapter.cli.selection import OnlyBed, Since, Until, describe, select, warn_if_purged
 from adapter.core.catalogue import Catalogue, standard_catalogue
 from adapter.core.errors import Failure
 from adapter.core.model import Event, Value
@@ -21,7 +21,7 @@ from adapter.core.tables import MEGABYTE
 from adapter.core.text import counted, printable
 from adapter.core.times import to_iso
 from adapter.service.config import Config
-from adapter.service.control import ask, ask_pages
+from adapter.service.control import ask_pages
 from adapter.service.site import load_config
 
 _BEFORE_VALUES = ("time", "bed", "patient", "device")
@@ -34,14 +34,8 @@ def export(bed: OnlyBed = None, since: Since = None, until: Until = None, config
     """Print the stored readings and events as CSV, each with its patient and what became of it."""
     site = load_config(config)
     selection, catalogue = select(site, bed, since, until), _catalogue(site)
-    ask(
-        site.state_dir,
-        "record",
-        user=current_user(),
-        action="export",
-        detail=describe(selection),
-        bed=selection.bed or "",
-    )
+    record_data_taken(site.state_dir, "export", describe(selection), selection.bed or "")
+    warn_if_purged(site, selection)
     # The header names the channels that occur, so all records are read before any is printed.
     with SpooledTemporaryFile(32 * MEGABYTE, "w+") as spool:
         seen: set[str] = set()

@@ -1,6 +1,9 @@
 """The `vitalgate` command."""
 
+import errno
+import os
 import sys
+from contextlib import suppress
 from importlib import import_module, metadata
 from io import TextIOWrapper
 from typing import Annotated
@@ -16,9 +19,11 @@ COMMANDS = (
     *("acknowledge", "runbook", "audit", "export", "backup", "restore"),
     *("ports", "probe", "decode", "simulate", "receive"),
 )
+_WRITE_FAILED = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main() -> None:
+    _replace_closed_streams()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a locale that lacks a letter must not end a command
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -32,10 +37,32 @@ def main() -> None:
         else:
             app.command(name)(command)
     try:
-        app(prog_name="vitalgate")
+        _run(app)
     except (UsageError, Failure) as error:
         print(*map(printable, str(error).split("\n")), sep="\n", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _run(app: typer.Typer) -> None:
+    """Run the command. If what it writes does not fit on the disk, say so, since the file will be cut short."""
+    try:
+        try:
+            app(prog_name="vitalgate")
+        finally:
+            with suppress(BrokenPipeError):  # the reader has seen enough, as `head` does
+                sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in _WRITE_FAILED:
+            raise
+        with suppress(OSError):  # or Python would try the rest again at exit
+            sys.stdout.close()
+        raise Failure(f"{error.filename or 'the output'} is incomplete: {error.strerror}") from None
+
+
+def _replace_closed_streams() -> None:
+    """Python gives None for a stream that the calling script has closed."""
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: PTH123, SIM115
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: PTH123, SIM115
 
 
 def _show_version(asked: bool) -> None:

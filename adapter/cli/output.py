@@ -14,6 +14,11 @@ def say(text: str = "", colour: str | None = None, bold: bool | None = None) -> 
     typer.secho(printable(text), fg=colour, bold=bold)
 
 
+def warn(text: str) -> None:
+    """Print on standard error, so that it is seen when the output goes to a file."""
+    typer.secho(printable(text), fg="yellow", err=True)
+
+
 def say_json(data: object) -> None:
     print(json.dumps(data, indent=2))
 

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
+from adapter.cli.confirmation import confirm
 from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from adapter.cli.output import local, say, say_block, say_json, say_table
-from adapter.cli.selection import OnlyBed, Since, Until, describe, select
+from adapter.cli.selection import OnlyBed, Since, Until, describe, select, warn_if_purged
 from adapter.cli.user import current_user
 from adapter.core.errors import Failure, UsageError, suggest
 from adapter.core.text import counted, format_value
@@ -121,14 +122,12 @@ def discard(
     """Give messages up for good. `status` counts them, with their time range."""
     names, states = _names(ids, everything), [state] if everything else list(Waiting)
     folder = _load(config, destination).state_dir
+    picked, last_job = {"names": names, "destination": destination, "states": states}, None
     if sys.stdin.isatty() and not yes:  # a script has no terminal, and is not asked
-        count = ask(folder, "count", names=names, destination=destination, states=states)
+        count, last_job = ask(folder, "count", **picked)  # what comes while the question stands was not agreed to
         if count:
-            typer.confirm(f"Discard {counted(count, 'message')} for good?", abort=True)
-        else:
-            _report(0, ids, "discarded")
-            return
-    count = ask(folder, "discard", names=names, destination=destination, states=states, user=current_user())
+            confirm(f"Discard {counted(count, 'message')} for good?")
+    count = ask(folder, "discard", **picked, last_job=last_job, user=current_user())
     _report(count, ids, "discarded")
 
 
@@ -160,13 +159,14 @@ def show_job(job: dict[str, Any], zone: tzinfo) -> None:
 
 def _resend_delivered(site: Config, selection: Selection, destination: str | None, yes: bool) -> None:
     to = [destination] if destination else list(site.destinations)
+    warn_if_purged(site, selection)
     count = sum(ask_pages(site.state_dir, "count_delivered", selection=selection, to=to))
     if not count:
         kept = format_duration(min(site.store.keep_delivered, site.patients.retention))
         raise Failure(f"no delivered message matches; they are kept for up to {kept}")
     what = f"{counted(count, 'delivered message')} to {', '.join(to)}"
     if not yes:
-        typer.confirm(f"Send {what} again?", abort=True)
+        confirm(f"Send {what} again?")
     entry = {"user": current_user(), "detail": f"{what}, {describe(selection)}"}
     _report(
         sum(ask_pages(site.state_dir, "resend_delivered", selection=selection, to=to, **entry)), None, "queued again"

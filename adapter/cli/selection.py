@@ -5,11 +5,13 @@ from typing import Annotated
 import typer
 
 from adapter.cli.arguments import known_bed
+from adapter.cli.output import local, warn
 from adapter.cli.typed_times import parse_time
 from adapter.core.clock import wall_ms
 from adapter.core.errors import UsageError
 from adapter.core.times import FOREVER, to_iso
 from adapter.service.config import Config
+from adapter.service.control import ask
 from adapter.store.period import Selection
 
 _EXAMPLES = "such as 02:14, 'yesterday 23:40', '20m ago' or ISO 8601"
@@ -26,6 +28,16 @@ def select(site: Config, bed: str | None, since: str | None, until: str | None) 
     if until_ms <= since_ms:
         raise UsageError("--until must be later than --since")
     return Selection(None if bed is None else known_bed(site, bed), since_ms, until_ms)
+
+
+def warn_if_purged(site: Config, selection: Selection) -> None:
+    """Say so if `--since` reaches back further than the store does, since the result would look complete."""
+    if selection.since_ms == -FOREVER:
+        return
+    until_ms = min(ask(site.state_dir, "purged_until"), wall_ms())
+    if until_ms and selection.since_ms <= until_ms:
+        until = local(until_ms, site.timezone)
+        warn(f"Delivered messages measured up to {until} may be missing: they have expired, or made room for others.")
 
 
 def describe(selection: Selection) -> str:

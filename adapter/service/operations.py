@@ -7,7 +7,7 @@ from typing import Any
 
 from adapter.core.text import counted
 from adapter.service import patient_operations
-from adapter.store import audit, history, misplaced, period, pipeline_state, queries, summary
+from adapter.store import audit, history, misplaced, period, pipeline_state, queries, summary, upkeep
 from adapter.store.explain import explain
 
 
@@ -25,8 +25,15 @@ def resend_delivered(
     return period.resend_delivered(db, selection, after, to)
 
 
-def discard(db: Connection, names: list[str] | None, destination: str | None, states: list[str], user: str) -> int:
-    if count := queries.discard(db, names, destination, states):
+def discard(
+    db: Connection,
+    names: list[str] | None,
+    destination: str | None,
+    states: list[str],
+    user: str,
+    last_job: int | None = None,
+) -> int:
+    if count := queries.discard(db, names, destination, states, last_job):
         audit.record(db, user, "discard", _messages(count, names, states, destination))
     return count
 
@@ -59,6 +66,7 @@ QUERIES: dict[str, Callable[..., Any]] = {
     "count": queries.count,
     "count_delivered": period.count_delivered,
     "read": period.read,
+    "purged_until": upkeep.purged_until_ms,
     "audit": audit.entries,
     "record": audit.record,
     "explain": explain,

@@ -11,11 +11,21 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from adapter.core.errors import Failure, UsageError
+from adapter.core.text import counted
 from adapter.store import recovery
 from adapter.store.checksums import StoreDamaged
-from adapter.store.connection import connect, create_private, inspect_store, is_damage, is_disk_failure, open_store
+from adapter.store.connection import (
+    connect,
+    create_private,
+    inspect_store,
+    is_damage,
+    is_disk_failure,
+    open_store,
+    require_known_format,
+)
 from adapter.store.database import FILE, Store
-from adapter.store.salvage import damaged_files, sync_folder
+from adapter.store.salvage import damaged_files, is_due, sync_folder
+from adapter.store.schema import MIGRATIONS
 from adapter.store.summary import summary
 
 _LABEL = "CREATE TABLE backup (time_ms INTEGER NOT NULL, instance TEXT NOT NULL)"
@@ -30,25 +40,39 @@ class Restored(NamedTuple):
     """The report, if the backup was damaged."""
 
 
-def write_backup(folder: Path, file: Path, now_ms: int) -> None:
-    """Copy the store as it is at one moment, also while the daemon writes. The file appears whole or not at all."""
+def write_backup(folder: Path, file: Path, now_ms: int) -> str:
+    """Copy the store as it is at one moment, also while the daemon writes. The file appears whole or not at all.
+
+    Gives the damage that the copy has, or "". A damaged copy is kept, since its disk may not last for another.
+    """
+    if is_due(folder / FILE):
+        raise Failure("no backup was made, since the store is being salvaged; see `vitalgate status`")
     partial = file.with_name(f".{file.name}.{secrets.token_hex(4)}")
     try:
         os.close(os.open(partial, os.O_CREAT | os.O_EXCL, 0o600))
         with closing(connect(folder / FILE)) as store, closing(connect(partial)) as copy:
             store.backup(copy)
+            if copy.execute("PRAGMA user_version").fetchone()[0] < len(MIGRATIONS):
+                raise Failure("no backup was made, since the store has yet to be upgraded; see `vitalgate status`")
             copy.execute("PRAGMA journal_mode = DELETE")  # so that it stays one file
             copy.execute(_LABEL)
             copy.execute("INSERT INTO backup VALUES (?, ?)", (now_ms, (folder / "instance").read_text().strip()))
-        inspect_store(partial)
+        damage = _damage_in(partial)
         partial.replace(file)
         sync_folder(file.absolute().parent)
-    except StoreDamaged as damage:
-        raise Failure(f"no backup was made, since the store is damaged: {damage}") from None
     except sqlite3.Error as error:
         raise Failure(f"{file}: no backup was made: {error}") from None
     finally:
         partial.unlink(missing_ok=True)
+    return damage
+
+
+def _damage_in(file: Path) -> str:
+    try:
+        records = inspect_store(file)
+    except StoreDamaged as damage:
+        return str(damage)
+    return f"{counted(len(records), 'record')} cannot be trusted" if records else ""
 
 
 async def restore(folder: Path, backup: BinaryIO, user: str, now_ms: int) -> Restored:
@@ -88,7 +112,7 @@ def _require_unused(folder: Path) -> None:
             is_used = db.execute("SELECT 1 FROM jobs UNION ALL SELECT 1 FROM movements").fetchone()
     except StoreDamaged:
         is_used = True
-    if is_used:
+    if is_used or is_due(folder / FILE):  # a salvage that is due would replace what is restored
         raise Failure(f"{folder} already has messages or patients; to replace them, move the folder away first")
 
 
@@ -96,8 +120,11 @@ def _take_label(file: Path, name: str) -> tuple[int, str]:
     try:
         with closing(connect(file)) as db:
             ((time_ms, instance),) = db.execute("SELECT time_ms, instance FROM backup").fetchall()
+            require_known_format(db, name)
             db.execute("DROP TABLE backup")
             return int(time_ms), str(instance)
+    except UsageError:
+        raise
     except (sqlite3.Error, ValueError, TypeError) as error:
         if is_disk_failure(error):
             raise Failure(f"{file.parent}: {error}") from None

@@ -85,15 +85,19 @@ def inspect_store(path: Path) -> list[int]:
         return integrity.inspect(db)
 
 
+def require_known_format(db: sqlite3.Connection, name: str) -> int:
+    """Give the format number in the file's header, or refuse the file if that is a newer release's."""
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if len(MIGRATIONS) < version <= _HIGHEST_FORMAT:
+        raise UsageError(f"{name} has format {version}, from a newer vitalgate; this one reads up to {len(MIGRATIONS)}")
+    return version
+
+
 def _read_format(path: Path) -> int:
     """The store's format, if it is one that we know and the tables are that format's. Nothing is written."""
     has_log = path.with_name(f"{path.name}-wal").exists()  # a connection that may write would fold it into the file
     with _reading_unknown_bytes(), closing(connect(path, "ro" if has_log else "rw")) as db:
-        version: int = db.execute("PRAGMA user_version").fetchone()[0]
-        if len(MIGRATIONS) < version <= _HIGHEST_FORMAT:
-            raise UsageError(
-                f"{path} has format {version}, from a newer vitalgate; this one reads up to {len(MIGRATIONS)}"
-            )
+        version = require_known_format(db, str(path))
         if not 0 <= version <= len(MIGRATIONS) or not has_its_definitions(db, version):
             raise StoreDamaged("the definitions of its tables are not as they were written")
         return version

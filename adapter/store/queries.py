@@ -57,15 +57,20 @@ def resend(db: Connection, names: list[str] | None, destination: str | None) -> 
     return transition(db, Trigger.RESEND, where, parameters, also="outdated = 1")
 
 
-def discard(db: Connection, names: list[str] | None, destination: str | None, states: list[str]) -> int:
-    return discard_jobs(db, *_selection(db, names, destination, states), OPERATOR)
-
-
-def count(db: Connection, names: list[str] | None, destination: str | None, states: list[str]) -> int:
-    """The number of jobs that `discard` would give up."""
+def discard(
+    db: Connection, names: list[str] | None, destination: str | None, states: list[str], last_job: int | None = None
+) -> int:
+    """Give up the jobs in these states, all or the named ones, but none that is newer than `last_job`."""
     where, parameters = _selection(db, names, destination, states)
-    what = "coalesce(sum(n), 0) FROM job_counts" if names is None else "count(*) FROM jobs"
-    return int(db.execute(f"SELECT {what} WHERE {where}", parameters).fetchone()[0])
+    return discard_jobs(db, f"{where} AND jobs.id <= coalesce(?, jobs.id)", [*parameters, last_job], OPERATOR)
+
+
+def count(db: Connection, names: list[str] | None, destination: str | None, states: list[str]) -> tuple[int, int]:
+    """The number of jobs that `discard` would give up, and the id of the newest; 0 if there is none."""
+    where, parameters = _selection(db, names, destination, states)
+    query = f"SELECT count(*), coalesce(max(id), 0) FROM jobs WHERE {WAITING} AND {where}"
+    number, last_job = db.execute(query, parameters).fetchone()
+    return number, last_job
 
 
 def _selection(

@@ -1,5 +1,6 @@
 """Expiry, retention and the disk budget. Each call does a bounded amount, so that no event waits long behind it."""
 
+import json
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -118,13 +119,23 @@ def free_delivered(db: Connection) -> int:
     return _purge_settled(db, -DAY * 365)
 
 
+def purged_until_ms(db: Connection) -> int:
+    """The latest time of measurement among the settled jobs that have been deleted; 0 if none has been."""
+    return int(db.execute("SELECT coalesce(max(value), 0) FROM meta WHERE key = 'purged_until'").fetchone()[0])
+
+
 def _purge_settled(db: Connection, keep_ms: int) -> int:
-    return db.execute(
-        f"""DELETE FROM jobs WHERE id IN (
-                SELECT id FROM jobs WHERE settled_up < (SELECT uptime() - ?) AND {_MAY_GO}
-                ORDER BY settled_up LIMIT ?)""",
+    oldest = db.execute(
+        f"""SELECT id, (SELECT CAST(time_ms AS INTEGER) FROM records WHERE records.id = record) FROM jobs
+            WHERE settled_up < (SELECT uptime() - ?) AND {_MAY_GO} ORDER BY settled_up LIMIT ?""",
         (keep_ms, CHUNK),
-    ).rowcount
+    ).fetchall()
+    if not oldest:
+        return 0
+    jobs, times_ms = zip(*oldest, strict=True)
+    until_ms = max(purged_until_ms(db), *(time_ms or 0 for time_ms in times_ms))
+    db.execute("REPLACE INTO meta (key, value) VALUES ('purged_until', ?)", (until_ms,))
+    return db.execute("DELETE FROM jobs WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(jobs),)).rowcount
 
 
 def _purge_signal_spans(db: Connection, keep_ms: int) -> int:

@@ -7,8 +7,10 @@ import time
 
 import pytest
 
+from adapter.store import salvage
 from adapter.store.database import FILE
 from tests.delivery.rig import QUICK, timed
+from tests.store.test_damage import edit
 from tests.support.adt import AdtFeed, heart_rates
 from tests.support.hl7 import field
 from tests.support.process import Vitalgate, ward_config
@@ -70,6 +72,7 @@ def test_what_is_no_backup_or_would_replace_data_is_refused_and_nothing_changes(
     assert "nothing to back up" in vitalgate.configure(config).run("backup", file, expect=2)
     vitalgate.run("patient", "assign", "ICU^01", "P1")
     assert "no such folder" in vitalgate.run("backup", tmp_path / "gone/backup.db", expect=2)
+    assert "standard output" in vitalgate.run("backup", "-", expect=2)
     vitalgate.run("backup", file)
     assert "never overwrites" in vitalgate.run("backup", file, expect=2)
     assert "already has messages or patients" in vitalgate.run("restore", file, expect=1)
@@ -84,3 +87,33 @@ def test_what_is_no_backup_or_would_replace_data_is_refused_and_nothing_changes(
     new_box.stop()
     assert "1 bed is in doubt" in new_box.run("restore", file)
     assert not [it for it in new_box.state_dir.iterdir() if it.is_dir() or stat.S_IMODE(it.stat().st_mode) & 0o077]
+
+
+@pytest.fixture
+def assigned(vitalgate, new_box):
+    """A stopped site with patients at two beds, and a new box with its configuration."""
+    config = ward_config("mqtt://127.0.0.1:1", "mllp://127.0.0.1:1")
+    new_box.configure(config)
+    for number in "12":
+        vitalgate.configure(config).run("patient", "assign", f"ICU^0{number}", f"P{number}")
+    return vitalgate
+
+
+def test_a_damaged_store_is_backed_up_with_a_failure_and_its_restore_salvages_it(assigned, new_box, tmp_path):
+    edit(assigned.state_dir, "UPDATE audit SET user = 'another' WHERE id = 1")
+    assert "The store is damaged, and so is this backup" in assigned.run("backup", tmp_path / "backup.db", expect=1)
+    said = new_box.run("restore", tmp_path / "backup.db")
+    assert "part of the audit log may be lost" in said and "2 beds are in doubt" in said
+
+
+def test_a_backup_of_a_newer_release_is_refused_by_its_own_name(assigned, new_box, tmp_path):
+    assigned.run("backup", tmp_path / FILE)
+    edit(tmp_path, "PRAGMA user_version = 9")
+    assert f"{tmp_path / FILE} has format 9" in new_box.run("restore", tmp_path / FILE, expect=2)
+
+
+def test_nothing_is_restored_where_a_salvage_is_due_that_would_replace_it(assigned, new_box, tmp_path):
+    assigned.run("backup", tmp_path / "backup.db")
+    new_box.state_dir.mkdir()
+    salvage.mark_due(new_box.state_dir / FILE)
+    assert "move the folder away" in new_box.run("restore", tmp_path / "backup.db", expect=1)

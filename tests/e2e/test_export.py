@@ -68,7 +68,8 @@ def test_delivered_messages_go_again_with_their_ids_and_bytes_to_one_destination
         if daemon == "stopped":
             vitalgate.stop()
         command = ("queue", "resend", "--delivered", "--bed", "ICU^01", "--since", since, "-d", "engine")
-        assert "Send 2 delivered messages to engine again?" in vitalgate.run(*command, expect=1)
+        unanswered = vitalgate.run(*command, expect=1)
+        assert "Send 2 delivered messages to engine again?" in unanswered and "give --yes" in unanswered
         assert "2 messages queued again" in vitalgate.run(*command, "--yes")
         if daemon == "stopped":
             vitalgate.start()
@@ -91,6 +92,16 @@ def test_what_went_without_a_patient_goes_again_under_one_and_what_is_now_nobody
     assert heart_rates(engine.accepted) == ["70 None", "80 P2", "70 P1"]
     assert len({str(message.segment("MSH")[10]) for message in engine.accepted}) == 3
     assert exported(vitalgate)[1]["outcome"] == "engine: delivered (sent under another patient)"
+
+
+def test_a_period_that_reaches_back_further_than_the_store_is_named(vitalgate, broker, engine):
+    vitalgate.configure(ward_config(broker.url, engine.url, QUICK, top='store.keep_delivered = "1s"'))
+    vitalgate.start().wait_until_subscribed()
+    broker.publish("icu/01/vitals", {"time": time.time() - 1800, "hr": 70})
+    wait_for(lambda: vitalgate.ask("purged_until"))
+    assert "may be missing" in vitalgate.run("export", "--since", "1h ago")
+    assert "may be missing" in vitalgate.run("queue", "resend", "--delivered", "--since", "1h ago", expect=1)
+    assert "may be missing" not in vitalgate.run("export", "--since", "10m ago")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import typer
 from msgspec import to_builtins
 
 from adapter.cli.arguments import known_bed
+from adapter.cli.confirmation import confirm
 from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
 from adapter.cli.output import local, say, say_table
 from adapter.cli.patient.changes import moment
@@ -47,7 +48,7 @@ def import_census(
         ),
     )
     if not yes:
-        typer.confirm(f"Change {counted(len(changes), 'bed')}?", abort=True)
+        confirm(f"Change {counted(len(changes), 'bed')}?")
     ask(site.state_dir, "import", rows=to_builtins(changes), user=current_user(), now_ms=now_ms)
     say(f"{counted(len(changes), 'bed')} changed; {len(rows) - len(changes)} agreed with the history.")
     warn_of_misplaced(finish_rebinding(site))

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from adapter.cli.arguments import bed_or_device
+from adapter.cli.confirmation import confirm
 from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from adapter.cli.output import local, say, say_json, say_table
 from adapter.cli.user import current_user
@@ -37,7 +38,7 @@ def retract(
         return
     _show_misplaced(site, messages)
     if not yes:
-        typer.confirm(f"{'Dismiss' if dismiss else 'Withdraw'} {counted(len(messages), 'message')}?", abort=True)
+        confirm(f"{'Dismiss' if dismiss else 'Withdraw'} {counted(len(messages), 'message')}?")
     listed = [message["id"] for message in messages]
     by_hand = [name for name, destination in site.destinations.items() if not destination.can_withdraw]
     count = ask(site.state_dir, "retract", messages=listed, dismiss=dismiss, user=current_user(), by_hand=by_hand)

@@ -1,0 +1,15 @@
+"""Asks an operator before a command does something that cannot be undone."""
+
+import sys
+
+import typer
+
+from adapter.core.errors import Failure
+
+
+def confirm(question: str) -> None:
+    """Return if the answer is yes, and otherwise end the command with status 1."""
+    try:
+        typer.confirm(question, abort=True)
+    except typer.Abort:
+        raise Failure("Nothing was done." + ("" if sys.stdin.isatty() else " In a script, give --yes.")) from None
