@@ -142,7 +142,7 @@ class Site:
         """Without those about the broker and the engine, which are not there."""
         await self.daemon.outbox.flushed()
         report = await self.daemon.reporter.status()
-        return " ".join(problem for problem in report.problems if "127.0.0.1" not in problem)
+        return " ".join(f"{it.text} {it.command}" for it in report.problem_details if "127.0.0.1" not in it.text)
 
 
 @asynccontextmanager

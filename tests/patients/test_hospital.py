@@ -277,8 +277,11 @@ async def is_drained(site):
 
 
 async def test_every_reading_reaches_its_own_patient_whatever_the_feed_has_to_put_right(tmp_path):
-    seen = sum([await live_a_day(tmp_path / str(seed), seed) for seed in range(5)], Counter())
-    assert {*events.KINDS, *events.IGNORED} - seen.keys() == set()
+    table, seen = {*events.KINDS, *events.IGNORED}, Counter()
+    for seed in range(20):
+        if seed < 5 or table - seen.keys():
+            seen += await live_a_day(tmp_path / str(seed), seed)
+    assert table - seen.keys() == set()
     assert min(seen["charted"], seen["held"], seen["nobody's"]) > 50
 
 

@@ -296,7 +296,7 @@ SABOTAGE = {
         lambda self, bed, _: history.period_at(self._db, bed, 2**61),
     ),
     "a prepared batch outlives a move": (Consumer, "interrupt", lambda consumer: None),
-    "nothing is listed": (misplaced, "Misplaced", lambda wrong: 0),
+    "nothing is listed": (misplaced, "review", lambda *_: None),
 }
 
 

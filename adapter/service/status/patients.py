@@ -28,10 +28,10 @@ _CAUSES = {
 def doubts(summary: Summary, devices: Mapping[str, DeviceStatus]) -> Iterator[Problem]:
     for subject, cause in summary.conflicts.items():
         if device := device_of(subject):
-            text = f"device {device} is unassigned, and in doubt: {cause}"
+            text = f"device {device} is unassigned: {cause}, so it is in doubt"
             yield Problem(Kind.DEVICE_IN_DOUBT, device, text, [cause], devices=[device])
         else:
-            text = f"bed {subject} is unassigned, and in doubt: {cause}"
+            text = f"bed {subject} is unassigned: {cause}, so it is in doubt"
             at_bed = [name for name, it in devices.items() if it.bed == subject]
             yield Problem(Kind.BED_IN_DOUBT, subject, text, [cause], devices=at_bed)
 
