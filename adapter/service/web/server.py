@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 from msgspec import json
 
 from adapter.core.text import printable
@@ -16,6 +16,7 @@ from adapter.service.status.parts import DaemonParts
 from adapter.service.status.reporter import Reporter
 from adapter.service.status.trends import SLOT_MS
 from adapter.service.web import guard, metrics
+from adapter.service.web.listener import Listener
 from adapter.service.web.tiles import tiles
 
 log = logging.getLogger(__name__)
@@ -45,8 +46,11 @@ class WebServer:
         self.trends = reporter.trends
         self._site, self._clock, self._status = site, daemon.clock, reporter.status
         self._host, self._port = config.listen
-        self._tls = config.tls.server_context() if config.tls else None
-        self._guard = guard.password_guard(config.password_file.read()) if config.password_file else guard.host_guard
+        self._scheme = "https" if config.tls else "http"
+        self._listener = Listener(config.tls.server_context() if config.tls else None, daemon.clock.monotonic_ms)
+        self._guard: Middleware = guard.host_guard
+        if config.password_file:
+            self._guard = guard.password_guard(config.password_file.read(), daemon.clock.monotonic_ms)
 
     async def run(self) -> None:
         """Serve until cancelled."""
@@ -55,18 +59,16 @@ class WebServer:
         )
         await runner.setup()
         try:
-            await self._listen(runner)
-            await asyncio.Event().wait()
+            assert runner.server
+            await self._listener.serve(await self._listen(runner.server))
         finally:
             await runner.cleanup()
 
-    async def _listen(self, runner: web.AppRunner) -> None:
+    async def _listen(self, http: web.Server) -> asyncio.Server:
         while True:
-            listener = web.TCPSite(runner, self._host, self._port, ssl_context=self._tls)
             try:
-                await listener.start()
+                server = await self._listener.open(self._host, self._port, http)
             except OSError as error:
-                await listener.stop()
                 why = os.strerror(error.errno) if error.errno and error.errno > 0 else error
                 problem = f"cannot listen on {self._host}:{self._port}: {why}"
                 if problem != self.problem:
@@ -75,11 +77,17 @@ class WebServer:
                 await asyncio.sleep(RETRY_S)
             else:
                 self.problem = ""
-                log.info("status page: %s/", listener.name)
-                return
+                host = f"[{self._host}]" if ":" in self._host else self._host
+                log.info("status page: %s://%s:%d/", self._scheme, host, self._port)
+                return server
 
     def _application(self) -> web.Application:
-        application = web.Application(middlewares=[self._guard])
+        @web.middleware
+        async def note_request(request: web.Request, handler: Handler) -> web.StreamResponse:
+            self._listener.note_request(request.protocol)
+            return await handler(request)
+
+        application = web.Application(middlewares=[self._guard, note_request])
         application.on_response_prepare.append(guard.add_security_headers)
         routes = {"/page.json": self._page, "/metrics": self._metrics, "/healthz": self._health}
         application.add_routes(web.get(path, handler) for path, handler in routes.items())
