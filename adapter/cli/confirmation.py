@@ -8,7 +8,7 @@ from adapter.core.errors import Failure
 
 
 def confirm(question: str) -> None:
-    """Return if the answer is yes, and otherwise end the command with status 1."""
+    """Ask a question, and end the command with status 1 unless the answer is yes."""
     try:
         typer.confirm(question, abort=True)
     except typer.Abort:

@@ -9,7 +9,10 @@ from adapter.service.control import ask
 
 
 def record_data_taken(folder: Path, action: str, detail: str, bed: str = "") -> None:
-    """If the entry cannot be stored, warn and go on: a failing disk is when an export or a backup is needed most."""
+    """Note an export or a backup in the audit log.
+
+    If that fails, warn and go on: a failing disk is when they are needed most.
+    """
     try:
         ask(folder, "record", user=current_user(), action=action, detail=detail, bed=bed)
     except Failure as error:

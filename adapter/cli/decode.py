@@ -54,7 +54,7 @@ def decode(
 
 
 def _format_of(file: Path, device: Device) -> Format:
-    """A log does not say what its lines are: the driver's own checks tell."""
+    """Find a capture's format: the first one in which the driver decodes a value."""
     if not is_log(file):
         return Format.BYTES
     for form in (Format.HEX, Format.DATAGRAMS, Format.PAYLOADS):

@@ -23,7 +23,7 @@ StopBits = Annotated[int | None, typer.Option(help="1 or 2.")]
 
 
 def device_from(driver: str, url: str, options: Sequence[str] | None, **settings: object) -> Device:
-    """Checked as a `[devices.NAME]` table is. Settings that are None keep their defaults."""
+    """Make a device's settings from command-line options. Those that are None keep their defaults."""
     try:
         parsed = tomllib.loads("\n".join(map(_as_toml, options or ())))
     except tomllib.TOMLDecodeError as error:
@@ -34,7 +34,7 @@ def device_from(driver: str, url: str, options: Sequence[str] | None, **settings
 
 
 def _as_toml(option: str) -> str:
-    """A value is read as in the configuration file, but text needs no quotes."""
+    """Turn `KEY=VALUE` into a line of TOML, quoting the value if it is bare text."""
     key, equals, value = option.partition("=")
     if not equals:
         raise UsageError(f"--option {option!r}: write it as KEY=VALUE")

@@ -42,7 +42,7 @@ class Explanation:
         return any(map(self._is_inside, self.jobs)) or any(map(self._overlaps, self.evidence["spans"]))
 
     def clock(self, time_ms: int) -> str:
-        """With the date only if that is another day."""
+        """Format a time of day, with the date only if that is another day."""
         text = local(time_ms, self.zone)
         return text[11:19] if text[:10] == local(self.since_ms, self.zone)[:10] else text[:19]
 

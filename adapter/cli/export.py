@@ -81,7 +81,7 @@ def _heading(name: str, catalogue: Catalogue) -> str:
 
 
 def _event_cells(event: Event) -> list[str]:
-    """An event's values stay out of the channels' columns, where they would pass for readings of that moment."""
+    """An event's cells. Its values share one cell, since in the channels' columns they would pass for readings."""
     values = " ".join(f"{name}={_text(value)}" for name, value in event.values.items())
     return [event.rule, event.phase, event.priority, event.text, values]
 

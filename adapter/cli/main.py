@@ -60,7 +60,7 @@ def _run(app: typer.Typer) -> None:
 
 
 def _replace_closed_streams() -> None:
-    """Python gives None for a stream that the calling script has closed."""
+    """Put the null device in place of a standard stream that the calling script has closed."""
     sys.stdin = sys.stdin or open(os.devnull)  # noqa: PTH123, SIM115
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: PTH123, SIM115
 

@@ -24,7 +24,7 @@ def say_json(data: object) -> None:
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """One line a row and never cut short, so that it can be searched with grep."""
+    """Print a table with one line for each row, never cut short, so that it can be searched with grep."""
     lines = [header, *([printable("-" if cell in (None, "") else str(cell)) for cell in row] for row in rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
     for number, line in enumerate(lines):
@@ -32,7 +32,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def say_block(text: str, indent: str = "    ") -> None:
-    """A message, segment by segment."""
+    """Print a message indented, with one line for each segment."""
     for line in text.replace("\r", "\n").split("\n"):
         if line:
             say(indent + line)

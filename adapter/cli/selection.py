@@ -21,7 +21,10 @@ Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, but not 
 
 
 def select(site: Config, bed: str | None, since: str | None, until: str | None) -> Selection:
-    """An option that is left out limits nothing. An empty one, as from a script's unset variable, is refused."""
+    """Read `--bed`, `--since` and `--until`.
+
+    An option that is left out limits nothing. An empty one, as from a script's unset variable, is refused.
+    """
     now_ms = wall_ms()
     since_ms = -FOREVER if since is None else parse_time("--since", since, site.timezone, now_ms).ms
     until_ms = FOREVER if until is None else parse_time("--until", until, site.timezone, now_ms).ms

@@ -21,7 +21,7 @@ from adapter.store.summary import Summary
 
 
 def fetch(file: Path, seconds: float) -> tuple[Config, Report]:
-    """`seconds` is how long a daemon is given to answer."""
+    """Load the configuration and get the status report, giving a daemon `seconds` to answer."""
     try:
         config = load_config(file)
     except UsageError as mistake:

@@ -19,7 +19,7 @@ class Envelope:
 
 
 class Encoder(Protocol):
-    """The same arguments always give the same bytes."""
+    """Renders entities as messages in one format. The same arguments always give the same bytes."""
 
     def encode(self, entity: Entity, envelope: Envelope) -> bytes: ...
 
@@ -70,17 +70,20 @@ class Listener:
     """Is told what a sender learns outside an attempt. This base class ignores it."""
 
     def stray_answer(self) -> None:
-        """An acknowledgement came that names no message in flight."""
+        """Note an acknowledgement that names no message in flight."""
 
     def on_standby(self, cause: str) -> None:
-        """Messages go to the standby for this cause; or, if it is empty, to the first receiver."""
+        """Note that messages go to the standby for this cause; or, if it is empty, to the first receiver."""
 
     def late_rejection(self, message_id: str, outcome: Outcome) -> None:
-        """A message that the receiver had taken into custody was refused after all."""
+        """Note that the receiver has refused a message that it had taken before."""
 
 
 class Sender(Protocol):
-    """One attempt at a time, each under its own deadline. No method raises for anything that a peer can do."""
+    """Transmits messages to one receiver, and says what came of each.
+
+    One attempt at a time, each under its own deadline. No method raises for anything that a peer can do.
+    """
 
     async def connect(self) -> Outcome | None:
         """Get ready to send, at almost no cost if already so. None if ready, else why not."""

@@ -22,7 +22,7 @@ class EmitterContext:
 
 
 class Emitter:
-    """Implement `supports`, and `run` or `batch`: the other comes with it."""
+    """Turns stored records into entities. Implement `supports`, and `run` or `batch`: the other comes with it."""
 
     def supports(self) -> Any:
         """The type of entity that it produces."""

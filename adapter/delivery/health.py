@@ -7,7 +7,7 @@ from adapter.delivery.unknown_patients import UnknownPatients
 
 @dataclass
 class Health:
-    """Times are on the monotonic clock."""
+    """How a destination is doing, for `status`. Times are on the monotonic clock."""
 
     progress_ms: int
     """Its last acceptance or outage, or else its start."""

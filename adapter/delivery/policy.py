@@ -88,14 +88,14 @@ class RetryPolicy:
         return min((hold.until_ms for hold in self._holds.values() if hold.until_ms > after_ms), default=FOREVER)
 
     def start_next_round(self) -> bool:
-        """All order keys have been tried in this outage: free the one tried longest ago. False if there is none."""
+        """Free the order key tried longest ago, once all have been tried in this outage. False if there is none."""
         if not self.rejects_everything or not self._holds:
             return False
         del self._holds[next(iter(self._holds))]
         return True
 
     def forget(self) -> None:
-        """An operator has changed the queue."""
+        """Forget all rejections, since an operator has changed the queue."""
         self._holds.clear()
         self._rejected_beds.clear()
 

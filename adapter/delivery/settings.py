@@ -44,7 +44,7 @@ class Retry(Section):
 
 
 class Destination(Section):
-    """Each format's subclass adds its own keys, and makes its encoder and sender."""
+    """The keys that every destination has. A format's subclass adds its own, and makes its encoder and sender."""
 
     syntax: ClassVar[str] = "json"
     """The language of its messages, as a Markdown code block names it."""
@@ -79,7 +79,7 @@ class Destination(Section):
         return kind in self.send and bed_matches(bed, self.beds)
 
     def filters_for(self, channel: str, is_text: bool = False) -> Filters:
-        """Text and codes go out on change, unless their own gate says otherwise."""
+        """The gate's settings for one channel. Text and codes go out on change, unless their own gate differs."""
         own = self.gate.get(channel) or ChannelGate()
         on_change = (self.on_change or is_text) if own.on_change is None else own.on_change
         return Filters(on_change, self.min_interval if own.min_interval is None else own.min_interval, own.deadband)

@@ -30,7 +30,7 @@ class SiteMapping:
 
 
 def load_site_codes(path: Path, catalogue: Catalogue) -> dict[str, SiteMapping]:
-    """By channel name."""
+    """Read a site's codes, units and rounding, by channel name."""
     mappings: dict[str, SiteMapping] = {}
     channel_rows: dict[str, int] = {}
     code_rows: dict[tuple[str, str], int] = {}

@@ -14,7 +14,10 @@ class _Wait:
 
 
 class UnknownPatients:
-    """Times are on the monotonic clock. A restart begins each wait anew."""
+    """The patients whom a receiver does not know yet, and whose messages wait.
+
+    Times are on the monotonic clock. A restart begins each wait anew.
+    """
 
     def __init__(self, retry_every_ms: int) -> None:
         self._retry_every_ms = retry_every_ms

@@ -79,17 +79,17 @@ class Driver(Generic[OptionsT]):
         return ()
 
     def on_bytes(self, data: bytes, now_ms: int) -> Iterable[Output]:
-        """The next bytes of the stream, which may start and end anywhere."""
+        """Decode the next bytes of the stream, which may start and end anywhere."""
         raise NotImplementedError
 
     def on_message(self, payload: bytes, levels: Mapping[str, str], now_ms: int) -> Iterable[Output]:
-        """One MQTT payload, with the topic levels that the configuration captures."""
+        """Decode one MQTT payload. `levels` has the topic levels that the configuration captures."""
         return self.on_bytes(payload, now_ms)
 
     def on_tick(self, now_ms: int) -> Iterable[Output]:
-        """Called about every 50 ms on an open serial line or socket, for keep-alives and time-outs."""
+        """Act on the passing of time, as for keep-alives. It is called about every 50 ms on a serial line or socket."""
         return ()
 
     def on_close(self, now_ms: int) -> Iterable[Output]:
-        """The daemon is letting go of a working link: a chance to say goodbye."""
+        """Say goodbye to the device, if its protocol has a way. The daemon is about to close a working link."""
         return ()

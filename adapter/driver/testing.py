@@ -64,7 +64,7 @@ class Conversation:
 
 
 class DriverSuite:
-    """Subclass it under a name that starts with `Test`, and set `driver`."""
+    """The tests that every driver must pass. Subclass it under a name that starts with `Test`, and set `driver`."""
 
     driver: ClassVar[type[Driver[Any]]]
     options: ClassVar[Mapping[str, object]] = {}
@@ -144,7 +144,7 @@ class DriverSuite:
         return self.driver(self.driver.Options.model_validate(dict(self.options)), listen_only=listen_only)
 
     def _decode(self, chunks: Iterable[bytes]) -> list[Output]:
-        """As a capture is read, followed by a silence in which no time-out may pass off a fragment as a frame."""
+        """Decode the chunks as a capture, and then let a silence pass in which no fragment may count as a frame."""
         driver = self._new_driver(listen_only=True)
         outputs = list(driver.on_open(0))
         for chunk in filter(None, chunks):

@@ -51,15 +51,15 @@ class Escaper:
         self._codec = codec
 
     def text(self, text: str) -> str:
-        """For people to read: a letter that does not fit loses its accent, and anything else becomes `?`."""
+        """Escape text for people to read. A letter that does not fit loses its accent; all else becomes `?`."""
         return self._escape(unicodedata.normalize("NFC", text), self._lookalike)
 
     def identifier(self, text: str) -> str:
-        """For matching: a lookalike could name another patient, so what does not fit is sent as its UTF-8 bytes."""
+        """Escape an id. What does not fit is sent as its UTF-8 bytes, since a lookalike could name another patient."""
         return text if text.isascii() and text.isalnum() else self._escape(text, _hexadecimal)
 
     def identifiers(self, text: str, separator: str = "^") -> str:
-        """Text whose carets are meant as structure, such as a bed."""
+        """Escape each component of a text whose carets are meant as structure, such as a bed."""
         return separator.join(map(self.identifier, text.split("^")))
 
     def _escape(self, text: str, substitute: Callable[[str], str]) -> str:

@@ -50,7 +50,7 @@ class Receiver(Protocol):
         """Take a driver's outputs. If the driver raises while it yields them, the exception is passed on."""
 
     def link_changed(self, source: Source) -> None:
-        """The entry's `problem` has changed, and another device may be there from now on."""
+        """Note that the entry's `problem` has changed. Another device may be there from now on."""
 
     def write_number(self) -> int | None:
         """What `is_stored` must confirm for all input so far; None while part of it is still only in memory."""

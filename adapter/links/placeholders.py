@@ -10,7 +10,11 @@ _LONGEST = 64
 
 
 def fill(template: str, captures: Mapping[str, str]) -> str | None:
-    """None if a capture is missing, or could make one bed read as another: empty, padded, long, garbled, with `^`."""
+    """Fill a template's placeholders.
+
+    Gives None if a capture is missing, or could make one bed read as another: if it is empty, padded, long or garbled,
+    or has `^`.
+    """
     if not all(_is_safe(captures.get(name, "")) for name in PLACEHOLDER.findall(template)):
         return None
     return PLACEHOLDER.sub(lambda name: captures[name[1]], template)

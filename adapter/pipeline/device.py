@@ -23,7 +23,7 @@ class LinkState(Protocol):
 
     @property
     def is_waiting(self) -> bool:
-        """A backlog may still come, so silence proves nothing."""
+        """Whether a backlog may still come, so that silence proves nothing."""
 
     @property
     def last_bytes_ms(self) -> int | None: ...
@@ -31,7 +31,7 @@ class LinkState(Protocol):
 
 @dataclass(eq=False, slots=True)
 class DeviceState:
-    """Its times are on the monotonic clock."""
+    """All that the pipeline knows of one device. Its times are on the monotonic clock."""
 
     name: str
     entry: str

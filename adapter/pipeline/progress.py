@@ -20,7 +20,7 @@ LONGEST_STOP_MS = 4 * HOUR
 
 
 class _Saved(msgspec.Struct):
-    """It is stored as JSON, so a new field needs a default."""
+    """One subject's saved progress. It is stored as JSON, so a new field needs a default."""
 
     bed: str
     patient: str

@@ -62,12 +62,12 @@ class SignalTracker:
         return changes
 
     def note(self, time_ms: int, text: str) -> None:
-        """Something about the whole device, such as the state of its link."""
+        """Record something about the whole device, such as the state of its link."""
         self._extend("", text, time_ms)
         self._changed = True
 
     def forget_signals(self) -> None:
-        """What the last patient was connected to is not missed on the next."""
+        """Forget which channels had values, so that the last patient's probes are not missed on the next."""
         self._catch_up()
         self._valid_at, self._routine = {}, set()
 

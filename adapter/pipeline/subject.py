@@ -21,7 +21,7 @@ class Occupancy(NamedTuple):
     patient_id: str | None
 
     def is_same_as(self, other: "Occupancy") -> bool:
-        """Perhaps with its ends moved by a correction."""
+        """Whether it is the same patient's occupancy, perhaps with its ends moved by a correction."""
         overlaps = self.since_ms < other.until_ms and other.since_ms < self.until_ms
         return overlaps and self.patient_id == other.patient_id
 
@@ -33,7 +33,10 @@ LATEST_MS = FOREVER - 1
 
 
 def occupancy_at(stays: Sequence[Stay], time_ms: int) -> Occupancy:
-    """`stays` are in time order. Those of one patient that follow without a gap make one occupancy."""
+    """The occupancy at a time.
+
+    `stays` are in time order. Those of one patient that follow without a gap make one occupancy.
+    """
     first = last = bisect_right(stays, time_ms, key=_UNTIL)
     if first == len(stays) or time_ms < stays[first].since_ms:
         since_ms = stays[first - 1].until_ms if first else -FOREVER
@@ -91,7 +94,10 @@ class Subject:
         return origin.time_ms if origin else episode.started_ms
 
     def origin_of(self, event: Event) -> Origin:
-        """An event belongs to the patient whose samples raised it, even if its deadline fell after they left."""
+        """What decides an event's patient.
+
+        An event belongs to the patient whose samples raised it, even if its deadline fell after they left.
+        """
         since_ms, until_ms, _ = self.occupancy if self.watch else (-FOREVER, FOREVER, None)
         time_ms = min(max(event.time_ms, since_ms), until_ms - 1)
         if event.phase != "start" and (start := self.origins.get(event.rule)) and start.evidence:

@@ -143,7 +143,7 @@ def holds_numbers(index: int, table: Table) -> bool:
 
 
 def _first_with_values(indices: list[int], table: Table) -> int:
-    """An export has columns for probes that were never attached."""
+    """The first of these columns that has a number. An export also has columns for probes never attached."""
     filled = (index for index in indices if any(cells[index][-1:].isdigit() for _, cells in table))
     return next(filled, indices[0]) if len(indices) > 1 else indices[0]
 

@@ -223,7 +223,7 @@ class _Compiler:
         )
 
     def _threshold(self, node: ast.expr, other: ast.expr, true_if_low: bool) -> Band:
-        """Where `node` is a bare channel and `other` a constant: the values that leave their comparison untrue."""
+        """The values that leave a comparison untrue, if `node` is a bare channel and `other` a constant."""
         limit = self._constant(other)
         if limit is None or not isinstance(node, ast.Name) or node.id in self._limits:
             return NO_BAND

@@ -11,7 +11,10 @@ from adapter.rules.timeline import NEVER
 
 
 class Coverage:
-    """For one patient's rules. Each status report asks for every bed, so the answer is kept until its inputs change."""
+    """Says which of a patient's rules cannot fire.
+
+    Each status report asks for every bed, so the answer is kept until its inputs change.
+    """
 
     def __init__(self, rules: Sequence[tuple[Plan, Signals]]) -> None:
         self._rules = rules

@@ -15,7 +15,10 @@ _KEPT = 5
 
 
 class Pace:
-    """The median of the last few intervals, so that one outage does not make a fast device look slow."""
+    """How often a channel is reported.
+
+    It is the median of the last few intervals, so that one outage does not make a fast device look slow.
+    """
 
     __slots__ = ("_unkept_ms", "intervals")
 
@@ -25,7 +28,7 @@ class Pace:
 
     @property
     def interval_ms(self) -> int:
-        """0 until the channel has been reported twice."""
+        """The usual interval; 0 until the channel has been reported twice."""
         return median_low(self.intervals or [0])
 
     @property

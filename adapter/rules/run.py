@@ -209,7 +209,7 @@ class RuleRun:
             context.collect(self._announce(alert, results, self._channel_of(results), time_ms, values))
 
     def _is_news(self, alert: Announcement, steps_met: int) -> bool:
-        """With tiers, an episode's progress is its priority. Without, it is the number of steps met."""
+        """Whether an alert takes the episode further: to a higher priority with tiers, else to a later step."""
         if not (episode := self._episode):
             return True
         return RANK[alert.priority] > RANK[episode.priority] if self.plan.tiers else steps_met > len(episode.steps)

@@ -94,7 +94,10 @@ class Timeline:
         return {device: offset_ms - min(offsets.values()) for device, offset_ms in offsets.items()}
 
     def restore(self, offsets_ms: Mapping[str, int], now: Arrival) -> None:
-        """Until a device speaks again, its time is taken to be the box's, so that deadlines can pass in silence."""
+        """Take over the offsets that an earlier run saved.
+
+        Until a device speaks again, its time is taken to be the box's, so that deadlines can pass in silence.
+        """
         for device, offset_ms in offsets_ms.items():
             self.clocks[device] = SteadyClock(device, offset_ms, lead_ms=now.wall_ms - now.monotonic_ms - offset_ms)
 

@@ -20,7 +20,10 @@ from adapter.rules.waves import WaveMemory
 
 
 class BedWatch:
-    """`remembered` is the last stored event of each rule and score. `spo2_scale` gives the patient's present one."""
+    """Runs the rules and scores of one patient.
+
+    `remembered` is the last stored event of each rule and score. `spo2_scale` gives the patient's present one.
+    """
 
     def __init__(
         self,
@@ -64,7 +67,10 @@ class BedWatch:
         return self._rules.is_busy
 
     def observe(self, frame: Frame, is_in_doubt: bool = False) -> Sequence[Event]:
-        """A frame that may be another patient's can raise a rule's event, but is no part of a score."""
+        """Give a frame to the rules and scores, and return their events.
+
+        A frame that may be another patient's can raise a rule's event, but is no part of a score.
+        """
         if self._restored_until_ms and not (frame.stamp.waited or frame.once):
             self._check_restored_time(frame)
         sample = self._timeline.place(frame.device, frame.stamp, episodic=bool(frame.once))
@@ -91,7 +97,10 @@ class BedWatch:
         return self._use(each for scorer in self._scorers for each in scorer.flush())
 
     def save(self) -> SavedRules:
-        """The result shares its holds with the running rules, so encode it before the next sample."""
+        """The progress of the rules and scores.
+
+        The result shares its holds with the running rules, so encode it before the next sample.
+        """
         scores = {scorer.score.name: saved for scorer in self._scorers if (saved := scorer.save())}
         return replace(self._rules.save(), scores=scores)
 
@@ -115,7 +124,10 @@ class BedWatch:
         return events
 
     def _check_restored_time(self, frame: Frame) -> None:
-        """A clock that went back during the restart would make new samples look old, so forget what was restored."""
+        """Forget what was restored if the device's clock went back during the restart.
+
+        New samples would look old otherwise.
+        """
         if frame.stamp.time_ms < self._restored_until_ms.pop(frame.device, 0) - JITTER_MS:
             self._restored_until_ms = {}
             self._timeline.clocks.clear()

@@ -64,7 +64,7 @@ async def _serve(site: Site, store: Store, handler: ThinningHandler) -> None:
 
 
 async def _extend_start(store: Store) -> None:
-    """An upgrade or a salvage of a large store may take longer than systemd allows for a start."""
+    """Ask systemd for more time to start while the store is being upgraded or salvaged."""
     while True:
         await asyncio.sleep(_STATUS_EVERY_S)
         if store.long_task:
@@ -128,7 +128,7 @@ async def _report_to_systemd(daemon: Daemon) -> None:
 
 
 async def _status_or_none(daemon: Daemon) -> Report | None:
-    """A fault in making the report must not stop the readings."""
+    """Get the status report, or None if that fails: a fault in it must not stop the readings."""
     try:
         return await daemon.reporter.status()
     except Exception:

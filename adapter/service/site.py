@@ -33,7 +33,7 @@ class Site(PipelineSettings):
 
     @property
     def is_production(self) -> bool:
-        """A site that has no destination yet counts too, since its history will serve the first one."""
+        """Whether any destination is for production, or there is none yet: the history will serve the first one."""
         destinations = self.config.destinations.values()
         return not destinations or any(each.production for each in destinations)
 

@@ -43,7 +43,7 @@ class Received:
 
     @property
     def segments(self) -> list[str]:
-        """Decoded as MSH-18 says."""
+        """The message's segments, decoded as MSH-18 says."""
         text = self.payload.decode(self.parsed.header.encoding.charset if self.parsed else "ascii", "backslashreplace")
         return text.removesuffix("\r").split("\r")
 
@@ -84,13 +84,13 @@ class Engine:
         return f"{'mllps' if self._tls else 'mllp'}://{host}:{self.port}"
 
     async def start(self) -> None:
-        """Port 0 picks a free one, which a later start keeps."""
+        """Start listening. Port 0 picks a free one, which a later start keeps."""
         loop = asyncio.get_running_loop()
         self._server = await loop.create_server(lambda: _Session(self), self.host, self.port, ssl=self._tls)
         self.port = self._server.sockets[0].getsockname()[1]
 
     async def stop(self) -> None:
-        """As if it had crashed: open connections go too."""
+        """Stop as if it had crashed, dropping the open connections too."""
         server, self._server = self._server, None
         if server:
             # Closing at once would leave a connection that asyncio has only half accepted open for good.

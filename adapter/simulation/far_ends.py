@@ -26,7 +26,7 @@ _OPPOSITE = {"socket": "listen", "listen": "socket"}
 
 class FarEnd(Protocol):
     def open(self) -> Transport:
-        """Raises NoCaller, after a short wait, while the other side is not there."""
+        """Wait a moment for the other side, and raise NoCaller if it is not there."""
 
     def close(self) -> None: ...
 
@@ -49,7 +49,7 @@ def far_end(device: Device, pty: bool) -> FarEnd:
 
 
 class _PseudoTerminal:
-    """Reached through a symbolic link, which keeps its name across a replug as those in /dev/serial do."""
+    """A pseudo-terminal behind a symbolic link, which keeps its name across a replug as in /dev/serial."""
 
     def __init__(self, link: Path) -> None:
         if link.exists():

@@ -13,7 +13,7 @@ _SEARCH_TOKEN = re.compile(r"((?:\\.|[^\\|])*)\|(.*)")
 
 
 class FhirServer:
-    """Listens on loopback. After `stop`, `start` brings it back on the same port with all that it had stored."""
+    """A small FHIR server on loopback. After `stop`, `start` brings it back on the same port with its data."""
 
     def __init__(self, on_stored: Callable[[Json], None] = lambda observation: None, port: int = 0) -> None:
         """`on_stored` hears of each Observation that is created or updated, but not of a repeat."""

@@ -55,7 +55,7 @@ class Player:
         self._thread.start()
 
     def unplug(self) -> None:
-        """The port vanishes, as a USB adapter does when it is pulled."""
+        """Make the port vanish, as a USB adapter does when it is pulled."""
         self._unplugged.set()
         if self._thread:
             self._thread.join()

@@ -37,7 +37,7 @@ class BluetoothHealth(Driver[BluetoothOptions]):
             return [Fault(str(cause))]
 
     def on_bytes(self, data: bytes, now_ms: int) -> list[Output]:
-        """A datagram is one payload. A stream or a file holds one on each line."""
+        """Decode a datagram as one payload, or each line of a stream or a file."""
         if self.datagrams:
             return self.on_message(data, {}, now_ms)
         if self.options.encoding == "raw":

@@ -25,7 +25,10 @@ _SENSOR_OFF = 0x0800
 
 
 class GatewaySimulator(Simulator[BluetoothOptions]):
-    """Single measurements are sent again and again with their first time, as after each reconnection of a device."""
+    """A simulated Bluetooth gateway.
+
+    Single measurements are sent again and again with their first time, as after each reconnection of a device.
+    """
 
     def __init__(self, options: BluetoothOptions, source: Source, started: datetime, datagrams: bool = False) -> None:
         super().__init__(options, source, started, datagrams)

@@ -52,7 +52,7 @@ class Decoder:
         return self._numerics_conditions + self._wave_conditions
 
     def _on_identity(self, data: bytes) -> list[Output]:
-        """A new session: the last one's unit and sample counter no longer hold."""
+        """Begin a new session, in which the last one's unit and sample counter no longer hold."""
         outputs = self.capnogram.end_block()
         self.capnogram, self._numerics = Capnogram(), None
         match = _IDENTITY.fullmatch(data)

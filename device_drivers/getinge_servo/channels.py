@@ -48,7 +48,7 @@ class ChannelLists:
         return Readings(dict.fromkeys(names), note=STANDBY)
 
     def alarms(self, raws: Sequence[int]) -> Alarms | Fault:
-        """A raw alarm is its state, with SCI's priority in the high byte."""
+        """Read the active alarms. A raw alarm is its state, with SCI's priority in the high byte."""
         if not self.lists.get("alarms"):
             return Fault("alarm list not known")
         active = {}

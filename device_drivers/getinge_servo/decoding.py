@@ -46,13 +46,16 @@ def _scale(gain: str, offset: str, unit: str) -> Scale | None:
 
 
 def leading_absolute_samples(payload: bytes) -> int:
-    """A block starts with an absolute sample of each curve, so it holds no more curves than this."""
+    """Count the absolute samples at a block's start. Each curve has one, so there are no more curves than this."""
     items = _curve_samples(payload)
     return next((place for place, item in enumerate(items) if len(item) == 1), len(items))
 
 
 def curves(payload: bytes, count: int) -> list[list[int | None]]:
-    """The curves take turns. A sample is absolute, or a signed step from that curve's last one."""
+    """Decode a block of curves.
+
+    The curves take turns. A sample is absolute, or a signed step from that curve's last one.
+    """
     items = _curve_samples(payload)
     if leading_absolute_samples(payload) < count or len(items) % count:
         raise Malformed

@@ -122,7 +122,7 @@ class GetingeServo(Driver[ServoOptions]):
             yield Fault("cut-off frame")
 
     def _configured_session(self) -> Session:
-        """For a stream that another host has set up."""
+        """Make a session from the options, for a stream that another host has set up."""
         if not (dialect := self.options.dialect):
             return Session(ChannelLists())
         return Session(ChannelLists(dialect, self.options.lists, FIXED_SCALES[dialect], self.options.sample_period))

@@ -138,5 +138,5 @@ _BAD_CHECKSUM = Fault("bad checksum")
 
 
 def _binary_pattern(first: bytes, form: Form) -> re.Pattern[bytes]:
-    """No byte inside an error or an alarm block is 7F."""
+    """The pattern of a binary frame. No byte inside an error or an alarm block is 7F."""
     return _WORDS if form is Form.WORDS and first != ERROR else _BLOCKS.get(first, _UP_TO_END)

@@ -47,7 +47,7 @@ class Session:
         return self._channels.dialect
 
     def command(self, state: State) -> str | None:
-        """None if there is nothing to ask in this state."""
+        """The command to send in this state; None if there is nothing to ask."""
         if state in _DEFINITIONS:
             letter, group = _DEFINITIONS[state]
             numbers = self._channels.lists[group]

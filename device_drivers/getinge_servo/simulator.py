@@ -158,6 +158,6 @@ def _words(raws: list[int]) -> bytes:
 
 
 def _scientific(number: float) -> str:
-    """With four digits, as `+2000E-004`."""
+    """Format a number with four digits, as `+2000E-004`."""
     mantissa, exponent = f"{number:+.3E}".split("E")
     return f"{mantissa.replace('.', '')}E{int(exponent) - 3:+04}"

@@ -63,7 +63,10 @@ class ActiveAlarms:
         return list(self._active.values())
 
     def _apply_philips(self, message: MonitorMessage, alerts: Sequence[Segment], is_whole_list: bool) -> None:
-        """Philips is not known to announce an alarm's end. A report of values, or an empty alert, stands in for it."""
+        """Apply a Philips monitor's alerts.
+
+        Philips is not known to announce an alarm's end. A report of values, or an empty alert, stands in for it.
+        """
         if is_whole_list or not all(row.field(5) for row in alerts):
             self._active = {key: alarm for key, alarm in self._active.items() if not key.startswith(_PHILIPS)}
         for row in filter(lambda row: row.field(5), alerts):

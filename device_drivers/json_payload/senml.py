@@ -68,7 +68,10 @@ def resolve(pack: object, options: JsonOptions) -> tuple[list[Row], list[Fault]]
 
 
 def _records(pack: object) -> list[_Record]:
-    """A pack with one bad record is refused whole, since a base field in it would hold for those after it."""
+    """Check a pack's records.
+
+    A pack with one bad record is refused whole, since a base field in it would hold for those after it.
+    """
     if not isinstance(pack, list) or not all(isinstance(record, dict) for record in pack):
         raise Unreadable("not a SenML pack")
     if any(key.endswith("_") for record in pack for key in record):

@@ -51,7 +51,7 @@ class Sdc(Driver[Section]):
         return terms.possible_channels("mdc")
 
     def on_bytes(self, data: bytes, now_ms: int) -> Iterator[Output]:
-        """The link gives one report with each call. A file holds one on each line."""
+        """Decode one report from the link, or each line of a file."""
         for line in [data] if self.datagrams else self._lines.feed(data):
             yield from [line] if isinstance(line, Fault) else self.on_message(line, {}, now_ms)
 

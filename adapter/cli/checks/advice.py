@@ -67,7 +67,7 @@ def _device(key: str, device: Device) -> Iterator[Finding]:
 
 
 def _preferences(key: str, prefer: Mapping[str, Sequence[str]], entries: Collection[str]) -> Iterator[Finding]:
-    """A misspelt pattern would leave the choice between two devices to the order of their names."""
+    """Warn of each `prefer` pattern that matches no device, since a misspelt one would choose nothing."""
     if any("{" in entry for entry in entries):
         return  # such an entry's devices get their names only when they speak
     for channel, patterns in prefer.items():

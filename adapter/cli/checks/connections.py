@@ -59,7 +59,7 @@ async def try_connections(config: Config) -> list[Finding]:
 
 
 def _running_daemon(state_dir: Path) -> Report | None:
-    """Its status, which is empty if a daemon may be there and cannot be asked."""
+    """The running daemon's status. It is empty if a daemon may be there and cannot be asked."""
     try:
         status: Report = ask_daemon(state_dir, "status", {}, CONNECT_TIMEOUT_S)
     except NotRunning:
@@ -122,7 +122,7 @@ def _broker(key: str, device: Device, daemon: Report | None) -> Finding:
 
 
 def _log_in(broker: Broker) -> ReasonCode:
-    """Under a name of its own, and with no session to leave behind."""
+    """Log in to the broker under a client id of its own, and leave no session behind."""
     answers: list[ReasonCode] = []
     client = Client(CallbackAPIVersion.VERSION2, f"vitalgate-check{secrets.token_hex(4)}", reconnect_on_failure=False)
     client.on_connect = lambda _client, _data, _flags, answer, _properties: answers.append(answer)

@@ -52,7 +52,7 @@ def read_capture(path: Path, form: Format) -> Iterator[bytes]:
 
 
 def _read_log(path: Path) -> Iterator[bytes]:
-    """Whatever stands before RX is a note, such as a time. Lines marked TX are the host's, and are skipped."""
+    """The bytes that the device sent, from a log in hex. Text before RX is a note, and TX lines are skipped."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             *marks, digits = _DIRECTION.split(line.partition("#")[0], maxsplit=1)

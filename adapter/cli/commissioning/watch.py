@@ -36,7 +36,7 @@ def watch(device: Device, seconds: float) -> Iterator[Sighting]:
 
 
 class _Sightings(SimpleQueue[Sighting]):
-    """The link's sink."""
+    """Queues what a link's reader reports, for the probe to take."""
 
     def link_changed(self, problem: str) -> None:
         self.put(LinkState(problem))
@@ -93,7 +93,7 @@ def _watch_stream(device: Device, deadline: float) -> Iterator[Sighting]:
 
 
 def _watch_topic(device: Device, deadline: float) -> Iterator[Sighting]:
-    """Under a clean session with an id of its own, so that it takes nothing from a running daemon."""
+    """Watch an MQTT topic under a clean session of its own, which takes nothing from a running daemon."""
     broker, pattern = Broker.of(device), TopicPattern(device.topic or "")
     messages: list[MQTTMessage] = []
     drivers: dict[str, Driver[Any]] = {}

@@ -50,7 +50,10 @@ class _SearchSet(Struct):
 
 
 class FhirApi:
-    """Each method raises AttemptFailed if the server gives no usable answer."""
+    """The requests that vitalgate makes of a FHIR server.
+
+    Each method raises AttemptFailed if the server gives no usable answer.
+    """
 
     def __init__(self, settings: FhirSettings, clock: Callable[[], float]) -> None:
         self._base_url = settings.url

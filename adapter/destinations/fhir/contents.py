@@ -47,7 +47,7 @@ class Content:
 
 
 def of_vitals(observations: Iterable[Observation], settings: FhirSettings) -> Iterator[Content]:
-    """One for each reading, except that the pressures of a blood-pressure panel share one."""
+    """The content of one Observation for each reading, or for each blood-pressure panel."""
     panels: dict[tuple[Panel, Device | None], list[Observation]] = {}
     for observation in observations:
         if panel := _panel_of(observation, settings):

@@ -68,7 +68,7 @@ class FhirSender(Sender):
         return outcome
 
     async def _add_references(self, bundle: Json) -> Outcome | None:
-        """Gives an outcome if the message cannot be sent for lack of a reference."""
+        """Add the references to Patient and Encounter. Gives an outcome if one that is needed is not found."""
         try:
             for entry in bundle["entry"]:
                 await self._references.add_to(entry["resource"])

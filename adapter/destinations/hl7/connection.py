@@ -19,7 +19,10 @@ class AnswerTooLongError(Exception):
 
 
 class Connection(asyncio.BufferedProtocol):
-    """Reports each frame that arrives and its own end, and nothing once it has been dropped."""
+    """One MLLP connection to an engine.
+
+    Reports each frame that arrives and its own end, and nothing once it has been dropped.
+    """
 
     def __init__(self, on_frame: Callable[[bytes], None], on_end: Callable[[Exception | None], None]) -> None:
         self._on_frame, self._on_end = on_frame, on_end

@@ -55,7 +55,7 @@ class Fields:
         )
 
     def _literal(self, text: str) -> str:
-        """A template's own text keeps its delimiters, but must fit the character set."""
+        """Fit a template's own text to the character set, keeping its delimiters."""
         return text if text.isascii() else "".join(it if it.isascii() else self._escape.identifier(it) for it in text)
 
     def _value(self, name: str, value: str, field: FieldTemplate) -> str:

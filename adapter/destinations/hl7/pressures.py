@@ -10,7 +10,10 @@ from adapter.destinations.values import plain_value
 
 
 def combine_pressures(observations: Sequence[Observation]) -> list[Observation]:
-    """Each pair takes the place and the site code of its systolic. A mean stays as it is."""
+    """Join each systolic and diastolic into one value, such as `120/80`.
+
+    Each pair takes the place and the site code of its systolic. A mean stays as it is.
+    """
     combined: list[Observation] = []
     joined: list[Observation] = []
     for it in observations:

@@ -146,7 +146,7 @@ class MllpSender(Sender):
             self._give_up(cause)
 
     def _give_up(self, cause: str, answer: str = "") -> None:
-        """The outcome is unknown. The connection goes too, so that a late answer cannot meet the next message."""
+        """Stop waiting for the answer, and drop the connection so that a late one cannot meet the next message."""
         self._connection.drop()
         if flight := self._waiting:
             flight.outcome.set_result(Outcome(Verdict.UNAVAILABLE, cause, answer=answer))

@@ -24,7 +24,7 @@ _SITE_NAMES = {("MSH", 3), ("MSH", 4), ("MSH", 5), ("MSH", 6), ("PID", 3), ("PV1
 
 
 def validate(payload: bytes) -> None:
-    """Raises ValueError with the first complaint."""
+    """Check a message against its HL7 version. Raises ValueError with the first complaint."""
     text = _decode(payload)
     if re.search(r"[\0-\x0c\x0e-\x1f]", text):
         raise ValueError("the message holds a control character")

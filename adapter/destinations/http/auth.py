@@ -43,10 +43,10 @@ class _SmartConfiguration(Struct):
 
 
 class Credentials:
-    """Keeps the header, and renews it when its token is about to expire or the server has refused it.
+    """Keeps the Authorization header, and renews it when its token is about to expire or has been refused.
 
-    The secret's file is read at each renewal. A bearer token or a password has no expiry, so it is
-    renewed only after a 401.
+    The secret's file is read at each renewal. A bearer token or a password has no expiry, so it is renewed only after a
+    401.
     """
 
     def __init__(self, settings: HttpSettings, transport: Transport, clock: Callable[[], float]) -> None:

@@ -47,7 +47,10 @@ class JsonEncoder:
         return schema.dump(message)
 
     def withdraw(self, sent: bytes, envelope: Envelope) -> bytes:
-        """It repeats no value, so that a receiver which ignores `type` cannot take it for a reading or an event."""
+        """Make the message that withdraws an earlier one.
+
+        It repeats no value, so that a receiver which ignores `type` cannot take it for a reading or an event.
+        """
         original = schema.load(sent)
         withdrawal = replace(original, type="withdrawal", withdraws=original.id, observations=[], event=None, waves=[])
         withdrawal.id, withdrawal.built = envelope.message_id, self._iso(envelope.built_ms)

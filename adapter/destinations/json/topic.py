@@ -17,7 +17,10 @@ def parse_topic(text: str) -> Template:
 
 
 def topic_of(template: Template, message: Message) -> str:
-    """A value fills exactly one level: what MQTT would take for structure is percent-encoded, and nothing is `none`."""
+    """Fill in the topic for a message.
+
+    A value fills exactly one level: what MQTT would take for structure is percent-encoded, and nothing is `none`.
+    """
     values = bed_values(message.bed) | {
         "type": message.type,
         "priority": message.event.priority if message.event else "",

@@ -20,7 +20,10 @@ _PUBACK = b"\x40\x02"
 
 
 class BulkClient(Client):
-    """Call `read_all` when the socket is readable, and `write_all` after anything that may have queued a packet."""
+    """A paho client that reads and writes many packets at a time.
+
+    Call `read_all` when the socket is readable, and `write_all` after anything that may have queued a packet.
+    """
 
     def __init__(self, client_id: str) -> None:
         super().__init__(CallbackAPIVersion.VERSION2, client_id, clean_session=False)
@@ -30,7 +33,7 @@ class BulkClient(Client):
         self._outgoing = bytearray()
 
     def read_all(self) -> Iterator[Publish]:
-        """One read's messages, with paho's callbacks called between them in order.
+        """Read the socket once and yield its messages, with paho's callbacks called between them in order.
 
         Raises OSError when the connection is gone.
         """
@@ -55,7 +58,7 @@ class BulkClient(Client):
         self._outgoing += b"".join([_PUBACK + mid.to_bytes(2) for mid in mids])
 
     def write_all(self) -> None:
-        """What does not fit into the socket now goes with the next call."""
+        """Write the queued packets. What does not fit into the socket now goes with the next call."""
         if self.want_write():
             self.loop_write()
         if self._outgoing:

@@ -90,7 +90,7 @@ class Connection:
 
     @property
     def is_stalled(self) -> bool:
-        """The store keeps acknowledgements waiting, and so the broker may be keeping messages."""
+        """Whether the store keeps acknowledgements waiting, so that the broker may be holding messages back."""
         return bool(self._unacked) and self._clock.monotonic_ms() - self._unacked[0][1] > STALL_MS
 
     def pause(self) -> None:
@@ -174,7 +174,10 @@ class Connection:
                 connection.close()
 
     def _read_if_there_is_room(self, client: BulkClient) -> None:
-        """A broker need not limit its window, and may send a backlog faster than the store takes it."""
+        """Stop reading while the store is behind, and go on when it has caught up.
+
+        A broker need not limit its window, and may send a backlog faster than the store takes it.
+        """
         if (connection := cast(socket.socket | None, client.socket())) and self._reading == self._receiver.is_behind():
             self._note_reading()
             self._reading = not self._reading

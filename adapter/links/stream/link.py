@@ -53,7 +53,7 @@ class StreamLink(Link):
             tls_contexts(config)
 
     def configure(self, entries: Mapping[str, Device]) -> None:
-        """A stream serves one entry, and is made anew when that changes."""
+        """Take the one entry that a stream serves. If that changes, the link is made anew."""
         if not self.entries:
             super().configure(entries)
             (entry,) = self.entries.values()

@@ -26,13 +26,16 @@ TOO_MANY_CALLERS = "a further connection, while those that are open are in use"
 
 
 class StreamSink(Protocol):
-    """Called on the reader's threads."""
+    """Takes what a reader reports. It is called on the reader's threads."""
 
     def link_changed(self, problem: str) -> None:
-        """The link is open if `problem` is empty."""
+        """Note the link's state: it is open if `problem` is empty."""
 
     def reported(self, outputs: list[Output], monotonic_ms: int, reply: Callable[[], None] | None) -> None:
-        """Call `reply`, from any thread, once the outputs are safely stored. It may block, to slow the sender."""
+        """Take a driver's outputs.
+
+        Call `reply`, from any thread, once the outputs are safely stored. It may block, to slow the sender.
+        """
 
     def turned_away(self, cause: str) -> None: ...
 

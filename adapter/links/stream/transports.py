@@ -140,7 +140,7 @@ def _as_os_error() -> Iterator[None]:
 
 
 class _Socket:
-    """In place of pyserial's `socket://`, which discards what a device sends as the connection opens."""
+    """A socket as a transport. pyserial's `socket://` would discard what a device sends as the connection opens."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection

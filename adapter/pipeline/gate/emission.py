@@ -4,7 +4,7 @@ from typing import Self
 
 
 class EmissionGate:
-    """Two independent filters; a value must pass both. The caller supplies the clock.
+    """Throttles values by key with two filters, both of which a value must pass. The caller supplies the clock.
 
     Check and commit are not one atomic step: two threads may both pass, but no value is ever lost.
     """

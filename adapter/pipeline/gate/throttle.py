@@ -70,7 +70,10 @@ class Throttle:
         self._streams: dict[str, _Stream] = {}
 
     def wants(self, event: Event) -> bool:
-        """A receiver that was told of an episode also gets its later phases, or it would never learn of the end."""
+        """Whether the destination takes this event.
+
+        A receiver that was told of an episode also gets its later phases, or it would never learn of the end.
+        """
         is_urgent_enough = RANK[event.earlier_priority or event.priority] >= RANK[self.config.min_priority]
         return is_urgent_enough and self.config.takes("technical" if event.technical else "events", event.bed)
 
@@ -98,7 +101,7 @@ class Throttle:
         return due
 
     def accepted(self, stream_name: str, values: Mapping[str, Value], sequence: int) -> None:
-        """The receiver has accepted a publication. One from an earlier run or patient says nothing about now."""
+        """Commit the values that the receiver has accepted, unless they are from an earlier run or patient."""
         stream = self._streams.get(stream_name)
         if stream and stream.acked_sequence < sequence <= stream.last_sequence:
             stream.acked_sequence = sequence

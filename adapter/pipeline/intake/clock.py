@@ -111,7 +111,7 @@ class DeviceClock:
                 self._note(Finding.IN_STEP, device_ms, arrival)
 
     def give_up_waiting(self, monotonic_ms: int) -> None:
-        """Without more frames to judge by, those that went back count as late ones."""
+        """Count the frames that went back in time as late ones, if no more have come to judge by."""
         if monotonic_ms - self._watching[0] > 2 * STEP_PATIENCE_MS:
             self._change_state(Finding.FELL_SILENT)
 
@@ -120,7 +120,7 @@ class DeviceClock:
         return device_ms > self._latest_ms and abs(device_ms - arrival.wall_ms) <= RETAINED_FRESH_MS
 
     def stamp(self, device_ms: int | None, arrival: Arrival) -> Stamp | None:
-        """None if there is no time that can be trusted."""
+        """Date a frame. Gives None if there is no time that can be trusted."""
         if device_ms is not None and self.is_trusted:
             other_ms = self._local.other_ms if self._local and self._local.time_ms == device_ms else None
             self._last = self.stamp_past(device_ms, other_ms, arrival)

@@ -112,7 +112,7 @@ class DeviceIntake:
 
     @property
     def holds_new_measurement(self) -> bool:
-        """Part of a cuff result is only in memory, so its message must not be acknowledged yet."""
+        """Whether part of a cuff result is only in memory, so that its message must not be acknowledged yet."""
         return any(
             self._catalogue[panel.channels[0]].kind == "episodic"
             and not self.memory.is_repeat(self._group(panel.name, frame), frame.valid, frame.stamp)
@@ -156,7 +156,7 @@ class DeviceIntake:
         return self._finish(readings, frame)
 
     def _distinct(self, stamp: Stamp) -> Stamp:
-        """Frames that come in one read are different measurements, and their times must show their order."""
+        """Give a frame a later time than the last, if both came in one read: they are different measurements."""
         if 0 <= self._stamped_ms - stamp.time_ms < SECOND:
             stamp = replace(stamp, time_ms=self._stamped_ms + 1)
         self._stamped_ms = stamp.time_ms
@@ -224,7 +224,10 @@ class DeviceIntake:
         return f"{digest([each.id for each in frame.patient_ids])[:12]}/{name}"
 
     def _is_left_over(self, readings: Readings, frame: Frame, group: str, values: dict[str, Value]) -> bool:
-        """A monitor may repeat a result after the next wristband is scanned. No two are measured in one second."""
+        """Whether a result is the last patient's.
+
+        A monitor may repeat a result after the next wristband is scanned. No two are measured in one second.
+        """
         is_exact_and_past = frame.stamp.time_ms % MINUTE and readings.time not in (None, readings.measured)
         return bool(
             self._many_patients

@@ -29,7 +29,7 @@ class EpisodicMemory:
         return msgspec.json.encode(self._groups)
 
     def is_repeat(self, group: str, values: dict[str, Value], stamp: Stamp, measured: str | None = None) -> bool:
-        """By the device's own time of measurement if there is one, else by value."""
+        """Whether a measurement was seen before: by the device's own time for it if there is one, else by value."""
         past = self._groups.get(group, [])
         if measured is not None:
             candidates = [earlier for earlier in past if earlier.measured == measured]

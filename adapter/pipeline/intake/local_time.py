@@ -16,7 +16,10 @@ class Choice(NamedTuple):
 
 
 def choose(instants: list[int], now_ms: int, is_live: bool, previous: Choice | None, pause_ms: int) -> Choice:
-    """Choose for a frame. `now_ms` is what the device's clock shows by now. `previous` came `pause_ms` ago."""
+    """Choose the instant that a frame's local time means.
+
+    `now_ms` is what the device's clock shows by now, and `previous` came `pause_ms` ago.
+    """
     earliest_ms = previous.time_ms - _HALF_HOUR_MS if previous else 0
     possible = [each for each in instants if earliest_ms <= each <= now_ms + _LIVE_MS]
     if len(possible) < 2:
@@ -31,7 +34,7 @@ def choose(instants: list[int], now_ms: int, is_live: bool, previous: Choice | N
 
 
 def choose_past(instants: list[int], sent_ms: int) -> Choice:
-    """Choose for a single measurement that was reported at `sent_ms`."""
+    """Choose the instant that is meant by the local time of a single measurement, reported at `sent_ms`."""
     possible = [each for each in instants if each <= sent_ms + _LIVE_MS] or instants[:1]
     is_certain = len(possible) == 1 or sent_ms - possible[-1] <= _FOLLOWS_MS
     return Choice(possible[-1], None if is_certain else possible[0])

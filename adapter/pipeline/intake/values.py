@@ -53,7 +53,7 @@ class Normaliser:
         return channel
 
     def normalise(self, values: Mapping[str, Value | None], units: Mapping[str, str] | None) -> dict[str, Value | None]:
-        """By channel name and in catalogue units, with None for what is invalid."""
+        """Give a driver's values by channel name and in catalogue units, with None for what is invalid."""
         if self.causes:
             self.causes = {}
         result: dict[str, Value | None] = {}

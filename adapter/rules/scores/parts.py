@@ -24,7 +24,7 @@ class PartValue(NamedTuple):
 
 
 class PartValues:
-    """Times are on the timeline of the patient's devices."""
+    """The recent values of a score's parts. Times are on the timeline of the patient's devices."""
 
     def __init__(self, score: Score) -> None:
         self._score = score

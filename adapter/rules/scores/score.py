@@ -124,7 +124,10 @@ def _channels_of(name: str, part: PartSpec, catalogue: Catalogue) -> tuple[str, 
 
 
 def _points(part: PartSpec, value: Value, parts: Mapping[str, Value], spo2_scale: int) -> int:
-    """Where a missing part would decide between variants, the fewest points of them, which keeps the bound true."""
+    """A part's points.
+
+    Where a missing part would decide between variants it gives the fewest, which keeps the lower bound true.
+    """
     if isinstance(value, str):
         return part.answers[value]
     # Halves go up, as on a chart. Python's own rounding would make 36.05 into 36.0.

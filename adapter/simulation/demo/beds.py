@@ -28,7 +28,7 @@ class _Cable(NamedTuple):
 
 
 class Beds:
-    """Make one with `simulated_beds`, and `switch_on` before the first `play`."""
+    """The demo's simulated devices. Make one with `simulated_beds`, and `switch_on` before the first `play`."""
 
     def __init__(self, oximeter: _Cable, ventilator: _Cable | None, broker_url: str, client: MQTTClient) -> None:
         self.oximeter_port, self.broker_url = oximeter.port, broker_url
@@ -51,7 +51,7 @@ class Beds:
             asyncio.get_running_loop().remove_reader(self._ventilator_cable.master)
 
     def _answer_poll(self, cable: _Cable) -> None:
-        """The ventilator speaks only when the daemon asks, so it keeps live pace whatever the demo's speed."""
+        """Answer the daemon as the ventilator. It speaks only when asked, so it keeps live pace at any speed."""
         for reply in self._ventilator.on_bytes(os.read(cable.master, 4096), 0):
             cable.line.write(reply)
             self.frames_sent += 1
@@ -92,7 +92,7 @@ async def _cable(stack: AsyncExitStack) -> _Cable:
 
 @asynccontextmanager
 async def _broker() -> AsyncIterator[str]:
-    """Gives its URL. The listener is ours, since amqtt does not tell which port it was given."""
+    """Run an MQTT broker, and give its URL. The listener is ours, since amqtt does not tell which port it got."""
     anyone = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
     broker = Broker({"listeners": {"default": {"type": "external"}}, "plugins": anyone})
 

@@ -28,7 +28,7 @@ class Hospital:
         await self.ehr.stop()
 
     def holds(self, destination: str, message_id: str, payload: bytes) -> bool:
-        """A FHIR server keeps no Bundles, so it must hold every Observation of one."""
+        """Whether the receiver has the message. A FHIR server keeps no Bundles, so it must have every Observation."""
         if destination == ENGINE:
             return message_id in self._message_ids
         return all(self.ehr.holds(**entry["resource"]["identifier"][0]) for entry in load(payload)["entry"])

@@ -60,7 +60,7 @@ class Plan:
         return max((ms for ms in _INTERVALS_MS if ms * _MESSAGES_IN_STORY <= self._story_ms), default=SECOND)
 
     def engine_is_down(self, offset_ms: float) -> bool:
-        """It fails once in the story, and again every few minutes of a long run."""
+        """Whether the engine is down then. It fails once in the story, and every few minutes of a long run."""
         start, end = (share * self._story_ms for share in _OUTAGE)
         return start <= offset_ms % (DESATURATION_EVERY_MS * self.speed) < end
 
@@ -80,7 +80,7 @@ def made_up(seconds: float | None, speed: float | None) -> Plan:
 
 
 def recorded(path: Path, seconds: float | None, speed: float | None) -> Plan:
-    """Reads the whole file once, so that a bad one is refused before anything starts."""
+    """Make the plan for a recording. The whole file is read first, so that a bad one is refused at once."""
     speed, seconds = speed or 1, seconds or math.inf
     try:
         recording = Recording(path, standard_catalogue())

@@ -168,7 +168,7 @@ class Show:
             yield Row(name, _KINDS[name], counts, "down" if name == ENGINE and self._engine_is_down else "")
 
     async def _wait_until_zero(self, count: Callable[[], Awaitable[int]], patience_s: float) -> bool:
-        """False once the count has stood still for too long."""
+        """Wait until the count is zero. Gives False once it has stood still for too long."""
         last, changed_s = 0, time.monotonic()
         while (left := await count()) > 0:
             if left != last:

@@ -83,7 +83,7 @@ class SdcConnection:
             )
 
     def _put(self, make_report: Callable[[], reports.Json]) -> None:
-        """Called on the library's threads. After a failure no later report is kept, since one would be missing."""
+        """Queue a report, on one of the library's threads. After a failure none is kept, since one would be missing."""
         try:
             with self._mdib.mdib_lock:
                 if not self._failure:
@@ -105,7 +105,7 @@ class SdcConnection:
         return b""
 
     def write(self, data: bytes) -> None:
-        """A consumer that only listens has nothing to send."""
+        """Do nothing: a consumer that only listens has nothing to send."""
 
     def close(self) -> None:
         self._failure = "closed"

@@ -72,7 +72,7 @@ class ReportListener(TCPServer):
         threading.Thread(target=self._serve, args=(request, client_address, connection), daemon=True).start()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """The base class would print a traceback. A provider that cannot get through shows as a lost subscription."""
+        """Print no traceback. A provider that cannot get through shows as a lost subscription."""
 
     def _serve(self, request: socket.socket, address: Any, connection: _Connection) -> None:
         with suppress(Exception), request:  # the library raises many kinds for what is not a report
@@ -96,11 +96,14 @@ class _Handler(DispatchingRequestHandler):  # type: ignore[misc]
         super().__init__(stream, address, listener)
 
     def do_POST(self) -> None:  # noqa: N802 (named by http.server)
-        """Only the provider has been told our path. For any other this raises, before a body of any size is read."""
+        """Take a report from the provider.
+
+        Only the provider has been told our path. For any other this raises, before a body of any size is read.
+        """
         self.server.dispatcher.get_instance(self.get_first_path_element())
         self._caller.valid_ms = monotonic_ms()
         self.connection.settimeout(None)
         super().do_POST()
 
     def log_message(self, *_: object) -> None:
-        """The base class would print each bad request."""
+        """Log nothing, where the base class would print each bad request."""
