@@ -160,6 +160,9 @@ class Recording:
     def _timed_rows(self) -> Iterator[tuple[int, int, Time, list[str]]]:
         previous_ms, repeats, patients = None, 0, dict[int, str]()
         for row, cell, cells in self._rows():
+            for index in self._patient_columns:  # before the time, which goes back where the next patient starts
+                if cells[index] and patients.setdefault(index, cells[index]) != cells[index]:
+                    raise self.table.error(row, f"{quoted(self.table.header[index])} changes; use one file a patient")
             try:
                 time_ms = self._notation.read(cell, previous_ms)
                 repeats = repeats + 1 if time_ms == previous_ms else 0
@@ -170,9 +173,6 @@ class Recording:
                     raise ValueError(f"over {repeats} rows have the time {quoted(cell)}; save times with all digits")
             except ValueError as error:
                 raise self._error(row, self._times[-1], error) from None
-            for index in self._patient_columns:
-                if cells[index] and patients.setdefault(index, cells[index]) != cells[index]:
-                    raise self.table.error(row, f"{quoted(self.table.header[index])} changes; use one file a patient")
             previous_ms = time_ms
             time = self._notation.write(time_ms) if isinstance(self._notation, Numbers) else cell
             yield row, time_ms - self._first_ms, time, cells

@@ -49,11 +49,13 @@ def test_an_export_has_patient_and_outcome_holds_no_formula_and_replays_to_the_s
 
     vitalgate.stop()
     file = vitalgate.folder / "export.csv"
+    file.write_text(vitalgate.run("export"))
+    assert "'bed' changes; use one file a patient" in vitalgate.run("replay", file, "--rules", rules, expect=2)
     file.write_text(vitalgate.run("export", "--bed", "ICU^01"))
     said = vitalgate.run("replay", file, "--rules", rules, "--json")
     (replayed,) = [json.loads(line) for line in said.splitlines() if line.startswith("{")]
     assert (replayed["rule"], replayed["time"]) == ("fast", event["time"])
-    assert [it["action"] for it in json.loads(vitalgate.run("audit", "--json"))].count("export") == 4
+    assert [it["action"] for it in json.loads(vitalgate.run("audit", "--json"))].count("export") == 5
 
 
 @pytest.mark.parametrize("daemon", ["running", "stopped"])
