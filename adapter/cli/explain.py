@@ -8,10 +8,10 @@ from msgspec import convert
 
 from adapter.cli.arguments import bed_or_device, known_device, subject_named
 from adapter.cli.explanation import Explanation
+from adapter.cli.job_text import show_job, summarise
 from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
 from adapter.cli.output import local, say
 from adapter.cli.pictures import preparing_plot, save_plot
-from adapter.cli.queue import show_job, summarise
 from adapter.cli.typed_times import parse_time
 from adapter.core.clock import wall_ms
 from adapter.core.errors import UsageError, suggest

@@ -1,26 +1,25 @@
 """`vitalgate queue`"""
 
 import sys
-from datetime import tzinfo
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from adapter.cli.confirmation import confirm
+from adapter.cli.job_text import reason_of, show_job
 from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
-from adapter.cli.output import local, say, say_block, say_json, say_table
+from adapter.cli.output import local, say, say_json, say_table
 from adapter.cli.selection import OnlyBed, Since, Until, describe, select, warn_if_purged
 from adapter.cli.user import current_user
 from adapter.core.errors import Failure, UsageError, suggest
-from adapter.core.text import counted, format_value
+from adapter.core.text import counted
 from adapter.core.times import format_duration
 from adapter.service.config import Config
 from adapter.service.control import ask, ask_pages
 from adapter.service.site import load_config
 from adapter.store.period import Selection
-from adapter.store.schema import Misplaced
 
 queue = typer.Typer(no_args_is_help=True, help="Parked and waiting messages, whether or not the daemon runs.")
 
@@ -35,11 +34,6 @@ _ID_HELP = "A number from `queue list`, or a message id (MSH-10)."
 Ids = Annotated[list[str] | None, typer.Argument(metavar="ID...", help=_ID_HELP)]
 OnlyDestination = Annotated[str | None, typer.Option("--destination", "-d", help="Only this destination.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-_MISPLACED = {
-    Misplaced.LISTED: ", UNDER THE WRONG PATIENT",
-    Misplaced.RETRACTED: ", under the wrong patient, and retracted",
-    Misplaced.DISMISSED: ", under the wrong patient, and dismissed",
-}
 
 
 @queue.command("list")
@@ -61,7 +55,7 @@ def list_jobs(
         (
             (
                 *(job["id"], job["destination"], job["state"], job["bed"], local(job["time_ms"], site.timezone)),
-                *(job["event"] or job["kind"], job["message_id"], _reason(job)),
+                *(job["event"] or job["kind"], job["message_id"], reason_of(job)),
             )
             for job in jobs
         ),
@@ -131,32 +125,6 @@ def discard(
     _report(count, ids, "discarded")
 
 
-def summarise(job: dict[str, Any], zone: tzinfo) -> str:
-    content = " ".join(
-        filter(None, [job["event"], *(f"{name}={format_value(value)}" for name, value in job["values"].items())])
-    )
-    content = f"withdrawal of {content}" if job["kind"] == "withdrawal" else content
-    state = {"delivered": "acknowledged", "held": "held, as the bed is unassigned"}.get(job["state"], job["state"])
-    reason = f" ({_reason(job)})" if job["reason"] else ""
-    return f"{local(job['time_ms'], zone)} {job['device']} {content} -> {job['destination']}: {state}{reason}"
-
-
-def show_job(job: dict[str, Any], zone: tzinfo) -> None:
-    say(f"#{job['id']} {summarise(job, zone)}", bold=True)
-    say(f"  bed {job['bed']}, patient {job['patient_id'] or 'none'}")
-    for label, key in (("the device's clock showed", "device_ms"), ("it reached the box at", "received_ms")):
-        if job[key] and job[key] > 0:
-            say(f"  {label} {local(job[key], zone)}")
-    for message in job["messages"]:
-        say(f"  message {message['message_id']}: {message['fate']}{_MISPLACED.get(message['misplaced'], '')}")
-        say_block(message["payload"])
-        if message["answer"]:
-            say("  answer" + (f" at {local(message['answered_ms'], zone)}:" if message["answered_ms"] else ":"))
-            say_block(message["answer"])
-    if not job["messages"]:
-        say("  it has not left the box")
-
-
 def _resend_delivered(site: Config, selection: Selection, destination: str | None, yes: bool) -> None:
     to = [destination] if destination else list(site.destinations)
     warn_if_purged(site, selection)
@@ -180,10 +148,6 @@ def _load(file: Path, destination: str | None) -> Config:
     if is_unknown and not ask(site.state_dir, "list", states=list(Waiting), destination=destination, limit=1):
         raise UsageError(f"there is no destination {destination!r}{suggest(destination or '', site.destinations)}")
     return site
-
-
-def _reason(job: dict[str, Any]) -> str:
-    return str(job["reason"]).replace("\n", ": ", 1)
 
 
 def _names(ids: list[str] | None, everything: bool) -> list[str] | None:
