@@ -17,6 +17,7 @@ from adapter.service.operations import OPERATIONS
 from adapter.store.database import Store, StoreError, StoreInUse
 
 _STARTING_S = 10
+REQUEST_WITHIN_S = 30.0
 
 Handler = Callable[[str, dict[str, Any]], Awaitable[Any]]
 
@@ -24,8 +25,9 @@ Handler = Callable[[str, dict[str, Any]], Awaitable[Any]]
 @asynccontextmanager
 async def serve(folder: Path, handle: Handler) -> AsyncIterator[None]:
     async def answer_request(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError, asyncio.CancelledError):
-            writer.write(await _answer(await reader.read(), handle))
+        with suppress(OSError, TimeoutError, asyncio.CancelledError):
+            request = await asyncio.wait_for(reader.read(), REQUEST_WITHIN_S)
+            writer.write(await _answer(request, handle))
             await writer.drain()
         writer.close()
 

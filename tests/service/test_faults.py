@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from adapter.core.errors import Failure
+from adapter.service import control, operations
 from adapter.service import daemon as daemon_module
-from adapter.service import operations
 from adapter.service.control_socket import SOCKET, ask_daemon
 from tests.delivery.rig import QUICK, daemon_in, labels
 from tests.support.process import ward_config
@@ -90,3 +90,10 @@ async def test_a_command_that_fails_gets_an_answer(daemon, monkeypatch):
         writer.write_eof()
         assert "the request failed" in json.loads(await reader.read())["failure"]
         writer.close()
+
+
+async def test_a_command_that_never_finishes_its_request_is_hung_up_on(daemon, monkeypatch):
+    monkeypatch.setattr(control, "REQUEST_WITHIN_S", 0.01)
+    reader, writer = await asyncio.open_unix_connection(daemon.store.folder / SOCKET)
+    assert await asyncio.wait_for(reader.read(), 20) == b""
+    writer.close()
