@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+from zlib import crc32
 
 from adapter.core.errors import Failure, UsageError
 from adapter.core.text import counted
+from adapter.core.times import MINUTE, to_iso
 from adapter.store import recovery
 from adapter.store.checksums import StoreDamaged
 from adapter.store.connection import (
@@ -28,8 +30,9 @@ from adapter.store.salvage import damaged_files, is_due, sync_folder
 from adapter.store.schema import MIGRATIONS
 from adapter.store.summary import summary
 
-_LABEL = "CREATE TABLE backup (time_ms INTEGER NOT NULL, instance TEXT NOT NULL)"
+_LABEL = "CREATE TABLE backup (time_ms INTEGER NOT NULL, instance TEXT NOT NULL, checksum INTEGER NOT NULL)"
 """The one table that a backup has and a store has not. A mere copy of the store does not say when it was made."""
+_CLOCKS_DIFFER_MS = MINUTE
 
 
 class Restored(NamedTuple):
@@ -56,7 +59,8 @@ def write_backup(folder: Path, file: Path, now_ms: int) -> str:
                 raise Failure("no backup was made, since the store has yet to be upgraded; see `vitalgate status`")
             copy.execute("PRAGMA journal_mode = DELETE")  # so that it stays one file
             copy.execute(_LABEL)
-            copy.execute("INSERT INTO backup VALUES (?, ?)", (now_ms, (folder / "instance").read_text().strip()))
+            label = now_ms, (folder / "instance").read_text().strip()
+            copy.execute("INSERT INTO backup VALUES (?, ?, ?)", (*label, _checksum_of(*label)))
         damage = _damage_in(partial)
         partial.replace(file)
         sync_folder(file.absolute().parent)
@@ -82,6 +86,8 @@ async def restore(folder: Path, backup: BinaryIO, user: str, now_ms: int) -> Res
         with (staged / FILE).open("wb") as copy:
             shutil.copyfileobj(backup, copy)
         backup_ms, instance = _take_label(staged / FILE, backup.name)
+        if backup_ms > now_ms + _CLOCKS_DIFFER_MS:  # until that time, readings would go to the backup's patients
+            raise Failure(f"the backup is of {to_iso(backup_ms)}, later than this box's time; set the clock")
         with closing(Store(staged)) as store:
             await store.call(lambda db: None)  # an inspection needs the newest format
             await store.inspect()
@@ -95,6 +101,7 @@ async def restore(folder: Path, backup: BinaryIO, user: str, now_ms: int) -> Res
 
 @contextmanager
 def _staging(folder: Path) -> Iterator[Path]:
+    """Give an empty folder on the same disk in which to prepare the store, and remove it afterwards."""
     staged = folder / "restoring"
     shutil.rmtree(staged, ignore_errors=True)
     staged.mkdir(0o700)
@@ -106,7 +113,7 @@ def _staging(folder: Path) -> Iterator[Path]:
 
 
 def _require_unused(folder: Path) -> None:
-    """A daemon that has only been started leaves an empty store, which may be replaced."""
+    """Refuse a folder with data. A daemon that has only been started leaves an empty store, which may be replaced."""
     try:
         with closing(open_store(folder / FILE, lambda: None)) as db:
             is_used = db.execute("SELECT 1 FROM jobs UNION ALL SELECT 1 FROM movements").fetchone()
@@ -116,10 +123,17 @@ def _require_unused(folder: Path) -> None:
         raise Failure(f"{folder} already has messages or patients; to replace them, move the folder away first")
 
 
+def _checksum_of(time_ms: int, instance: str) -> int:
+    return crc32(f"{time_ms} {instance}".encode())
+
+
 def _take_label(file: Path, name: str) -> tuple[int, str]:
+    """Remove the label from the copy of a backup, and give the backup's time and the name of its box."""
     try:
         with closing(connect(file)) as db:
-            ((time_ms, instance),) = db.execute("SELECT time_ms, instance FROM backup").fetchall()
+            ((time_ms, instance, checksum),) = db.execute("SELECT time_ms, instance, checksum FROM backup").fetchall()
+            if checksum != _checksum_of(time_ms, instance):
+                raise UsageError(f"{name} is damaged where it says when it was made; use another backup")
             require_known_format(db, name)
             db.execute("DROP TABLE backup")
             return int(time_ms), str(instance)
@@ -133,6 +147,7 @@ def _take_label(file: Path, name: str) -> tuple[int, str]:
 
 
 def _move_in(staged: Path, folder: Path, instance: str) -> None:
+    """Put the prepared store in place of the folder's own, under the name of the lost box."""
     with (folder / "instance").open("w") as file:  # in place, since it is the file that is locked
         file.write(instance)
         file.flush()

@@ -7,7 +7,10 @@ import time
 
 import pytest
 
+from adapter.core.clock import wall_ms
+from adapter.core.times import MINUTE
 from adapter.store import salvage
+from adapter.store.backup import write_backup
 from adapter.store.database import FILE
 from tests.delivery.rig import QUICK, timed
 from tests.store.test_damage import edit
@@ -117,3 +120,10 @@ def test_nothing_is_restored_where_a_salvage_is_due_that_would_replace_it(assign
     new_box.state_dir.mkdir()
     salvage.mark_due(new_box.state_dir / FILE)
     assert "move the folder away" in new_box.run("restore", tmp_path / "backup.db", expect=1)
+
+
+def test_a_backup_whose_time_cannot_be_trusted_is_refused(assigned, new_box, tmp_path):
+    write_backup(assigned.state_dir, tmp_path / FILE, wall_ms() + 10 * MINUTE)
+    assert "set the clock" in new_box.run("restore", tmp_path / FILE, expect=1)
+    edit(tmp_path, "UPDATE backup SET time_ms = time_ms - 1048576")
+    assert "damaged where it says when it was made" in new_box.run("restore", tmp_path / FILE, expect=2)
