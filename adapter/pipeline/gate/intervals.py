@@ -105,7 +105,7 @@ class Intervals:
             interval = self._interval(subject, device.name, length_ms, stamp)
             samples = interval.samples.get((device.name, evidence))
             if samples and _is_early_for_the_next(interval, samples.rows.get(channels), stamp.time_ms):
-                interval = self._interval(subject, device.name, length_ms, stamp, is_early=True)
+                interval = self._interval(subject, device.name, length_ms, stamp, ahead=1)
                 samples = interval.samples.get((device.name, evidence))
             if not samples:
                 samples = interval.samples[device.name, evidence] = _Samples(device, evidence, frame)
@@ -138,16 +138,14 @@ class Intervals:
                     del self._open[key]
                 self._close(interval, is_early)
 
-    def _interval(
-        self, subject: Subject, device: str, length_ms: int, stamp: Stamp, is_early: bool = False
-    ) -> _Interval:
-        """The interval that a sample falls in or, if it has come early, the one after that."""
+    def _interval(self, subject: Subject, device: str, length_ms: int, stamp: Stamp, ahead: int = 0) -> _Interval:
+        """The interval that a sample falls in, or the one so many `ahead` of that."""
         by_end = self._open.setdefault((subject.key, "" if self._is_shared else device, length_ms), {})
-        end_ms = (stamp.time_ms // length_ms + (2 if is_early else 1)) * length_ms
+        end_ms = (stamp.time_ms // length_ms + 1 + ahead) * length_ms
         if not (interval := by_end.get(end_ms)):
             interval = by_end[end_ms] = _Interval(subject, length_ms, end_ms)
         interval.deadline_ms = stamp.arrived_ms + end_ms - stamp.time_ms + GRACE_MS
-        if len(by_end) > 1 and not is_early:
+        if len(by_end) > 1 and not ahead:
             self._close_passed(by_end, end_ms, stamp)
         return interval
 
