@@ -81,9 +81,12 @@ class Columns:
         return [index for index in indices if index not in named]
 
     def _add_from_export(self, chosen: dict[int, tuple[str, str]], export: Export, table: Table) -> None:
-        for channel in (export.channels.keys() & self._catalogue.keys()) - {role for role, _ in chosen.values()}:
+        for channel in (export.channels.keys() & {*self._catalogue, TIME}) - {role for role, _ in chosen.values()}:
             if indices := [index for index in export.candidates(channel, table.header) if index not in chosen]:
                 chosen[_first_with_values(indices, table)] = channel, ""
+        for index, header in enumerate(table.header):
+            if export.ignores(header):
+                chosen.setdefault(index, (IGNORE, ""))
 
     def _is_misnamed(self, role: str, index: int, table: Table) -> bool:
         """Whether a column has a coded channel's name but holds numbers, as `Oxygen` may hold a saturation."""

@@ -13,9 +13,14 @@ from importlib.resources import files
 class Export:
     recognised_by: Sequence[str]
     channels: dict[str, Sequence[str]]
-    """For each channel, the patterns of its headers, best first."""
+    """For each channel, or for `time`, the patterns of its headers, best first."""
+    ignored: Sequence[str] = ()
+    """Headers that would otherwise be read by their names."""
     day_first: bool = False
     nan_is_empty: bool = False
+
+    def ignores(self, header: str) -> bool:
+        return any(_matches(header, pattern) for pattern in self.ignored)
 
     def candidates(self, channel: str, headers: Sequence[str]) -> list[int]:
         """The indices of the headers that may hold the channel, best first."""

@@ -74,6 +74,11 @@ def why_unreliable(replay: Replay, recording: Recording) -> str:
         return "no rule was run"
     if all(absent.values()) and not replay.scored:
         return f"no rule had its channels; they need {needed}"
+    without_values = {name for rule in replay.rules for name in replay.lacking(rule) if name in recording.channels}
+    if refused := sorted(without_values & {cause.partition(":")[0] for cause in replay.intake.faults}):
+        return f"every value of {', '.join(refused)} was refused; check the column and its unit"
+    if replay.rules and not replay.scored and all(map(replay.lacking, replay.rules)):
+        return "no rule had a valid value of each of its channels"
     if needed and recording.unknown_numbers:
         unread = ", ".join(recording.unknown_numbers)
         return (

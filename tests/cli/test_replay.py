@@ -157,6 +157,14 @@ def test_a_file_with_nothing_for_any_rule_has_no_result(replay):
     assert "No result: no rule had its channels; they need abp_mean," in replay("time,temp\n0,37\n", status=1).err
 
 
+def test_a_channel_whose_every_value_is_refused_gives_no_result(replay):
+    assert "No result: every value of spo2 was refused" in replay("time,hr,spo2\n0,70,0.84\n1,70,0.83\n", status=1).err
+
+
+def test_a_file_without_one_valid_value_gives_no_result(replay):
+    assert "No result: no rule had a valid value" in replay("time,spo2\n0,--\n1,--\n", status=1).err
+
+
 def test_rules_compare_a_column_of_codes(replay):
     printed = replay("time,ACVPU\n0,Alert\n60,\n120,v\n180,a\n", "--plot=night.png", rules=bare("acvpu != 'A'"))
     assert "bare medium 120 120 180 60 s acvpu=V" in [" ".join(line.split()) for line in printed.out.splitlines()]
@@ -217,7 +225,7 @@ def test_a_bad_row_late_in_the_file_leaves_no_partial_result(replay):
 
 def test_plots_are_written(replay, tmp_path):
     replay(LOW, "--plot=night.png")
-    replay("time,spo2\n0,NaN\n", "--plot=empty.svg")
+    replay("time,spo2\n0,NaN\n", "--plot=empty.svg", status=1)
     assert struct.unpack_from(">4s12xI", (tmp_path / "night.png").read_bytes()) == (b"\x89PNG", 1100)
     assert ElementTree.parse(tmp_path / "empty.svg").getroot().tag.endswith("svg")
 

@@ -196,8 +196,13 @@ def test_a_wrong_choice_of_column_is_refused(recording, text, columns, message):
             {"spo2": 97, "pulse": 58},
         ),
         ("Time,Oxygen Level,Pulse Rate,Motion\n21:34:53 16/07/2026,--,62,5\n", {"spo2": None, "pulse": 62}),
+        (
+            "Session,Index,Timestamp,Date,Time,O2 Saturation,Beats / min,Perfusion Index,Pleth Variability,"
+            "Breaths / min\n0,1,1775217910,4/3/26,2:05:10 PM,96,71,2.5,--,13\n",
+            {"spo2": 96, "pulse": 71, "pi": 2.5, "rr": 13},
+        ),
     ],
-    ids=["philips", "ge", "earlier ge", "vitaldb", "ring on a desktop", "ring on a phone"],
+    ids=["philips", "ge", "earlier ge", "vitaldb", "ring on a desktop", "ring on a phone", "masimo"],
 )
 def test_other_programs_exports_need_no_option(recording, text, values):
     assert [row.values for row in recording(text)] == [values]
