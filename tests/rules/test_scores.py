@@ -174,14 +174,16 @@ def test_the_manuals_own_score(tmp_path):
         ("up_to = 8,", "up_to = 80,", "parts.respiration.bands: give each band a higher up_to"),
         (", U = 3", "", "answers must give points for just A, C, V, P, U"),
         ('name = "mews"', 'name = "pulse"', "there is already a channel pulse"),
+        ('name = "mews"', 'name = "MEWS"', "name: write up to 20 small letters"),
         ("total = 5, ", "", "risks: list them from the lowest up"),
     ],
 )
 def test_a_mistake_in_a_score_names_its_place(tmp_path, old, new, message):
     assert old in MEWS
     (tmp_path / "mews.toml").write_text(MEWS.replace(old, new))
-    with pytest.raises(UsageError, match=re.escape(message)):
+    with pytest.raises(UsageError, match=re.escape(message)) as raised:
         load_scores(["mews.toml"], tmp_path, CATALOGUE)
+    assert str(raised.value).count("mews.toml") == 1
 
 
 def test_a_rule_cannot_take_a_scores_name(tmp_path):

@@ -22,8 +22,9 @@ def load_scores(names: Sequence[str], folder: Path, catalogue: Catalogue) -> tup
         path = built_in_scores().get(name.lower(), folder / name)
         if not path.exists():
             raise UsageError(f"{path}: no such file, nor a built-in score; those are {', '.join(built_in_scores())}")
+        spec = parse_section(ScoreSpec, read_toml(path), path)
         try:
-            score = Score(parse_section(ScoreSpec, read_toml(path), path), catalogue)
+            score = Score(spec, catalogue)
         except ValueError as error:
             raise UsageError(f"{path}: {error}") from None
         for channel in score.channels:

@@ -1,5 +1,6 @@
 """The tables of a score's file, as they are written."""
 
+import re
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
@@ -11,6 +12,19 @@ from adapter.rules.spec import Level
 
 Spo2Scale = Literal[1, 2]
 Points = Annotated[StrictInt, Field(ge=0, le=100)]
+
+
+def _spelled(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
+Name = Annotated[str, _spelled(r"[a-z][a-z0-9_]{0,19}", "write up to 20 small letters, digits and _, a letter first")]
+Label = Annotated[str, _spelled(r"\w[\w .-]{0,19}", "write up to 20 letters, digits, spaces, dots and dashes")]
 
 
 class Band(Section):
@@ -56,7 +70,7 @@ class PartSpec(Section):
 
 
 class Risk(Section):
-    name: str = Field(pattern=r"^\w[\w -]{0,19}$")
+    name: Label
     total: Points | None = None
     any_part: Points | None = None
     observe_every: Timeout
@@ -64,8 +78,8 @@ class Risk(Section):
 
 
 class ScoreSpec(Section):
-    name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,19}$")
-    label: str = Field(pattern=r"^\w[\w .-]{0,19}$")
+    name: Name
+    label: Label
     risks: tuple[Risk, ...] = Field(min_length=1)
     parts: dict[str, PartSpec] = Field(min_length=1)
 
