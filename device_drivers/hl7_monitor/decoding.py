@@ -52,6 +52,8 @@ def observations(message: MonitorMessage, report: Report, all_are_spot: bool) ->
         if message.is_pds and _PDS_SETTING.fullmatch(row.text(3)):
             yield PDS_SETTINGS
         elif _is_numeric(row) or (row.field(2) in _TEXT_TYPES and row.field(5) and not is_philips_alarm(row)):
+            if _is_numeric(row) and re.search(r"\d", row.field(5)) and number(row.field(5)) is None:
+                yield Fault("a number that is not written as HL7 demands")
             try:
                 found.append(_observation(message, report, row, spot))
             except Hl7Error as error:

@@ -116,6 +116,11 @@ def test_a_marker_is_no_value(row):
     assert values(read(oru(row, obx(150084, -3, MMHG)))) == [{"abp_sys": None, "cvp": -3}]
 
 
+@pytest.mark.parametrize(("text", "count"), [("36,8", 1), (">42", 1), ("---", 0), ("-100", 0)])
+def test_a_number_that_cannot_be_read_is_counted_and_a_marker_is_not(text, count):
+    assert len(only(Fault, read(oru(obx(150364, text))))) == count
+
+
 @pytest.mark.parametrize("message", [oru(HR, obx(150456, 97, flag="DEMO")), oru(HR, use="T")])
 def test_one_simulated_number_marks_the_whole_message(message):
     assert [readings.demo for readings in only(Readings, read(message))] == [True]
