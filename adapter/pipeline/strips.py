@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from adapter.core.model import Block, Event
+from adapter.core.times import FOREVER
 from adapter.pipeline.device import DeviceState
 from adapter.pipeline.publisher import Publisher
 from adapter.pipeline.subject import Origin, Subject
@@ -19,6 +20,7 @@ class _DueStrip(NamedTuple):
     by_gateway: bool
     device: DeviceState | None
     memory: WaveMemory
+    patient_since_ms: int
 
 
 class StripPublisher:
@@ -38,10 +40,12 @@ class StripPublisher:
         self, subject: Subject, event: Event, origin: Origin, by_gateway: bool, device: DeviceState | None
     ) -> None:
         if subject.watch and event.phase != "end" and not event.technical:
-            self._due.append(_DueStrip(event, origin, by_gateway, device, subject.watch.waves))
+            # On a clock that has fallen behind, the event itself is timed before the patient came.
+            since_ms = subject.occupancy.since_ms if subject.occupancy.since_ms <= event.time_ms else -FOREVER
+            self._due.append(_DueStrip(event, origin, by_gateway, device, subject.watch.waves, since_ms))
 
     def flush(self) -> None:
         due, self._due = self._due, []
-        for event, origin, by_gateway, device, memory in due:
-            if waves := memory.strip(event):
+        for event, origin, by_gateway, device, memory, patient_since_ms in due:
+            if waves := memory.strip(event, patient_since_ms):
                 self._publisher.publish_event(event, origin, by_gateway, device, waves)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from adapter.core.catalogue import Catalogue
 from adapter.core.model import Block, Event, Wave
-from adapter.core.times import SECOND
+from adapter.core.times import FOREVER, SECOND
 
 MOST_WAVES = 8
 MOST_SAMPLES = 40_000
@@ -61,11 +61,14 @@ class WaveMemory:
         _append(trace, block)
         return True
 
-    def strip(self, event: Event) -> tuple[Wave, ...]:
-        """The waves from shortly before the onset of a new episode, if they are still kept; else up to the event."""
+    def strip(self, event: Event, patient_since_ms: int = -FOREVER) -> tuple[Wave, ...]:
+        """The waves from shortly before the onset of a new episode, if they are still kept; else up to the event.
+
+        A patient's first block can reach back to before `patient_since_ms`. Those samples are left out.
+        """
         waves = []
         for channel, trace in self._traces.items():
-            since_ms = event.onset_ms - BEFORE_ONSET_MS
+            since_ms = max(event.onset_ms - BEFORE_ONSET_MS, patient_since_ms)
             if event.phase != "start" or event.onset_ms < trace.time_of(0):
                 since_ms = max(since_ms, event.time_ms - STRIP_MS + 1)
             first, end = trace.index_at(since_ms), trace.index_at(min(since_ms + STRIP_MS, event.time_ms + 1))

@@ -32,6 +32,7 @@ def test_a_strip_holds_nothing_of_the_previous_patient(tmp_path):
         box.stream(1, spo2=97 if second < 22 else 85)
     ((wave,),) = box.strips
     assert {count * wave.resolution for count in wave.counts} == {2}
+    assert wave.start_ms >= (T0 + 20) * 1000, "else the store would hold the strip, as partly someone else's"
 
 
 def test_the_scale_of_a_temporary_id_goes_to_the_patient_it_is_merged_into(tmp_path):
