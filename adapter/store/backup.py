@@ -59,7 +59,7 @@ def write_backup(folder: Path, file: Path, now_ms: int) -> str:
                 raise Failure("no backup was made, since the store has yet to be upgraded; see `vitalgate status`")
             copy.execute("PRAGMA journal_mode = DELETE")  # so that it stays one file
             copy.execute(_LABEL)
-            label = now_ms, (folder / "instance").read_text().strip()
+            label = now_ms, (folder / "instance").read_text(errors="ignore").strip()
             copy.execute("INSERT INTO backup VALUES (?, ?, ?)", (*label, _checksum_of(*label)))
         damage = _damage_in(partial)
         partial.replace(file)

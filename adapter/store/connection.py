@@ -10,6 +10,7 @@ from pathlib import Path
 from adapter.core.errors import UsageError
 from adapter.store import checksums, integrity
 from adapter.store.checksums import StoreDamaged
+from adapter.store.damaged_log import has_lost_commits
 from adapter.store.schema import MIGRATIONS, has_its_definitions, migrate
 from adapter.store.space import LOG_BYTES, PAGE_BYTES
 
@@ -59,6 +60,8 @@ def open_store(path: Path, on_upgrade: Callable[[], object]) -> sqlite3.Connecti
         if file.read(_WRITE_VERSION_AT + 1)[_WRITE_VERSION_AT:] > b"\x02":
             raise StoreDamaged("its header is not as it was written")
     version = _read_format(path)
+    if has_lost_commits(path):
+        raise StoreDamaged("its write-ahead log is not as it was written")
     db = connect(path)
     try:
         for pragma in (*PRAGMAS, "journal_mode = WAL", f"journal_size_limit = {LOG_BYTES}"):

@@ -1,4 +1,4 @@
-"""Reads what SQLite can still reach in a damaged store. The file is not changed."""
+"""Reads what SQLite can still reach in a damaged store. Only its log is folded into it; no row is changed."""
 
 import sqlite3
 from collections.abc import Iterator

@@ -36,18 +36,25 @@ def after_salvage(db: Connection, incomplete: set[str], now_ms: int) -> str:
 
 def after_restore(db: Connection, backup_ms: int, user: str, now_ms: int) -> list[str]:
     """Allow for what the lost box heard and sent after the backup. Gives the beds that are now in doubt."""
-    # A message's id follows from its revision. A leap to a random one leaves behind all that the lost box can have
-    # used, for every reading that it can have had; a day allows for clocks that differ.
-    first = one(db, "SELECT value FROM meta WHERE key = 'first_revision'") or 0
-    db.execute(
-        "REPLACE INTO meta (key, value) VALUES ('first_revision', ?), ('first_revision_until', ?)",
-        (first + 2**20 + secrets.randbelow(2**44), max(now_ms, backup_ms) + DAY),
-    )
+    avoid_used_ids(db, max(now_ms, backup_ms))
     beds = sorted(_all_beds(db))
     for bed in beds:
         _doubt(db, bed, backup_ms, max(now_ms, backup_ms), RESTORED)
     audit.record(db, user, "restore", f"the backup of {to_iso(backup_ms)}")
     return beds
+
+
+def avoid_used_ids(db: Connection, until_ms: int) -> None:
+    """Keep new messages from the ids of messages that may have left up to that time, and of which no record remains.
+
+    A message's id follows from its revision, so revisions go on from a random number far ahead. That holds for readings
+    up to a day later, to allow for clocks that differ.
+    """
+    first = one(db, "SELECT value FROM meta WHERE key = 'first_revision'") or 0
+    db.execute(
+        "REPLACE INTO meta (key, value) VALUES ('first_revision', ?), ('first_revision_until', ?)",
+        (first + 2**20 + secrets.randbelow(2**44), until_ms + DAY),
+    )
 
 
 def _repair(db: Connection, table: str) -> set[str]:

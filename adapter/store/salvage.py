@@ -19,6 +19,7 @@ from adapter.store import audit, checksums, integrity, recovery
 from adapter.store.checksums import intact
 from adapter.store.connection import PRAGMAS, connect, create_private
 from adapter.store.damaged_file import DamagedFile, Row
+from adapter.store.damaged_log import has_lost_commits
 from adapter.store.schema import MIGRATIONS, definitions, migrate
 from adapter.store.space import LOG_BYTES, RESERVE_BYTES
 from adapter.store.states import WAITING, WAITING_STATES
@@ -26,14 +27,17 @@ from adapter.store.states import WAITING, WAITING_STATES
 log = logging.getLogger(__name__)
 
 _MARKER = ".salvage"
+_LOST_COMMITS_MARKER = ".lost-commits"
 _QUEUE = ("jobs", "records", "messages")
 
 
 def damaged_files(folder: Path) -> list[str]:
+    """The names of the damaged stores that salvages have left in the folder."""
     return sorted(path.name for path in folder.glob("damaged-*.db"))
 
 
 def mark_due(database: Path) -> None:
+    """Leave a marker file, so that the store is salvaged before it is next opened."""
     if not is_due(database):
         name = f"damaged-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}{_MARKER}"
         create_private(database.with_name(name))
@@ -41,6 +45,7 @@ def mark_due(database: Path) -> None:
 
 
 def is_due(database: Path) -> bool:
+    """Whether a salvage has been called for and is not yet complete."""
     return any(database.parent.glob(f"damaged-*{_MARKER}"))
 
 
@@ -56,15 +61,20 @@ def salvage(database: Path) -> None:
         sync_folder(database.parent)
     for suffix in ("", "-wal", "-shm"):
         Path(f"{database}{suffix}").unlink(missing_ok=True)
+    lost_commits = kept.with_suffix(_LOST_COMMITS_MARKER)
+    if has_lost_commits(kept):  # noted for a further attempt, since reading the damaged file removes its log
+        create_private(lost_commits)
+        sync_folder(database.parent)
     has_room = shutil.disk_usage(database.parent).free > kept.stat().st_size + LOG_BYTES + RESERVE_BYTES
     create_private(database)
     try:
         with closing(DamagedFile(kept)) as source, closing(connect(database)) as db:
-            report = _rebuild(source, db, with_settled=has_room)
+            report = _rebuild(source, db, with_settled=has_room, lost_commits=lost_commits.exists())
     except BaseException:
         database.unlink()  # half a copy only takes room
         raise
     marker.unlink()
+    lost_commits.unlink(missing_ok=True)
     sync_folder(database.parent)
     log.error("the store was damaged, and is kept as %s: %s", kept.name, report)
 
@@ -78,8 +88,8 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def _rebuild(source: DamagedFile, db: sqlite3.Connection, with_settled: bool) -> str:
-    """Fill a new store, and give the report on what was saved."""
+def _rebuild(source: DamagedFile, db: sqlite3.Connection, with_settled: bool, lost_commits: bool) -> str:
+    """Fill a new store, and give the report on what was saved. With `lost_commits`, any table may lack rows."""
     for pragma in (*PRAGMAS, "journal_mode = MEMORY"):
         db.execute(f"PRAGMA {pragma}")
     migrate(db, MIGRATIONS[: source.format])
@@ -94,6 +104,8 @@ def _rebuild(source: DamagedFile, db: sqlite3.Connection, with_settled: bool) ->
 
     checksums.keep(db)
     db.execute("BEGIN")
+    if lost_commits:
+        source.incomplete.update(tables)
     incomplete = {name for name in refused if refused[name] or not source.has_sound_pages(name)}
     for table in checksums.TABLES.keys() - set(_QUEUE):
         if db.execute(f"DELETE FROM {table} WHERE NOT {intact(table)}").rowcount:
@@ -103,7 +115,10 @@ def _rebuild(source: DamagedFile, db: sqlite3.Connection, with_settled: bool) ->
     db.execute("DELETE FROM job_counts WHERE n = 0")
     _restore_counters(source, db)
     integrity.empty_records(db, integrity.damaged_records(db))
-    sentences = [_queue_report(source, db, with_settled), recovery.after_salvage(db, incomplete, wall_ms())]
+    if lost_commits:
+        recovery.avoid_used_ids(db, wall_ms())
+    sentences = ["its latest changes are lost"] * lost_commits
+    sentences += [_queue_report(source, db, with_settled), recovery.after_salvage(db, incomplete, wall_ms())]
     sentences += ["patients' SpO2 scales may be lost, and must be checked"] * ("spo2_scales" in incomplete)
     report = "; ".join([*sentences, *["part of the audit log may be lost"] * ("audit" in incomplete)])
     audit.record(db, audit.DAEMON, audit.SALVAGE, report)
@@ -155,6 +170,7 @@ def _restore_counters(source: DamagedFile, db: sqlite3.Connection) -> None:
 
 
 def _queue_report(source: DamagedFile, db: sqlite3.Connection, with_settled: bool) -> str:
+    """Say how many jobs were saved, and how many were lost by the damaged store's own count."""
     (saved,) = db.execute(f"SELECT count(*) FROM jobs WHERE {WAITING}").fetchone()
     (settled,) = db.execute(f"SELECT count(*) FROM jobs WHERE NOT {WAITING}").fetchone()
     counts = source.query("SELECT state, n FROM job_counts WHERE typeof(n) = 'integer'")

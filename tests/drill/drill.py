@@ -11,6 +11,7 @@ from random import Random
 
 from adapter.service.control import ask
 from adapter.service.control_socket import NotRunning
+from adapter.store.salvage import damaged_files
 from tests.drill import judge
 from tests.drill.engine import ACK_TIMEOUT_S, MoodyEngine
 from tests.drill.fhir_server import MoodyFhirServer
@@ -74,6 +75,7 @@ class Drill:
                 self._ballast.unlink(missing_ok=True)
                 self._daemon.start(wait=False)
             self._end()
+            assert not damaged_files(self._daemon.state_dir), "a kill was taken for damage"
         return self
 
     @property
