@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 from pathlib import PurePath
 from sqlite3 import Connection
 
@@ -38,6 +39,8 @@ IDLE_CHECK_MS = 10 * SECOND
 """How often an idle consumer makes sure that the receiver is still there."""
 SETTLE_WITHIN_S = 0.25
 """How long outcomes wait for a write that they can share."""
+SETTLE_ACCEPTED_VITALS_WITHIN_S = 5.0
+"""Long enough for a small ward's next reading. After a crash meanwhile, the message is repeated under its id."""
 _MAX_TEXT = 2000
 
 OnAccepted = Callable[[str, Job], None]
@@ -70,6 +73,7 @@ class Consumer(Listener):
         self._work = asyncio.Event()
         self._results: list[AttemptResult] = []
         self._settle_timer: asyncio.TimerHandle | None = None
+        self._settle_within_s = inf
         self._settling: set[asyncio.Future[None]] = set()
         self._attempted_ms = 0
         self._next_vitals_ms = 0.0
@@ -185,7 +189,7 @@ class Consumer(Listener):
         self._batch_is_stale = self._event_is_waiting = False
         now_ms = self._clock.monotonic_ms()
         blocked = Blocked(self._policy.blocked(now_ms), self._unknown_patients.blocked(now_ms))
-        results, self._results = self._results, []
+        results = self._take_results()
         fetched = self._store.call(self._settle_and_prepare, results, blocked, self._clock.wall_ms())
         try:
             batch, more = await fetched
@@ -236,7 +240,9 @@ class Consumer(Listener):
                 state, failure = self._handle_rejection(ready, outcome)
         reason = _reason(outcome) if state is State.PARKED else ""
         receipt = _receipt(message.receipt, outcome)
-        self._settle(AttemptResult(job.id, revision, receipt, state, reason, outcome.answer[:_MAX_TEXT], answered_ms))
+        result = AttemptResult(job.id, revision, receipt, state, reason, outcome.answer[:_MAX_TEXT], answered_ms)
+        is_routine = state is State.DELIVERED and job.precedence == Precedence.VITALS
+        self._settle(result, SETTLE_ACCEPTED_VITALS_WITHIN_S if is_routine else SETTLE_WITHIN_S)
         return failure
 
     async def _transmit(self, ready: Ready) -> Outcome:
@@ -278,16 +284,23 @@ class Consumer(Listener):
             self._settle(AttemptResult(job.id, revision, message.receipt))
             self._work.set()
 
-    def _settle(self, result: AttemptResult) -> None:
+    def _settle(self, result: AttemptResult, within_s: float = SETTLE_WITHIN_S) -> None:
         self._results.append(result)
-        if not self._settle_timer:
-            self._settle_timer = asyncio.get_running_loop().call_later(SETTLE_WITHIN_S, self.write_results)
+        if within_s < self._settle_within_s:
+            if self._settle_timer:
+                self._settle_timer.cancel()
+            self._settle_timer = asyncio.get_running_loop().call_later(within_s, self.write_results)
+            self._settle_within_s = within_s
+
+    def _take_results(self) -> list[AttemptResult]:
+        if self._settle_timer:
+            self._settle_timer.cancel()
+        results, self._results, self._settle_timer, self._settle_within_s = self._results, [], None, inf
+        return results
 
     def write_results(self) -> None:
         """They are written straight to the store, so that they come before whatever is asked of it next."""
-        if self._settle_timer:
-            self._settle_timer.cancel()
-        results, self._results, self._settle_timer = self._results, [], None
+        results = self._take_results()
 
         def keep_if_failed(written: asyncio.Future[None]) -> None:
             self._settling.remove(written)

@@ -38,7 +38,7 @@ from adapter.store import (
 )
 from adapter.store.database import Store, StoreError
 from adapter.store.outbox import Outbox
-from adapter.store.records import Publication, remember_episode
+from adapter.store.records import remember_episode
 
 if TYPE_CHECKING:
     from adapter.service.web.server import WebServer
@@ -180,7 +180,7 @@ class Daemon:
         loop = asyncio.get_running_loop()
         self.store.on_salvaged = lambda: loop.call_soon_threadsafe(self._on_store_salvaged)
         self.clock.on_step = self._on_clock_step
-        self.outbox.on_stored = self._on_stored
+        self.outbox.on_writing, self.outbox.on_stored = self.consumers.wake_for, self.inputs.acknowledge
         self.outbox.write(clock_steps.mark_clock)
         self.start_task("outbox", self.outbox.run())
         await self._apply(self.site)
@@ -277,10 +277,6 @@ class Daemon:
                 self.pipeline.save_signal_spans(with_open)
                 self.inputs.forget_silent()
                 self.pipeline.tidy()
-
-    def _on_stored(self, publications: list[Publication]) -> None:
-        self.consumers.wake_for(publications)
-        self.inputs.acknowledge()
 
     def _on_clock_step(self, step_ms: int) -> None:
         log.warning("the clock was stepped by %s; readings not yet sent are corrected", format_duration(step_ms))

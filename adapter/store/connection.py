@@ -12,9 +12,10 @@ from adapter.store import checksums, integrity
 from adapter.store.checksums import StoreDamaged
 from adapter.store.damaged_log import has_lost_commits
 from adapter.store.schema import MIGRATIONS, has_its_definitions, migrate
-from adapter.store.space import LOG_BYTES, PAGE_BYTES
+from adapter.store.space import CHECKPOINT_BYTES, LOG_BYTES, PAGE_BYTES, page_bytes
 
 PRAGMAS = (f"page_size = {PAGE_BYTES}", "synchronous = FULL", "secure_delete = ON", "temp_store = MEMORY")
+_FRAME_HEADER_BYTES = 24  # before each page in the log
 _HIGHEST_FORMAT = 255
 """A higher number in the file's header is damage, and no release's format."""
 _WRITE_VERSION_AT = 18  # in the header. With more than 2 there, SQLite only says that the file is read-only
@@ -66,6 +67,7 @@ def open_store(path: Path, on_upgrade: Callable[[], object]) -> sqlite3.Connecti
     try:
         for pragma in (*PRAGMAS, "journal_mode = WAL", f"journal_size_limit = {LOG_BYTES}"):
             db.execute(f"PRAGMA {pragma}")
+        db.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_BYTES // (page_bytes(db) + _FRAME_HEADER_BYTES)}")
         if 0 < version < len(MIGRATIONS):
             on_upgrade()
         migrate(db)

@@ -8,8 +8,8 @@ import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 Operation = Callable[[sqlite3.Connection], Any]
+_Call = tuple[Operation, asyncio.Future[Any]]
 
 FILE = "vitalgate.db"
 
@@ -59,7 +60,8 @@ class Store:
         self._monotonic_ms = monotonic
         self._uptime_offset_ms = 0
         self._db: sqlite3.Connection | None = None
-        self._queue: SimpleQueue[tuple[Operation, asyncio.Future[Any]] | None] = SimpleQueue()
+        self._queue: SimpleQueue[list[_Call] | None] = SimpleQueue()
+        self._gathered: list[_Call] | None = None
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = os.open(folder / "instance", os.O_CREAT | os.O_RDWR, 0o600)
         try:
@@ -87,8 +89,23 @@ class Store:
     ) -> asyncio.Future[T]:
         """Queue `function(db, ...)` now. It happens whole or not at all, and is on disk when the future is done."""
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._queue.put((lambda db: function(db, *args, **kwargs), future))
+        call: _Call = (lambda db: function(db, *args, **kwargs)), future
+        if self._gathered is None:
+            self._queue.put([call])
+        else:
+            self._gathered.append(call)
         return future
+
+    @contextmanager
+    def one_commit(self) -> Iterator[None]:
+        """Let the operations that any task calls meanwhile share a commit. None of them starts before the end."""
+        gathered: list[_Call] = []
+        self._gathered = gathered
+        try:
+            yield
+        finally:
+            self._gathered = None
+            self._queue.put(gathered)
 
     async def inspect(self) -> None:
         """Read the whole store on another thread, and deal with any damage that is found."""
@@ -127,7 +144,7 @@ class Store:
         while not closing:
             taken = [self._queue.get(), *(self._queue.get() for _ in range(self._queue.qsize()))]
             closing = None in taken
-            if group := [item for item in taken if item]:
+            if group := [call for calls in taken for call in calls or ()]:
                 results = self._commit([operation for operation, _ in group])
                 futures = [future for _, future in group]
                 with suppress(RuntimeError):  # the loop has closed

@@ -30,7 +30,9 @@ class Outbox:
         self.facility = facility
         self.submitted = 0
         self.stored = 0
-        self.on_stored: Callable[[list[Publication]], None] = lambda publications: None
+        self.on_writing: Callable[[list[Publication]], None] = lambda publications: None
+        """Is told of publications that the store has been given. An operation that is called later finds them."""
+        self.on_stored: Callable[[], None] = lambda: None
         self.overflow: dict[str, tuple[int, int, int]] = {}
         """By destination, what found no room here, until the store can count it: how many, first and last time."""
         self.failed_writes = 0
@@ -80,7 +82,7 @@ class Outbox:
             await self._wake.wait()
             group = list(islice(self._waiting, size))
             try:
-                await self._store.call(self._write_group, group)
+                await self._write(group)
             except StoreError:
                 await asyncio.sleep(_RETRY_S)
                 continue
@@ -98,7 +100,7 @@ class Outbox:
             while self.overflow:
                 destination, counted = self.overflow.popitem()
                 self.write(count_discards, destination, DISK_FAILED, *counted)
-            self.on_stored([item for item in group if isinstance(item, Publication)])
+            self.on_stored()
             while self._callbacks and self._callbacks[0][0] <= self.stored:
                 self._callbacks.popleft()[1]()
 
@@ -106,6 +108,14 @@ class Outbox:
         self._waiting.append(item)
         self.submitted += 1
         self._wake.set()
+
+    async def _write(self, group: list[Publication | Operation]) -> None:
+        """Store a group. Consumers that it wakes get their messages ready in the same commit, which saves a sync."""
+        with self._store.one_commit():
+            written = self._store.call(self._write_group, group)
+            self.on_writing([item for item in group if isinstance(item, Publication)])
+            await asyncio.sleep(0)
+        await written
 
     def _write_group(self, db: Connection, group: list[Publication | Operation]) -> None:
         if any(isinstance(item, Publication) for item in group):

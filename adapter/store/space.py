@@ -11,10 +11,12 @@ from sqlite3 import Connection
 
 from adapter.store import upkeep
 
-PAGE_BYTES = 2048
-"""Small, since each commit writes every page that it touches to flash."""
-LOG_BYTES = 2_500_000
-"""The thousand pages after which SQLite empties the log, and one large commit."""
+PAGE_BYTES = 512
+"""For a new store. Small, since each commit writes every page that it touches to flash."""
+CHECKPOINT_BYTES = 2_000_000
+"""So much is written to the log before SQLite empties it."""
+LOG_BYTES = CHECKPOINT_BYTES + 500_000
+"""With room for one large commit."""
 RESERVE_BYTES = 4 * 2**20
 """Kept in a file that is deleted when another program fills the disk."""
 HEADROOM_BYTES = 2**20
@@ -39,6 +41,11 @@ def room_bytes(database: Path) -> int:
     return max(0, _free_bytes(database) + own - log - _SPARE_BYTES)
 
 
+def page_bytes(db: Connection) -> int:
+    """A store keeps the page size that it was made with."""
+    return int(db.execute("PRAGMA page_size").fetchone()[0])
+
+
 class Space:
     def __init__(self, database: Path) -> None:
         self._database = database
@@ -49,7 +56,7 @@ class Space:
         """Before each transaction: let the database grow only as far as the disk now allows."""
         log_growth = max(0, LOG_BYTES - _size(self._log))
         self._limit_bytes = _free_bytes(self._database) + _size(self._database) - log_growth
-        db.execute(f"PRAGMA max_page_count = {min(max(1, self._limit_bytes // PAGE_BYTES), 2**30)}")
+        db.execute(f"PRAGMA max_page_count = {min(max(1, self._limit_bytes // page_bytes(db)), 2**30)}")
 
     def keep_to_budget(self, db: Connection, max_size: int) -> bool:
         """Give something up if the store is over its budget. True if it did."""

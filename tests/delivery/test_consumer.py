@@ -10,7 +10,7 @@ from adapter.delivery import consumer
 from adapter.delivery.contract import Outcome, Verdict
 from adapter.service import patient_operations
 from adapter.store import jobs, queries
-from tests.delivery.rig import ACCEPTED, REJECTED, TIMED_OUT, event, queue_in, vitals
+from tests.delivery.rig import ACCEPTED, REJECTED, TIMED_OUT, event, queue_in, until, vitals
 from tests.support.waiting import eventually
 
 REFUSED = Outcome(Verdict.UNAVAILABLE, "connection refused", may_be_stored=False)
@@ -241,3 +241,31 @@ async def test_a_rejection_under_the_previous_patient_does_not_park(tmp_path):
         await queue.publish(vitals())
         await eventually(lambda: queue.receiver.accepted)
         assert b"|P1^" in queue.receiver.payloads[1]
+
+
+async def test_a_reading_is_stored_made_ready_and_its_predecessor_settled_in_one_commit(tmp_path, monkeypatch):
+    monkeypatch.setattr(consumer, "SETTLE_ACCEPTED_VITALS_WITHIN_S", 600)
+    async with queue_in(tmp_path) as queue:
+        queue.outbox.on_writing = lambda publications: queue.consumer.wake()
+        await queue.publish(vitals(hr=70))
+        await queue.drained()
+        statements = []
+        await queue.store.call(lambda db: db.set_trace_callback(statements.append))
+        for second in (1, 2, 3):
+            queue.outbox.publish(vitals(second=second, hr=70 + second))
+            await eventually(lambda second=second: len(queue.receiver.accepted) > second)
+        writing = [it for it in " ".join(statements).split("COMMIT") if "INSERT" in it or "UPDATE" in it]
+        assert len(writing) == 3
+
+
+async def test_an_acceptance_is_recorded_though_no_further_reading_comes(tmp_path, monkeypatch):
+    monkeypatch.setattr(consumer, "SETTLE_ACCEPTED_VITALS_WITHIN_S", 0.01)
+    monkeypatch.setattr(consumer, "IDLE_CHECK_MS", 600_000)
+    async with queue_in(tmp_path) as queue:
+        queue.outbox.on_writing = lambda publications: queue.consumer.wake()
+        queue.outbox.publish(vitals())
+
+        async def is_delivered():
+            return await queue.store.call(lambda db: db.execute("SELECT state FROM jobs").fetchone()) == ("delivered",)
+
+        await until(is_delivered)
