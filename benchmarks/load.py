@@ -1,4 +1,4 @@
-"""The beds' messages, and a publisher that is cheap enough not to be what is measured."""
+"""The messages that the benchmarks send, and senders that are cheap enough not to be what is measured."""
 
 import socket
 import struct
@@ -10,7 +10,9 @@ from functools import cache
 
 from msgspec import json
 
+from adapter.hl7.mllp import frame
 from adapter.simulation.patient import synthetic
+from benchmarks.report import require
 
 CHANNELS = ("hr", "pulse", "spo2", "rr", "etco2", "temp", "abp_sys", "abp_mean")
 _PERIOD_S = 1200
@@ -18,6 +20,8 @@ _CONNECT = b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00"  # 3.1.1, a clean ses
 
 Message = tuple[int, dict[str, float]]
 """A bed's number and its payload."""
+Change = Callable[[int, int, dict[str, float]], None]
+"""Is given the bed, the second and the payload of each message, just before it goes."""
 
 
 def vitals(bed: int, time_s: int) -> dict[str, float]:
@@ -33,6 +37,35 @@ def _resting(second: int) -> dict[str, float]:
 
 def recorded(beds: int, first_s: int, seconds: int) -> Iterator[Message]:
     return ((bed, vitals(bed, time_s)) for time_s in range(first_s, first_s + seconds) for bed in range(beds))
+
+
+def outage(count: int, beds: int = 100) -> Iterator[Message]:
+    """Give what beds publish, once a minute each, in an outage that ended 20 minutes ago."""
+    first_s = int(time.time()) - 60 * count // beds - 1200
+    return ((number % beds, vitals(number % beds, first_s + number // beds * 60)) for number in range(count))
+
+
+def adt_message(event: str, patient: int, bed: int, time_s: int, name: str = "Test") -> bytes:
+    at = time.strftime("%Y%m%d%H%M%S+0000", time.gmtime(time_s))
+    return (
+        f"MSH|^~\\&|ADT|GENERAL|||{at}||ADT^{event}|{event}-{patient}-{time_s}|P|2.5\rEVN|{event}|{at}\r"
+        f"PID|1||{patient}^^^GENERAL^MR||{name}^Patient\rPV1|1|I|ICU^{bed}\r"
+    ).encode()
+
+
+class MllpClient:
+    """Sends one HL7 message at a time, and waits for its answer."""
+
+    def __init__(self, port: int) -> None:
+        self._socket = socket.create_connection(("127.0.0.1", port))
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def send(self, message: bytes) -> None:
+        self._socket.sendall(frame(message))
+        require(b"MSA|AA|" in self._socket.recv(4096), "a message was not accepted")
 
 
 class Publisher:
@@ -52,9 +85,9 @@ class Publisher:
         """As fast as the broker takes them."""
         self._socket.sendall(b"".join(map(self._packet, messages)))
 
-    def live(self, beds: int, seconds: int, change: Callable[[int, int, dict[str, float]], None] | None = None) -> None:
-        """One message a second from each bed, spread over the second. `change` sees each one just before it goes."""
-        first_s = int(time.time()) + 1
+    def live(self, beds: int, seconds: int, change: Change | None = None, past_s: int = 0) -> None:
+        """Send one message a second from each bed, spread over the second. The first `past_s` seconds go at once."""
+        first_s = int(time.time()) + 1 - past_s
         for second in range(seconds):
             for bed in range(beds):
                 if (early_s := first_s + second + bed / beds - time.time()) > 0:

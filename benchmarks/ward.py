@@ -10,12 +10,14 @@ from typing import NamedTuple
 from adapter.rules.load import packs
 from benchmarks.load import recorded
 from benchmarks.peers import node_red
-from benchmarks.report import figure, require, target
-from benchmarks.rig import Rig, Usage, usage, wait_for
+from benchmarks.report import at_most, figure, ratio_at_most, require
+from benchmarks.rig import Rig, Usage, destination, free_port, usage, usage_once_idle, wait_for
+from benchmarks.versions import CURRENT, Version, first_release
 
 BEDS, SECONDS = 100, 600
 ROUNDS = 5
-_BASELINE, _NODE_RED, _DAEMON = "paho, only parsing (the baseline)", f"Node-RED {node_red.VERSION}", "vitalgate"
+_BASELINE, _NODE_RED = "paho, only parsing (the baseline)", f"Node-RED {node_red.VERSION}"
+_MEDIAN, _FEATURES = "the median", "the median, NEWS2 and two destinations"
 
 
 class Cost(NamedTuple):
@@ -32,51 +34,69 @@ class Cost(NamedTuple):
 
 def ward() -> None:
     """100 beds, 600 s of sample time, gated at 60 s: 60,000 messages in and 1,000 out"""
+    release = first_release()
     contenders: dict[str, Callable[[], Cost | None]] = {
         _BASELINE: lambda: _python_peer("paho_only", sent=0),
-        "paho, drained, with msgspec": lambda: _python_peer("paho_drained", sent=0),
         _NODE_RED: _node_red,
-        _DAEMON: _daemon,
+        release.name: lambda: _daemon(release),
+        CURRENT.name: _daemon,
+        _MEDIAN: lambda: _daemon(pick="median"),
+        _FEATURES: lambda: _daemon(pick="median", scores='"news2"', destinations=2),
     }
     rounds = [{name: run() for name, run in contenders.items()} for _ in range(ROUNDS)]
-    costs = {name: _median([costs[name] for costs in rounds]) for name in contenders}
+    costs = {name: cost for name in contenders if (cost := _median([each[name] for each in rounds]))}
+    costs["paho, drained, with msgspec (one round)"] = _python_peer("paho_drained", sent=0)
     costs["paho, a gate and hl7apy (one round)"] = _python_peer("paho_hl7apy", sent=BEDS * SECONDS // 60)
-    baseline, ours = costs[_BASELINE], costs[_DAEMON]
-    assert baseline and ours
-    for name, cost in costs.items():
-        ratio = cost and f"{cost.cpu_s:5.2f} s CPU = {cost.cpu_s / baseline.cpu_s:5.2f} x baseline"
-        figure(name, f"{ratio}, {cost.per_message_us:.0f} µs a message, {cost.peak_mb:.0f} MB" if cost else "needs npm")
-    target(
-        "CPU against the baseline",
-        f"{ours.cpu_s / baseline.cpu_s:.2f}",
-        "at most 1.25",
-        ours.cpu_s <= 1.25 * baseline.cpu_s,
-    )
-    if other := costs[_NODE_RED]:
-        target("CPU against Node-RED", f"{ours.cpu_s / other.cpu_s:.2f}", "under 1", ours.cpu_s < other.cpu_s)
-    target("peak memory", f"{ours.peak_mb:.0f} MB", "at most 80", ours.peak_mb <= 80)
+    for name, (cpu_s, per_message_us, peak_mb) in costs.items():
+        figure(name, f"{per_message_us:5.1f} µs a message, {cpu_s:5.2f} s CPU with start-up, {peak_mb:.0f} MB")
+    ours = costs[CURRENT.name]
+    ratio_at_most("CPU with start-up, against the baseline", ours.cpu_s, costs[_BASELINE].cpu_s, 1.25)
+    for name, base, limit in (
+        (CURRENT.name, _NODE_RED, 0.8),
+        (CURRENT.name, release.name, 1),
+        (_MEDIAN, CURRENT.name, 1.3),
+        (_FEATURES, CURRENT.name, 1.5),
+    ):
+        if base in costs:
+            ratio_at_most(f"{name} against {base}", costs[name].per_message_us, costs[base].per_message_us, limit)
+        else:
+            figure(f"{name} against {base}", "needs npm")
+    at_most("peak memory", ours.peak_mb, 60, "MB", costs[release.name].peak_mb)
 
 
 def scale() -> None:
     """The ward load with ten times the beds, and with ten times the rules"""
-    rounds = [(_daemon(), _daemon(beds=10 * BEDS, seconds=180), _daemon(rule_copies=10)) for _ in range(ROUNDS)]
+    rounds = [(_daemon(), _daemon(beds=10 * BEDS, seconds=180), _daemon(rule_copies=10)) for _ in range(3)]
     plain, beds, rules = (median(cost.per_message_us for cost in costs) for costs in zip(*rounds, strict=True))
-    figure("CPU a message, 100 beds and `adult`", f"{plain:.0f} µs")
-    target("1,000 beds", f"{beds / plain:.2f} x", "at most 1.3", beds <= 1.3 * plain)
-    target("ten copies of `adult`", f"{rules / plain:.2f} x", "at most 1.3", rules <= 1.3 * plain)
+    ratio_at_most("µs a message, 1,000 beds against 100", beds, plain, 1.3)
+    ratio_at_most("µs a message, ten copies of `adult` against one", rules, plain, 1.3)
 
 
-def _daemon(beds: int = BEDS, seconds: int = SECONDS, rule_copies: int = 1) -> Cost:
-    with Rig() as rig:
-        receiver = rig.start_receiver()
+def _daemon(
+    version: Version = CURRENT,
+    beds: int = BEDS,
+    seconds: int = SECONDS,
+    rule_copies: int = 1,
+    pick: str = "",
+    scores: str = "",
+    destinations: int = 1,
+) -> Cost:
+    with Rig(version) as rig:
+        ports = [rig.engine_port, *(free_port() for _ in range(1, destinations))]
+        receivers = [rig.start_receiver(port) for port in ports]
+        keys = pick and f'pick = "{pick}"\n'
         (rig.folder / "rules.toml").write_text(_copies_of_adult(rule_copies))
-        rig.start_daemon("rules.toml")
-        before = rig.usage()
-        rig.publisher.flood(recorded(beds, int(time.time()) - seconds, seconds))
-        rig.wait_until_read(beds * seconds)
-        wait_for(lambda: not rig.status()["destinations"]["engine"]["queued"])
-        after = rig.usage()
-        require(receiver.tally().distinct == beds * seconds // 60, "the daemon's messages are not all there")
+        rig.start_daemon(
+            "rules.toml" if rule_copies > 1 else "adult",
+            top=scores and f"scores = [{scores}]",
+            end=keys + "".join(destination(f"engine{port}", port) + keys for port in ports[1:]),
+        )
+        before = usage_once_idle(rig.daemon.pid)
+        rig.publisher.flood(recorded(beds, int(time.time()) // 60 * 60 - seconds, seconds))
+        # Not by asking for the status, which would cost the daemon CPU all along.
+        wait_for(lambda: all(each.tally().distinct >= beds * seconds // 60 for each in receivers), at_most_s=120)
+        after = usage_once_idle(rig.daemon.pid)
+        require(rig.messages_read() >= beds * seconds and not rig.queued(), "the daemon has not finished")
         return Cost.between(before, after, beds * seconds)
 
 
@@ -102,8 +122,7 @@ def _peer(rig: Rig, command: list[str], ready: str, sent: int) -> Cost:
     process = rig.start_contender(command, stdout=subprocess.PIPE)
     lines = process.stdout or ()
     require(any(ready in line for line in lines), f"{command} did not start")
-    time.sleep(0.5)  # Node-RED does not say when it has subscribed
-    before = usage(process.pid)
+    before = usage_once_idle(process.pid)  # Node-RED does not say when it has subscribed
     rig.publisher.flood(recorded(BEDS, int(time.time()) - SECONDS, SECONDS))
     require(any("done" in line for line in lines), f"{command} did not finish")
     wait_for(lambda: receiver.tally().vitals == sent, at_most_s=10)

@@ -1,1 +1,4 @@
-"""Programs that do part of the daemon's job. Each takes the broker's port, the receiver's port and a message count."""
+"""Programs that do part of the daemon's job.
+
+Each `paho_*` takes the broker's port, the receiver's port and a message count.
+"""

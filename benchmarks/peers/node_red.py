@@ -5,8 +5,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from benchmarks.versions import BUILD
+
 VERSION = "4.1.18"
-_HOME = Path(__file__).parents[2] / "build" / "node-red"
+_HOME = BUILD / "node-red"
 _GATE = """
 const seen = (context.get("seen") || 0) + 1;
 context.set("seen", seen);
