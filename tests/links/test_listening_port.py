@@ -7,7 +7,9 @@ import threading
 from contextlib import ExitStack, suppress
 
 from adapter.core.times import MINUTE
+from adapter.hl7.mllp import frame
 from adapter.links.stream import link as stream_link
+from adapter.links.stream import reader, transports
 from tests.delivery.rig import daemon_in
 from tests.support.waiting import eventually, free_port
 
@@ -129,3 +131,18 @@ async def test_a_long_silent_device_without_a_patient_makes_way_for_a_new_one(tm
             daemon.inputs._router._searched_ms = None
             await callers.call(**{"from": "3", "hr": 70})
             await eventually(lambda: samples(daemon).keys() == {"m1", "m3"})
+
+
+async def test_a_sender_that_waits_for_each_ack_does_not_wait_for_a_read_to_time_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "TICK_S", 600)
+    monkeypatch.setattr(transports._Socket, "read", lambda self: self._socket.recv(4096))
+    monkeypatch.setattr(transports, "_WRITE_TIMEOUT_S", 600)  # which is then a read's timeout too
+    port = free_port()
+    monitor = f'[devices.m]\ndriver = "hl7-monitor"\nurl = "listen://127.0.0.1:{port}"\nbed = "ICU^1"\n'
+    async with daemon_in(tmp_path, site(monitor), subscribed=False):
+        with Callers(port) as callers:
+            connection = await callers.call()
+            for number in range(3):
+                report = f"MSH|^~\\&|||||||ORU^R01|{number}|P|2.6\rOBR\rOBX||NM|147842^^MDC||70|264864^^MDC|||||R\r"
+                connection.sendall(frame(report.encode()))
+                assert b"MSA|AA|%d" % number in await asyncio.to_thread(connection.recv, 4096)

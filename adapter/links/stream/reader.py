@@ -6,9 +6,9 @@ for as long as its port is, since each device on it is judged by its own silence
 """
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
 from tenacity import Retrying, stop_when_event_set
@@ -49,7 +49,8 @@ class _Connection:
         self.must_close = False
         self.closed = threading.Event()
         self._device, self._sink = device, sink
-        self._replies: deque[bytes] = deque()
+        self._replies: SimpleQueue[list[bytes]] = SimpleQueue()
+        self._expects_reply = False
 
     def act_on(self, outputs: Iterable[Output]) -> None:
         reports: list[Output] = []
@@ -68,12 +69,22 @@ class _Connection:
             if not all(isinstance(output, Fault) for output in reports):
                 self.valid_ms = monotonic_ms()
             if reports or deferred:
-                reply = (lambda: self._replies.extend(deferred)) if deferred else None
+                reply = (lambda: self._replies.put(deferred)) if deferred else None
+                self._expects_reply |= bool(deferred)
                 self._sink.reported(reports, monotonic_ms(), reply)
 
     def write_replies(self) -> None:
-        while self._replies:
-            self.transport.write(self._replies.popleft())
+        """Write the replies whose outputs are stored, after waiting up to a tick for one that is new.
+
+        A sender that waits for each reply says nothing meanwhile. Left to the next read's timeout, a central station
+        would get through only one message a tick.
+        """
+        wait_s, self._expects_reply = TICK_S if self._expects_reply else 0, False
+        with suppress(Empty):
+            while True:
+                for data in self._replies.get(timeout=wait_s):
+                    self.transport.write(data)
+                wait_s = 0
 
 
 class StreamReader:
