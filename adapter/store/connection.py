@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,8 @@ PRAGMAS = (f"page_size = {PAGE_BYTES}", "synchronous = FULL", "secure_delete = O
 _FRAME_HEADER_BYTES = 24  # before each page in the log
 _HIGHEST_FORMAT = 255
 """A higher number in the file's header is damage, and no release's format."""
+_HAD_STORE = "had-store"
+"""An empty file that is made once the folder has a store. Without it, a lost store would pass for a first start."""
 _WRITE_VERSION_AT = 18  # in the header. With more than 2 there, SQLite only says that the file is read-only
 _DISK = (
     sqlite3.SQLITE_FULL,
@@ -61,6 +63,9 @@ def open_store(path: Path, on_upgrade: Callable[[], object]) -> sqlite3.Connecti
         if file.read(_WRITE_VERSION_AT + 1)[_WRITE_VERSION_AT:] > b"\x02":
             raise StoreDamaged("its header is not as it was written")
     version = _read_format(path)
+    had_store = path.with_name(_HAD_STORE)
+    if not version and had_store.exists():
+        raise StoreDamaged("its file is empty or missing")
     if has_lost_commits(path):
         raise StoreDamaged("its write-ahead log is not as it was written")
     db = connect(path)
@@ -76,6 +81,8 @@ def open_store(path: Path, on_upgrade: Callable[[], object]) -> sqlite3.Connecti
     except BaseException:
         db.close()
         raise
+    with suppress(OSError):  # on a full disk, the next start tries again
+        create_private(had_store)
     return db
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from msgspec import json
@@ -172,6 +173,15 @@ async def test_with_little_room_a_salvage_saves_what_waits_and_says_what_it_left
     with closing(Store(tmp_path)) as store:
         stored = await store.call(summary, START_MS)
     assert stored.counts == {"engine": {"queued": 3}} and "no longer on record, for want of room" in stored.last_salvage
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda file: file.write_bytes(b"")], ids=["missing", "empty"])
+async def test_a_store_that_is_gone_is_reported_and_not_taken_for_a_first_start(tmp_path, lose):
+    await store_with(tmp_path, 3)
+    lose(tmp_path / FILE)
+    with closing(Store(tmp_path)) as store:
+        report = (await store.call(summary, START_MS)).last_salvage
+    assert "an unknown number lost" in report and "history of patients is lost" in report and damaged_files(tmp_path)
 
 
 async def test_a_fault_in_our_own_decoding_is_not_damage(tmp_path):
