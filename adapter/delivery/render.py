@@ -12,7 +12,7 @@ from adapter.core.ids import digest
 from adapter.delivery.contract import Envelope
 from adapter.delivery.emitter import Emitter, EmitterContext
 from adapter.delivery.route import Route
-from adapter.store import binding, jobs
+from adapter.store import binding, jobs, splitting
 from adapter.store.jobs import Blocked, Job, Message, Ready
 from adapter.store.records import NO_PATIENT, Record, read_records
 from adapter.store.states import State
@@ -49,7 +49,7 @@ class Renderer:
     def prepare(self, db: Connection, blocked: Blocked, limit: int, now_ms: int) -> tuple[list[Ready], bool]:
         """The next messages, each noted as possibly sent; and whether more jobs may be queued."""
         taken = jobs.next_jobs(db, self._route.name, blocked, limit)
-        while binding.catch_up(db, [job.id for job in taken]):
+        while binding.catch_up(db, [job.id for job in taken]) or self._split(db, taken):
             taken = jobs.next_jobs(db, self._route.name, blocked, limit)
         due = [(job, jobs.last_message(db, job)) for job in taken if self._may_leave(db, job)]
         entities = self._emit(
@@ -65,6 +65,9 @@ class Renderer:
                 jobs.move(db, job.id, State.PARKED, f"it cannot be rendered\n{type(error).__name__}: {error}")
         jobs.note_leaving(db, ready)
         return ready, len(taken) == limit
+
+    def _split(self, db: Connection, taken: list[Job]) -> bool:
+        return splitting.split(db, taken, self._route.name, self._route.config.unassigned, self._route.facility)
 
     def _may_leave(self, db: Connection, job: Job) -> bool:
         if job.patient_id or job.withdraws:

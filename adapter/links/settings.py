@@ -146,7 +146,9 @@ class Device(Section):
 
     @property
     def silent_after_ms(self) -> int:
-        return self.driver_class.silent_after_ms if self.silent_after is None else self.silent_after
+        if self.silent_after is not None:
+            return self.silent_after
+        return 0 if self.patient_from == "reading" else self.driver_class.silent_after_ms  # it rests between rounds
 
     def make_driver(self) -> Driver[Any]:
         datagrams = self.scheme_traits.unit == "datagrams"

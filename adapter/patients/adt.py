@@ -1,6 +1,7 @@
 """Turns an ADT message into movements. `events.py` has the table of trigger events."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,8 +20,11 @@ ACCOUNT_UNCLEAR = "the ADT feed moved an account or visit away from this bed's p
 
 _NEEDS_PV1 = (Kind.ADMIT, Kind.TRANSFER, Kind.CANCEL_TRANSFER, Kind.CANCEL_DISCHARGE)
 _MAY_REPEAT = (Kind.MERGE, Kind.RENUMBER, Kind.MOVE_ACCOUNT, Kind.SIGHTING, Kind.DOUBT)
-_NOT_IN_A_BED = ("P", "N")
+_PREADMITTED = "P"
+_NOT_IN_A_BED = (_PREADMITTED, "N")
 """The classes of a preadmission, and of a PV1 that is only a stub."""
+_CHECKED_AGAINST_PV1 = (Kind.AWAY, Kind.BACK, Kind.CANCEL_ABSENCE, Kind.MERGE, Kind.RENUMBER, Kind.MOVE_ACCOUNT)
+"""These leave the patient's bed as it is, so their PV1-3 should agree with the history."""
 
 
 class _Group(NamedTuple):
@@ -94,12 +98,12 @@ class _Reader:
             **dict.fromkeys((Kind.UPDATE, Kind.SIGHTING), self._update),
             **dict.fromkeys((Kind.AWAY, Kind.BACK, Kind.CANCEL_ABSENCE), self._absence),
             Kind.MERGE: self._merge,
-            Kind.RENUMBER: lambda: self._renumbering(is_required=True),
-            Kind.MOVE_ACCOUNT: self._move_of_account,
+            **dict.fromkeys((Kind.RENUMBER, Kind.MOVE_ACCOUNT), self._change_of_account),
             Kind.DOUBT: self._doubt,
             Kind.CORRECT: self._correction,
         }
-        return readers.get(self._base.kind, lambda: [self._at(self._place)])()
+        found = readers.get(self._base.kind, lambda: [self._at(self._place)])()
+        return found + self._sighting() if self._base.kind in _CHECKED_AGAINST_PV1 else found
 
     @property
     def _reference(self) -> str:
@@ -117,7 +121,23 @@ class _Reader:
         is_stub = self._patient.patient_class in _NOT_IN_A_BED or self._event in events.ABOUT_THE_PERSON
         return replace(self._base, bed=self._place.bed, shows_place=self._place.is_a_bed and not (has_left or is_stub))
 
+    def _sighting(self) -> list[Movement]:
+        """Where PV1-3 has the patient. For one who is away, some senders put the temporary place there."""
+        shown = replace(self._shown(), kind=Kind.SIGHTING)
+        is_return = self._event == "A22" or (self._event == "A10" and not self._group.pv1.text(11))
+        may_be_away = self._base.kind in (Kind.AWAY, Kind.CANCEL_ABSENCE) and not is_return
+        return [shown] if shown.shows_place and (shown.bed or not may_be_away) else []
+
+    def _visit_has_ended(self) -> bool:
+        if not self._group.pv1.text(45):
+            return False
+        with suppress(Hl7Error):
+            return (self._fields.time(self._group.pv1, 45) or 0) <= self._base.at_ms
+        return True
+
     def _admission(self) -> list[Movement]:
+        if self._base.kind == Kind.REGISTER and self._patient.patient_class == _PREADMITTED:
+            return []
         moves = self._place.is_a_bed if self._base.kind == Kind.REGISTER else self._place.is_given
         return [self._at(self._place) if moves else replace(self._base, kind=Kind.OPEN_VISIT)]
 
@@ -125,8 +145,13 @@ class _Reader:
         changes_class = self._event in events.CHANGES_OF_CLASS
         renumbering = self._renumbering() if changes_class else []
         if self._place.is_given:
-            prior_bed = self._fields.place(self._group.pv1, 6).bed
-            return [*renumbering, replace(self._at(self._place), prior_bed=prior_bed, all_visits=changes_class)]
+            transfer = replace(
+                self._at(self._place),
+                prior_bed=self._fields.place(self._group.pv1, 6).bed,
+                all_visits=changes_class,
+                visit_has_ended=self._visit_has_ended(),
+            )
+            return [*renumbering, transfer]
         if changes_class:
             return [*renumbering, replace(self._base, kind=Kind.UPDATE)]
         return [replace(self._base, kind=Kind.DOUBT, cause=MOVED_NOWHERE)]
@@ -151,25 +176,22 @@ class _Reader:
         return [replace(self._at(temporary), event=event)]
 
     def _prior_patient(self) -> Patient | None:
-        """Whom MRG names. The oldest merges have the id in MRG-4."""
-        mrg = self._group.mrg
-        return next((self._fields.identified(mrg, n) for n in (1, 4) if mrg.field(n)), None)
+        """Whom MRG names, unless that is only another authority's number. The oldest merges have the id in MRG-4."""
+        fields, mrg = self._fields, self._group.mrg
+        number = next((n for n in (1, 4) if mrg.field(n)), None)
+        return fields.identified(mrg, number) if number and not fields.is_foreign(mrg, number) else None
 
     def _prior_numbers(self) -> Patient:
         mrg = self._group.mrg
         return Patient(self._patient.id, visit=mrg.text(5, 1, 1), account=mrg.text(3, 1, 1))
 
-    def _renumbering(self, is_required: bool = False) -> list[Movement]:
+    def _renumbering(self) -> list[Movement]:
         prior = self._prior_numbers()
-        if not (prior.visit or prior.account):
-            if is_required:
-                raise Hl7Error("neither MRG-3 nor MRG-5 gives the old number")
-            return []
-        return [replace(self._base, kind=Kind.RENUMBER, prior=prior)]
+        return [replace(self._base, kind=Kind.RENUMBER, prior=prior)] if prior.visit or prior.account else []
 
     def _merge(self) -> list[Movement]:
         prior, renumbering = self._prior_patient(), self._renumbering()
-        if not (prior or renumbering):
+        if not (prior or renumbering or self._group.mrg.field(1) or self._group.mrg.field(4)):
             raise Hl7Error("MRG-1 gives no id")
         merge = [replace(self._base, bed=self._place.bed, retired_id=prior.id, prior=prior)] if prior else []
         return merge + renumbering
@@ -180,14 +202,18 @@ class _Reader:
         authorities = {prior.authority, self._patient.authority} - {""}
         return prior.id != self._patient.id or len(authorities) > 1
 
-    def _move_of_account(self) -> list[Movement]:
-        prior, numbers = self._prior_patient(), self._prior_numbers()
+    def _change_of_account(self) -> list[Movement]:
+        """An account or a visit gets another number. If MRG-1 names another patient, it was theirs until now."""
+        prior, numbers, renumbering = self._prior_patient(), self._prior_numbers(), self._renumbering()
+        if self._base.kind == Kind.RENUMBER and not renumbering:
+            raise Hl7Error("neither MRG-3 nor MRG-5 gives the old number")
         if not (prior and self._is_another(prior)):
-            return self._renumbering()
+            return renumbering
         # The numbers may stay the same as they move, and some senders then give them only once.
         visit = numbers.visit or (self._patient.visit if self._event == "A45" else "")
         old = replace(prior, visit=visit, account=numbers.account or self._patient.account)
-        return [replace(self._base, patient=old, successor=self._patient, cause=ACCOUNT_UNCLEAR)]
+        move = replace(self._base, kind=Kind.MOVE_ACCOUNT, patient=old, successor=self._patient, cause=ACCOUNT_UNCLEAR)
+        return [move, *renumbering]  # the latter counts if MRG-1 is only a retired id of the same patient
 
     def _doubt(self) -> list[Movement]:
         if self._event == "A23":

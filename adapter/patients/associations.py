@@ -4,17 +4,24 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from adapter.core.times import FOREVER
 from adapter.patients.details import same_visit
 from adapter.patients.model import OPERATOR, Kind, Movement
 from adapter.patients.steps import Step
-from adapter.patients.timeline import EARLY, Claim, Period, impersonal, within
+from adapter.patients.timeline import EARLY, Claim, Period, impersonal, patched, within
 
 UNVALIDATED, FINAL, CORRECTED, DELETED, WRONG = "R", "F", "C", "D", "W"
 ANOTHER_DETACHED = "a PCIM message takes this device off another patient"
+VISIT_UNCLEAR = "the ADT feed moved an account or visit away from this device's patient, and it may be the present one"
 
 
-def association_claims(movements: Sequence[Movement], discharges: Sequence[Step], key: str) -> Iterator[Claim]:
-    """An association lasts until the device is taken off, or the patient is discharged."""
+def association_claims(
+    movements: Sequence[Movement], discharges: Sequence[Step], moved_visits: Sequence[Movement], key: str
+) -> Iterator[Claim]:
+    """An association lasts until the device is taken off, or the patient is discharged.
+
+    It is in doubt from the time of any of `moved_visits` that may have been the visit it was made for.
+    """
     told = [each for each in movements if each.bed and each.status not in (UNVALIDATED, DELETED, WRONG)]
     starts = [each for each in told if each.kind != Kind.DISASSOCIATE]
     stops = [each for each in told if each.kind == Kind.DISASSOCIATE and not each.withdrawn]
@@ -30,13 +37,17 @@ def association_claims(movements: Sequence[Movement], discharges: Sequence[Step]
         period = Period(
             since_ms, until_ms, start.patient.with_key(key), "", start.source, start.user, start.recorded_ms
         )
+        periods = within([period])
+        for move in moved_visits:
+            if start.issue_order < move.issue_order and move.patient and same_visit(move.patient, start.patient):
+                periods = patched(periods, move.at_ms, FOREVER, [Period(since_ms, until_ms, cause=VISIT_UNCLEAR)])
         is_patch = start.source == OPERATOR and start.until_ms <= start.recorded_ms
         yield Claim(
             device,
             plain,
             since_ms,
             until_ms,
-            tuple(within([period])),
+            tuple(periods),
             patch_until_ms=start.until_ms if is_patch else None,
         )
         if start.early:

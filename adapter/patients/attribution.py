@@ -1,6 +1,6 @@
 """Decides whose a reading is, from the history and from what its device said. This is the only place that does."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -8,7 +8,7 @@ from msgspec import Struct
 from adapter.core.entities import Patient
 from adapter.core.model import PatientCheck, PatientFrom, PatientId
 from adapter.patients.itinerary import Itinerary
-from adapter.patients.model import OPERATOR
+from adapter.patients.model import OPERATOR, Movement
 from adapter.patients.subjects import device_subject
 from adapter.patients.timeline import AWAY, Period
 
@@ -18,7 +18,10 @@ DISCHARGED = "the device names a patient who was discharged by then"
 UNCLEAR_ID = "the device gives no single id that fits id_type and id_authority"
 AMBIGUOUS_TIME = "its local time came twice, and the patient changed in between"
 EARLIER_PARTS = "it rests on readings from before this patient came"
-DEVICES_DISAGREE = "the devices in this message turn out to have had different patients"
+OTHERS_PARTS = "it rests on readings of a device that was not on this patient"
+WRONG_WRISTBAND = "the device names a patient whose visit the ADT feed has moved to someone else"
+DEVICES_DISAGREE = "its devices had different patients, so each one's values go in a message of their own"
+"""Such a record is not held, but split as it is about to leave."""
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):
@@ -31,6 +34,8 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     """`named` is merely the first of the device's ids, since no single one fits the site's settings."""
     device_bed: str = ""
     """The configured bed of a device that is not fixed to it."""
+    other_sources: tuple[str, ...] = ()
+    """For a score or a strip, the beds and attached devices whose readings may be in it besides this device's."""
 
     @property
     def follows_patient(self) -> bool:
@@ -59,13 +64,15 @@ class Reading(NamedTuple):
     """The other time that it may have been taken at."""
     earliest_ms: int | None = None
     """When the oldest of its parts was measured, if it is made of several, as a score or a strip is."""
+    sample_times: Mapping[str, tuple[int, int]] = {}
+    """By device, the times of its first and last sample, where these replace `earliest_ms` and `time_ms`."""
 
 
 class History(Protocol):
     def period_at(self, subject: str, time_ms: int) -> Period | None: ...
 
-    def identify(self, named: PatientId) -> Patient:
-        """The patient with this id, marked if another authority has a patient of that number."""
+    def identify(self, named: PatientId, time_ms: int) -> Patient:
+        """The patient who had this id at that time, marked if another authority has a patient of that number."""
 
     def itinerary(self, key: str) -> Itinerary | None:
         """Of the patient who has or once had this key; None if the history does not know them."""
@@ -75,33 +82,45 @@ class History(Protocol):
 
 
 def attribute(history: History, reading: Reading) -> Attribution:
-    evidence = reading.evidence or {"": FIXED_TO_BED}
-    first, *others = (_by_device(history, reading, device, it, reading.time_ms) for device, it in evidence.items())
-    if any(_key(other) != _key(first) for other in others):
+    # A device that is fixed to the bed comes first, so that the record keeps the bed that it was taken in.
+    evidence = sorted((reading.evidence or {"": FIXED_TO_BED}).items(), key=lambda item: item[1].follows_patient)
+    first, *others = (_over_all_its_times(history, reading, device, it) for device, it in evidence)
+    if any((_key(other), other.hold) != (_key(first), first.hold) for other in others):
         return Attribution(None, first.bed, DEVICES_DISAGREE)
-    if reading.earliest_ms is not None:  # not even a person's word on the later time makes the earlier parts theirs
-        earlier = (_by_device(history, reading, device, it, reading.earliest_ms) for device, it in evidence.items())
-        if any(_key(each) != _key(first) for each in earlier):
-            return Attribution(None, first.bed, EARLIER_PARTS)
-    if reading.other_ms is not None:
-        device, it = next(iter(evidence.items()))
-        is_settled = _was_settled(history.period_at(_subject(reading, device, it), reading.time_ms), reading)
-        if not is_settled and _key(_by_device(history, reading, device, it, reading.other_ms)) != _key(first):
-            return Attribution(None, first.bed, AMBIGUOUS_TIME)
     return first
 
 
-def _by_device(history: History, reading: Reading, device: str, evidence: Evidence, time_ms: int) -> Attribution:
+def _over_all_its_times(history: History, reading: Reading, device: str, evidence: Evidence) -> Attribution:
+    """Whose one device's values are. They are held unless that is the same for every time and source they rest on."""
+    earliest_ms, time_ms = reading.sample_times.get(device, (reading.earliest_ms, reading.time_ms))
+    found = _at_one_time(history, reading, device, evidence, time_ms)
+
+    def differs_at(other_ms: int | None) -> bool:
+        return other_ms is not None and _key(_at_one_time(history, reading, device, evidence, other_ms)) != _key(found)
+
+    if differs_at(earliest_ms):  # even if a person has settled the later time
+        return Attribution(None, found.bed, EARLIER_PARTS)
+    if differs_at(reading.other_ms):
+        period = history.period_at(_subject(reading, device, evidence), time_ms)
+        return found if _was_settled(period, reading) else Attribution(None, found.bed, AMBIGUOUS_TIME)
+    others = (history.period_at(subject, time_ms) for subject in evidence.other_sources)
+    if found.patient and not all(it and it.patient and it.patient.key == found.patient.key for it in others):
+        return Attribution(None, found.bed, OTHERS_PARTS)
+    return found
+
+
+def _at_one_time(history: History, reading: Reading, device: str, evidence: Evidence, time_ms: int) -> Attribution:
     period = history.period_at(_subject(reading, device, evidence), time_ms)
     patient, hold = period.patient if period else None, ""
     if period and period.cause == AWAY:
         hold = AWAY
     elif evidence.named and not _was_settled(period, reading):
+        named = history.identify(evidence.named, time_ms)
         if evidence.patient_from == "reading":
-            patient = history.identify(evidence.named)
-            hold = _check_named_patient(history, patient, evidence, time_ms)
+            patient, hold = _follow_moved_visit(history, named, time_ms)
+            hold = hold or _check_named_patient(history, patient, evidence, time_ms)
         else:
-            hold = _cross_check(history, patient, evidence.named, evidence.check)
+            hold = _cross_check(history, patient, named, evidence.check)
     bed = evidence.device_bed if evidence.follows_patient else reading.bed
     if hold or not patient:
         return Attribution(None, bed, hold)
@@ -117,13 +136,13 @@ def _was_settled(period: Period | None, reading: Reading) -> bool:
     return bool(period and period.source == OPERATOR and period.recorded_ms > reading.arrived_ms)
 
 
-def _cross_check(history: History, patient: Patient | None, named: PatientId, check: PatientCheck) -> str:
+def _cross_check(history: History, patient: Patient | None, named: Patient, check: PatientCheck) -> str:
     """Why a reading must not go to the history's patient, given whom its device names."""
     if check == "off":
         return ""
     if patient and (named.id, named.authority or patient.authority) == (patient.id, patient.authority):
         return ""
-    exact = history.known_key(history.identify(named).key)
+    exact = history.known_key(named.key)
     if patient and exact == patient.key:
         return ""
     # Monitors often send an authority of their own making, so the number alone is enough for doubt.
@@ -133,6 +152,31 @@ def _cross_check(history: History, patient: Patient | None, named: PatientId, ch
     return NOT_CONFIRMED if check == "strict" and named.id not in other_numbers else ""
 
 
+def _follow_moved_visit(history: History, named: Patient, time_ms: int) -> tuple[Patient, str]:
+    """Who wore a wristband, given that its visit may have been moved to another patient; and any cause to hold.
+
+    It is held if the named patient had a visit of their own as well, or if the wristband is still scanned afterwards.
+    """
+    itinerary = history.itinerary(named.key)
+    for move, receiver in _receivers(history, itinerary, set()):
+        if itinerary and receiver.is_on_visit_of(named.id, time_ms):
+            is_before, has_own_visit = time_ms < move.issue_order[0], itinerary.is_present(time_ms)
+            if is_before and not has_own_visit:
+                return Patient(named.id).with_key(receiver.key), ""
+            if is_before or not has_own_visit:
+                return named, WRONG_WRISTBAND
+    return named, ""
+
+
+def _receivers(history: History, giver: Itinerary | None, seen: set[str]) -> Iterator[tuple[Movement, Itinerary]]:
+    """Each move of a visit away from a patient, with those who received the visit then or later."""
+    for move in giver.moved_visits if giver else ():
+        receiver = history.itinerary(move.successor.key) if move.successor else None
+        if receiver and receiver.key not in seen:
+            yield move, receiver
+            yield from ((move, it) for _, it in _receivers(history, receiver, seen | {receiver.key}))
+
+
 def _check_named_patient(history: History, patient: Patient, evidence: Evidence, time_ms: int) -> str:
     """Why a reading must not go to the patient whom it names."""
     if evidence.is_unclear:
@@ -140,7 +184,8 @@ def _check_named_patient(history: History, patient: Patient, evidence: Evidence,
     itinerary = history.itinerary(patient.key)
     if evidence.check == "off" or (itinerary and _stay(history, itinerary, time_ms)):
         return ""
-    if itinerary and itinerary.is_discharged(time_ms):
+    # As above, the number alone is enough for doubt.
+    if (by_number := itinerary or history.itinerary(patient.id)) and by_number.is_discharged(time_ms):
         return DISCHARGED
     return NOT_CONFIRMED if evidence.check == "strict" and not (itinerary and itinerary.is_present(time_ms)) else ""
 

@@ -18,17 +18,19 @@ from adapter.patients.settings import Patients
 
 _COLUMNS = {
     "bed": ("location", "bed name"),
-    "id": ("patient id", "mrn", "patient", "patient number", "hospital number", "medical record number"),
-    "name": ("patient name", "full name"),
+    "id": ("patient id", "mrn", "patient number", "hospital number", "medical record number"),
+    "name": ("patient", "patient name", "full name"),
     "family name": ("family", "last name", "surname"),
     "given name": ("given", "first name", "forename"),
     "birth date": ("date of birth", "dob", "born", "birthday"),
     "sex": ("gender",),
     "visit": ("visit number", "visit id", "encounter", "csn"),
     "account": ("account number", "account id"),
-    "since": ("from", "admitted", "in bed since"),
+    "since": ("from", "in bed since"),  # not the time of admission, when the bed may have been someone else's
 }
 _SEXES = {"f": "F", "female": "F", "m": "M", "male": "M", "o": "O", "other": "O", "u": "U", "unknown": "U", "": ""}
+_NO_IDS = {"", "0", "na", "none", "null", "empty", "vacant", "free", "unoccupied", "closed", "blocked", "unknown"}
+"""What people write where there is no patient, as `fold` gives it. A dash or a question mark folds to nothing."""
 _YEAR_FIRST = re.compile(r"\d{4}")
 _NO_DEFAULT = datetime(1, 1, 1), datetime(2, 2, 2)
 
@@ -69,6 +71,8 @@ def _patient(record: Record, config: Patients, day_first: set[bool]) -> Patient 
         return None
     if not is_valid_id(number):
         raise record.error(f"id: a patient id has 1 to {MAX_ID_LENGTH} printable characters")
+    if fold(number) in _NO_IDS:
+        raise record.error(f"id: {quoted(number)} is no patient's id; for an empty bed, leave the cell empty")
     if (sex := _SEXES.get(fold(record["sex"]))) is None:
         raise record.error(f"sex: write F, M, O or U, not {quoted(record['sex'])}")
     # Without a comma, nothing says which part of a name is the family's, so it stays whole.

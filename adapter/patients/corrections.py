@@ -12,8 +12,8 @@ _CORRECTABLE = (Kind.ADMIT, Kind.REGISTER, Kind.TRANSFER, Kind.DISCHARGE, *ABSEN
 _KIND_OF_EVENT = {"A01": Kind.ADMIT, "A04": Kind.REGISTER, "A03": Kind.DISCHARGE, "A21": Kind.AWAY, "A22": Kind.BACK}
 
 
-def corrected(movements: Iterable[Movement]) -> list[Movement]:
-    """The movements in the order of issue, as the hospital now means them."""
+def corrected(movements: Iterable[Movement], key: str) -> list[Movement]:
+    """The movements of the patient with this key, in the order of issue and as the hospital now means them."""
     result: list[Movement] = []
     renumberings: list[Movement] = []
     for movement in sorted(movements, key=lambda movement: movement.issue_order):
@@ -27,7 +27,15 @@ def corrected(movements: Iterable[Movement]) -> list[Movement]:
             _cancel_absence(result, movement)
         else:
             result.append(movement)
-    return result
+    return [each for each in result if not (each.kind == Kind.MOVE_ACCOUNT and _is_void(each, result, key))]
+
+
+def _is_void(move: Movement, movements: list[Movement], key: str) -> bool:
+    """Whether a move of an account leaves it with this patient: it went to another of their ids, or has come back."""
+    assert move.patient and move.successor
+    received_later = (each.patient for each in movements if each.moved_by and each.moved_by > move.issue_order)
+    has_come_back = any(patient and has_numbers(patient, move.successor) for patient in received_later)
+    return has_come_back or move.successor.key in (key, *(each.retired_id for each in movements))
 
 
 def _concerns(renumbering: Movement, movement: Movement) -> bool:

@@ -5,6 +5,8 @@ from msgspec.structs import asdict, replace
 from adapter.core.entities import Patient
 from adapter.patients.model import ERASED
 
+OUTPATIENT_CLASSES = ("O", "R")
+
 
 def same_visit(one: Patient, other: Patient) -> bool:
     """Whether nothing tells two visits apart: by their visit numbers, else by their accounts."""

@@ -74,16 +74,16 @@ class Feed:
         return await (self._take_pcim(fields, flaw) if event is None else self._take_adt(fields, event, flaw))
 
     async def _take_pcim(self, fields: Fields, flaw: str) -> Outcome:
-        subject = pcim.subject_named(fields.message, self.find_device)
+        subjects = pcim.subjects_named(fields.message, self.find_device)
         # A correction may say that it was another device all along, which then need not be ours.
-        if not subject and not (fields.message.first("OBR").text(29, 2) and await self.knows_any(fields.all_ids())):
+        if not subjects and not (fields.message.first("OBR").text(29, 2) and await self.knows_any(fields.all_ids())):
             return "ignored"
         try:
             if flaw:
                 raise Hl7Error(flaw)
-            movement = pcim.movement(fields, subject)
+            movement = pcim.movement(fields, subjects)
         except Hl7Error as error:
-            await self._commit_all(_doubts(fields, f"a PCIM message could not be read: {error}", [subject], []))
+            await self._commit_all(_doubts(fields, f"a PCIM message could not be read: {error}", subjects, []))
             raise
         return await self._commit_all([movement])
 
@@ -119,12 +119,13 @@ class Feed:
 def _is_another_hospitals(fields: Fields) -> bool:
     """Whether no id is under our authority, and the message comes from, or is about, the place that gave them."""
     message, config = fields.message, fields.config
-    if not config.id_authority or fields.all_ids():
+    named = [(pid, 3) for pid in message.all("PID")]
+    named += [(mrg, number) for mrg in message.all("MRG") for number in (1, 4) if mrg.field(number)]
+    if not (config.id_authority and named and all(fields.is_foreign(*each) for each in named)):
         return False
-    pid, facility = message.first("PID"), message.first("PV1").text(3, 4, 1)
-    if facility and facility.casefold() in ((config.facility or "").casefold(), config.id_authority.casefold()):
-        return False
-    return bool(pid.text(3, 4, 1)) and (bool(facility) or pid.text(3, 4, 1) == message.header.text(4))
+    if facility := message.first("PV1").text(3, 4, 1).casefold():
+        return facility not in ((config.facility or "").casefold(), config.id_authority.casefold())
+    return any(each.authority == message.header.text(4) != "" for each in fields.ids(*named[0]))
 
 
 def _doubts(fields: Fields, cause: str, subjects: list[str], patients: list[PatientId]) -> list[Movement]:
@@ -134,5 +135,5 @@ def _doubts(fields: Fields, cause: str, subjects: list[str], patients: list[Pati
         at_ms = fields.event_ms()
     content = digest([segment.fields for segment in fields.message.segments])
     doubt = Movement(Kind.DOUBT, "", None, at_ms, fields.now_ms, control_id=content, cause=cause)
-    about_places = [replace(doubt, bed=subject) for subject in subjects if subject]
+    about_places = [replace(doubt, bed=subject) for subject in subjects]
     return about_places + [replace(doubt, patient=Patient(each.id, each.authority)) for each in patients]

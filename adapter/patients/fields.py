@@ -81,6 +81,18 @@ class Fields:
             if not each.authority or self.config.id_authority in (None, each.authority)
         ]
 
+    def is_foreign(self, segment: Segment, number: int) -> bool:
+        """Whether the field has ids of other authorities than `id_authority`, and none that could be ours."""
+        with suppress(Hl7Error):
+            ids, config = self.ids(segment, number), self.config
+            could_be_ours = (
+                each.authority == config.id_authority
+                or (not each.authority and each.id_type.upper() in ("", config.id_type.upper()))
+                for each in ids
+            )
+            return bool(config.id_authority and any(each.authority for each in ids) and not any(could_be_ours))
+        return False
+
     def identified(self, segment: Segment, number: int) -> Patient:
         """The patient with the id that counts, and no details."""
         ids, place = self.ids(segment, number), f"{segment.name or 'MRG'}-{number}"

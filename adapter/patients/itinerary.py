@@ -1,6 +1,6 @@
 """Where one patient was by their own movements, and the claims on beds and devices that follow."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 
@@ -11,7 +11,7 @@ from adapter.core.times import FOREVER
 from adapter.patients import sightings
 from adapter.patients.associations import association_claims
 from adapter.patients.corrections import corrected
-from adapter.patients.details import has_numbers, person, same_visit, updated
+from adapter.patients.details import OUTPATIENT_CLASSES, has_numbers, person, same_visit, updated
 from adapter.patients.model import ABSENCES, ASSOCIATIONS, Kind, Movement
 from adapter.patients.steps import Step, ends, steps_of
 from adapter.patients.timeline import AWAY, EARLY, Claim, Period, arrange, impersonal, patched, within
@@ -22,7 +22,7 @@ _LEAVES = (Kind.DISCHARGE, Kind.CANCEL_ADMIT)
 class Itinerary:
     def __init__(self, key: str, movements: Iterable[Movement]) -> None:
         self.key = key
-        self._told = corrected(movements)
+        self._told = corrected(movements, key)
         self._movements = [each for each in self._told if each.kind not in ASSOCIATIONS]
         # A first reading finds the messages that contradict it, and a second takes their doubts in.
         self._read([])
@@ -36,12 +36,23 @@ class Itinerary:
         for movement, bed, time_ms in self._challenges:
             claims.append(Claim(bed, impersonal(movement), time_ms, time_ms, challenge=sightings.ANOTHER_SEEN))
         associations = [each for each in self._told if each.kind in ASSOCIATIONS]
-        claims += association_claims(associations, self._discharges, self.key)
+        unclear = [move for move in self.moved_visits if not self.is_present(move.at_ms)]
+        claims += association_claims(associations, self._discharges, unclear, self.key)
         return [replace(claim, owner=self.key, party=party) for claim in claims]
 
     @cached_property
     def beds(self) -> list[str]:
         return sorted({step.bed for step in self._steps if step.bed})
+
+    @cached_property
+    def moved_visits(self) -> list[Movement]:
+        """The movements that gave one of this patient's accounts or visits to another patient."""
+        return [each for each in self._told if each.kind == Kind.MOVE_ACCOUNT]
+
+    def is_on_visit_of(self, other_id: str, time_ms: int) -> bool:
+        """Whether the patient is then on a visit that the hospital first recorded under that other patient's id."""
+        moved = [step for step in self._standing if step.movement.moved_from == other_id and step.since_ms <= time_ms]
+        return any(same_visit(step.patient, each.patient) for step in self._open_at(time_ms) for each in moved)
 
     def is_discharged(self, time_ms: int) -> bool:
         """Whether the last that is known by then is that the patient has left the hospital."""
@@ -70,7 +81,15 @@ class Itinerary:
         visits = [*numbers, *(step.patient for step in steps)]
         steps += [step for step in self._steps if any(has_numbers(step.patient, visit) for visit in visits)]
         told = [it for it in self._told if it.patient and any(has_numbers(it.patient, visit) for visit in visits)]
-        return {movement.serial for movement in [*(step.movement for step in steps), *told]}
+        return {movement.serial for movement in [*(step.movement for step in steps), *told, *self._made_during(steps)]}
+
+    def _made_during(self, visit: list[Step]) -> Iterator[Movement]:
+        """The associations that name no visit, and were made or ended while only this one was open."""
+        for each in self._told:
+            if each.kind in ASSOCIATIONS and each.patient and not (each.patient.visit or each.patient.account):
+                open_steps = self._open_at(each.at_ms)
+                if open_steps and all(step in visit for step in open_steps):
+                    yield each
 
     def _read(self, doubts: list[Step]) -> None:
         self._steps = steps_of(self._movements) + doubts
@@ -93,7 +112,7 @@ class Itinerary:
         if step.movement.kind != Kind.DISCHARGE or any(map(_is_stay, self._open_at(step.since_ms))):
             return False
         in_our_beds = any(each.bed and same_visit(each.patient, step.patient) for each in self._standing)
-        return in_our_beds or step.patient.patient_class not in sightings.OUTPATIENT_CLASSES
+        return in_our_beds or step.patient.patient_class not in OUTPATIENT_CLASSES
 
     def _apply_absences(self, absences: list[Step]) -> None:
         """An absence lasts until the next one, the return, or the visit's next movement."""
@@ -142,7 +161,7 @@ def _is_absence(step: Step) -> bool:
 
 def _is_stay(step: Step) -> bool:
     """Whether it puts the patient in a bed, ours or not, and is more than the opening of a visit."""
-    is_outpatient = step.patient.patient_class in sightings.OUTPATIENT_CLASSES
+    is_outpatient = step.patient.patient_class in OUTPATIENT_CLASSES
     return bool(step.bed) or not (is_outpatient or step.movement.kind in (Kind.REGISTER, Kind.OPEN_VISIT))
 
 

@@ -96,6 +96,8 @@ class Movement(Struct, frozen=True, omit_defaults=True):
     location: Location = ()
     all_visits: bool = False
     """A transfer that ends the patient's stay even if that has another visit's number."""
+    visit_has_ended: bool = False
+    """PV1-45 gives a discharge that lies before this movement."""
     prior: Patient | None = None
     """The id, visit and account that the message replaces."""
     successor: Patient | None = None

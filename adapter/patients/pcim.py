@@ -13,21 +13,23 @@ from adapter.patients.subjects import device_subject
 _ASSOCIATION_REPORT = "69136"
 _KINDS = {"198332": Kind.ASSOCIATE, "198334": Kind.DISASSOCIATE}
 
-FindDevice = Callable[[Sequence[str]], str]
-"""Takes all the ids that a report gives for a device. Gives our name for it, or nothing if it is not ours."""
+FindDevice = Callable[[Sequence[str]], Sequence[str]]
+"""Takes all the ids that a report gives for a device. Gives the names of those of our devices that it could be."""
 
 
 def is_pcim(message: Message) -> bool:
     return message.header.text(9).upper() == "ORU" and message.first("OBR").text(4) == _ASSOCIATION_REPORT
 
 
-def subject_named(message: Message, find_device: FindDevice) -> str:
-    """The key of the report's device; empty if that is not ours."""
+def subjects_named(message: Message, find_device: FindDevice) -> list[str]:
+    """The keys of the devices that the report could be about; none if its device is not ours."""
     ids = [text for repeat in _participant(message, "EQUIP").repeats(10) for n in (1, 3) if (text := repeat.text(n))]
-    return device_subject(name) if ids and (name := find_device(ids)) else ""
+    return [device_subject(name) for name in find_device(ids)] if ids else []
 
 
-def movement(fields: Fields, subject: str) -> Movement:
+def movement(fields: Fields, subjects: list[str]) -> Movement:
+    if len(subjects) > 1:
+        raise Hl7Error("PRT-10 fits more than one of our devices; send the whole name")
     message = fields.message
     order, equipment = message.first("OBR"), _participant(message, "EQUIP")
     event = next((obx for obx in message.all("OBX") if obx.text(5) in _KINDS), None)
@@ -41,7 +43,7 @@ def movement(fields: Fields, subject: str) -> Movement:
         raise Hl7Error("PRT-12 lies before PRT-11")
     at_ms = start_ms if kind == Kind.ASSOCIATE else end_ms or start_ms
     return Movement(
-        *(kind, subject, fields.patient(message.first("PID"), message.first("PV1"))),
+        *(kind, "".join(subjects), fields.patient(message.first("PID"), message.first("PV1"))),
         at_ms or fields.first_time(("OBR", 7), ("MSH", 7)),
         fields.now_ms,
         fields.issued_ms(fields.now_ms),

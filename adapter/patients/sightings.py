@@ -1,19 +1,18 @@
 """Finds the messages that move nobody, and yet show a patient where the history does not have them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from adapter.patients.details import has_numbers, same_visit
+from adapter.patients.details import OUTPATIENT_CLASSES, has_numbers, same_visit
 from adapter.patients.model import Kind, Movement
 from adapter.patients.steps import Step
 
 SEEN_ELSEWHERE = "an ADT message that moves nobody shows this bed's patient in another bed"
 ANOTHER_SEEN = "an ADT message shows another patient in this bed"
-OUTPATIENT_CLASSES = ("O", "R")
 
 
-def doubts(movements: Iterable[Movement], steps: list[Step]) -> Iterator[Step]:
+def doubts(movements: list[Movement], steps: list[Step]) -> Iterator[Step]:
     """A doubt for each of the patient's stays that a message contradicts. `steps` are those that stand."""
     for movement in _unexplained(movements, steps):
         time_ms = min(movement.at_ms, movement.recorded_ms)
@@ -34,26 +33,28 @@ def challenges(movements: list[Movement], steps: list[Step]) -> Iterator[tuple[M
     visited = {movement.bed for movement in movements if not movement.shows_place}
     for movement in movements:
         left = movement.bed if movement.kind == Kind.DISCHARGE and movement.shows_place else movement.prior_bed
-        if left and left not in visited:
+        if left and left not in visited and not movement.visit_has_ended:
             yield movement, left, min(movement.at_ms, movement.recorded_ms) - 1
 
 
-def _unexplained(movements: Iterable[Movement], steps: list[Step]) -> Iterator[Movement]:
+def _unexplained(movements: list[Movement], steps: list[Step]) -> Iterator[Movement]:
     for movement in movements:
-        if movement.shows_place and movement.kind != Kind.DISCHARGE and not _is_over(steps, movement):
+        if movement.shows_place and movement.kind != Kind.DISCHARGE and not _is_over(movements, steps, movement):
             times = movement.at_ms, movement.issue_order[0]
             there = (step for step in steps if step.bed and step.bed == movement.bed)
             if not any(step.since_ms <= time_ms <= step.until_ms for step in there for time_ms in times):
                 yield movement
 
 
-def _is_over(steps: list[Step], movement: Movement) -> bool:
-    """Updates to a finished visit, as for billing, go on naming its last bed."""
-    return any(
-        step.movement.kind == Kind.DISCHARGE and step.since_ms <= movement.issue_order[0] < step.until_ms
-        for step in steps
-        if movement.patient and same_visit(step.patient, movement.patient)
-    )
+def _is_over(movements: list[Movement], steps: list[Step], movement: Movement) -> bool:
+    """Whether the message is about a finished or cancelled visit. Its updates, as for billing, still name its bed."""
+    seen, issued_ms = movement.patient, movement.issue_order[0]
+    assert seen
+    earlier = (step for step in steps if step.since_ms <= issued_ms and not step.cause)
+    if of_visit := [step for step in earlier if same_visit(step.patient, seen)]:
+        return of_visit[-1].movement.kind == Kind.DISCHARGE
+    cancellations = (it for it in movements if it.kind == Kind.CANCEL_ADMIT and it.issue_order < movement.issue_order)
+    return any(it.patient and same_visit(it.patient, seen) for it in cancellations)
 
 
 def _stays_at(steps: list[Step], movement: Movement, time_ms: int) -> list[Step]:

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from adapter.core.entities import Patient
 from adapter.core.times import FOREVER
-from adapter.patients.details import has_numbers, person, renumbered, same_visit, updated
+from adapter.patients.details import OUTPATIENT_CLASSES, has_numbers, person, renumbered, same_visit, updated
 from adapter.patients.model import ABSENCES, ADT, CLOCK_TOLERANCE_MS, Kind, Movement
 
 MERGED_ACROSS_BEDS = "ADT merged two patients who were in different beds"
+MOVED_AFTER_DISCHARGE = "an ADT transfer puts a patient in this bed whose visit has ended"
 
 _UNDOES = {Kind.CANCEL_TRANSFER: Kind.TRANSFER, Kind.CANCEL_DISCHARGE: Kind.DISCHARGE}
 _TAKES_NO_BED = (Kind.OPEN_VISIT, Kind.DISCHARGE, Kind.CANCEL_ADMIT, Kind.DOUBT, Kind.MERGE, Kind.MOVE_ACCOUNT)
@@ -46,9 +47,17 @@ def ends(step: Step, current: Step) -> bool:
         return False
     if movement.kind == Kind.OPEN_VISIT:
         return current.movement.kind == Kind.DISCHARGE
-    if movement.kind in _ENDS_EVERY_VISIT or movement.all_visits or same_visit(step.patient, current.patient):
+    if movement.kind in _ENDS_EVERY_VISIT or movement.all_visits:
         return True
-    return bool(current.bed) and current.bed in (step.bed, movement.prior_bed)
+    if current.bed and current.bed in (step.bed, movement.prior_bed):
+        return True
+    return same_visit(step.patient, current.patient) and not _is_visit_to_a_clinic(step, current)
+
+
+def _is_visit_to_a_clinic(step: Step, stay: Step) -> bool:
+    """Whether the step is an outpatient's, away from our beds, and no number ties it to this inpatient's stay."""
+    is_elsewhere = step.patient.patient_class in OUTPATIENT_CLASSES and not (step.movement.bed or step.cause)
+    return is_elsewhere and stay.patient.patient_class == "I" and not has_numbers(stay.patient, step.patient)
 
 
 def steps_of(movements: Iterable[Movement]) -> list[Step]:
@@ -71,6 +80,9 @@ def steps_of(movements: Iterable[Movement]) -> list[Step]:
                 steps += _cancel_admission(steps, _step(movement, movement.patient, []))
             case Kind.CANCEL_TRANSFER | Kind.CANCEL_DISCHARGE:
                 steps += _cancel_departure(moves, _step(movement, movement.patient, moves))
+            case Kind.TRANSFER if _is_about_a_finished_visit(moves, movement, movement.patient):
+                if not movement.all_visits:  # a change of class is often made afterwards, for billing
+                    steps.append(_step(replace(movement, cause=MOVED_AFTER_DISCHARGE), movement.patient, []))
             case _:
                 steps.append(_step(movement, movement.patient, moves))
                 _supersede(moves, steps[-1])
@@ -92,6 +104,18 @@ def _step(movement: Movement, sent: Patient, live: list[Step]) -> Step:
     if movement.until_ms <= movement.recorded_ms:
         step.patch_until_ms = movement.until_ms
     return step
+
+
+def _is_about_a_finished_visit(moves: list[Step], transfer: Movement, patient: Patient) -> bool:
+    """Whether PV1-45 says so and the history does not differ, or a change of class names the bed that was left."""
+    visit = [step for step in moves if step.since_ms <= transfer.at_ms and not step.cause]
+    visit = [step for step in visit if same_visit(step.patient, patient)]
+    if not visit:
+        return transfer.visit_has_ended
+    if visit[-1].movement.kind != Kind.DISCHARGE:
+        return False
+    last_beds = {step.movement.bed for step in visit[-2:]} - {""}
+    return transfer.visit_has_ended or (transfer.all_visits and transfer.bed in last_beds)
 
 
 def _update(live: list[Step], sent: Patient, bed: str) -> None:

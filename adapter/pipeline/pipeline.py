@@ -49,9 +49,10 @@ class Pipeline:
     def __init__(self, settings: PipelineSettings, outbox: Outbox, clock: BoxClock) -> None:
         self.devices: dict[str, DeviceState] = {}
         self.publisher = Publisher(outbox, clock)
-        self._scores = ScorePublisher(self.devices, self.publisher, self._show)
-        self._strips = StripPublisher(self.publisher)
-        self.ward = Ward(self._publish_event, self._on_new_occupant, self._scores.publish)
+        self.ward = Ward(self._publish_event, self._on_new_occupant, lambda subject: self._scores.publish(subject))
+        self.placement = Placement(self.ward, settings.patients, self._on_new_patient)
+        self._scores: ScorePublisher = ScorePublisher(self.devices, self.placement, self.publisher, self._show)
+        self._strips = StripPublisher(self.devices, self.placement, self.publisher)
         self.progress = ProgressSaver(self.ward, outbox)
         self.observers: list[Observer] = []
         self.holding: set[DeviceState] = set()
@@ -60,7 +61,6 @@ class Pipeline:
         """What is saved of the devices that are not in `devices` now."""
         self._outbox, self._clock = outbox, clock
         self._settings = settings
-        self.placement = Placement(self.ward, settings.patients, self._on_new_patient)
         self.ward.set_rules(settings.rules, settings.scores, settings.catalogue)
         self.configure(settings)
 
@@ -77,6 +77,8 @@ class Pipeline:
         self.publisher.configure(settings.routes, settings.catalogue)
         for device in self.devices.values():
             device.intake.configure(settings.catalogue, settings.zone_of(device.config))
+            if device.named_ids:  # which of them counts may have changed
+                device.evidence = self.placement.evidence(device.config, device.bed, device.named_ids)
 
     def add_device(self, name: str, entry: str, bed: str, config: Device, link: LinkState) -> DeviceState:
         saved = self._absent.pop(name, None) or KnownDevice(name, entry, bed, b"{}")

@@ -1,6 +1,8 @@
 """Finds the subject of each frame: the bed or the patient whose rules are to see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
 
 from adapter.core.model import Arrival, PatientId, Stamp
 from adapter.core.text import printable
@@ -68,6 +70,21 @@ class Placement:
         if named == subject.occupancy.patient_id or patient_subject(named) == subject.key:
             return False
         return evidence.check == "strict" or whereabouts.knows(named)
+
+    def combined_evidence(
+        self, device: str, subject: Subject, others: Mapping[str, DeviceState], time_ms: int
+    ) -> Evidence:
+        """The device's evidence for a score or a strip, naming the bed and attached devices that `others` add to it."""
+        evidence, _ = subject.evidence.get(device, (FIXED_TO_BED, 0))
+        sources: set[str] = set()
+        for other in others.values() if subject.evidence else ():  # else all its devices are fixed to the bed
+            if other.name == device or other.subject is not subject or other.good_ms is None:
+                continue
+            if other.config.patient_from == "bed" and evidence.follows_patient:
+                sources.add(subject.key)
+            elif other.config.patient_from == "association" and self._association(other.name, time_ms).patient_id:
+                sources.add(device_subject(other.name))
+        return replace(evidence, other_sources=tuple(sorted(sources))) if sources else evidence
 
     def follow_in_silence(self, device: DeviceState, now: Arrival) -> None:
         """An association can end while its device says nothing."""

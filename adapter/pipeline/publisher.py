@@ -124,6 +124,8 @@ class Publisher:
                 last_ms = max(last_ms, occupancy_at(subject.stays, lookup_ms(frame.stamp)).since_ms)
             elif first_ms < last_ms:  # a late change of patient may yet fall between its samples
                 body.earliest_ms = min(first_ms, body.earliest_ms or first_ms)
+            if len(due) > 1 and body.follows_patient and not frame.stamp.behind:
+                body.sample_times = {each.device.name: (each.earliest_ms, each.last_ms) for each, _ in due}
             destinations = {destination.route.name: config.unassigned}
             self._publish(lead.device.name, frame, last_ms, body, destinations, self._sequence)
 

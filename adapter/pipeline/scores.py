@@ -5,17 +5,21 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from adapter.core.model import Frame
-from adapter.patients.attribution import FIXED_TO_BED
 from adapter.pipeline.device import DeviceState
+from adapter.pipeline.placement import Placement
 from adapter.pipeline.publisher import Publisher
 from adapter.pipeline.subject import Subject
 
 
 class ScorePublisher:
     def __init__(
-        self, devices: Mapping[str, DeviceState], publisher: Publisher, on_frame: Callable[[Frame], None]
+        self,
+        devices: Mapping[str, DeviceState],
+        placement: Placement,
+        publisher: Publisher,
+        on_frame: Callable[[Frame], None],
     ) -> None:
-        self._devices, self._publisher, self._on_frame = devices, publisher, on_frame
+        self._devices, self._placement, self._publisher, self._on_frame = devices, placement, publisher, on_frame
 
     def publish(self, subject: Subject) -> None:
         """Offer each new score to the gates, as a frame of the device whose reading made it due."""
@@ -23,7 +27,7 @@ class ScorePublisher:
             return
         frames, subject.watch.scored = subject.watch.scored, []
         for frame in frames:
-            evidence, _ = subject.evidence.get(frame.device, (FIXED_TO_BED, 0))
+            evidence = self._placement.combined_evidence(frame.device, subject, self._devices, frame.stamp.time_ms)
             # With the time of its oldest part, a score is held if a late change of patient falls between its parts.
             oldest_ms = frame.stamp.earliest_ms and max(frame.stamp.earliest_ms, subject.occupancy.since_ms)
             stamp = replace(frame.stamp, earliest_ms=None if evidence.follows_patient else oldest_ms)

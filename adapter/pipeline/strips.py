@@ -1,10 +1,12 @@
 """Gives waveforms to a subject's memory, and publishes the strip of each patient event a moment after the event."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from adapter.core.model import Block, Event
 from adapter.core.times import FOREVER
 from adapter.pipeline.device import DeviceState
+from adapter.pipeline.placement import Placement
 from adapter.pipeline.publisher import Publisher
 from adapter.pipeline.subject import Origin, Subject
 from adapter.rules.timeline import JITTER_MS
@@ -26,8 +28,8 @@ class _DueStrip(NamedTuple):
 class StripPublisher:
     """Cutting a strip takes milliseconds, so it is left to `flush` and no alert waits for it."""
 
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
+    def __init__(self, devices: Mapping[str, DeviceState], placement: Placement, publisher: Publisher) -> None:
+        self._devices, self._placement, self._publisher = devices, placement, publisher
         self._due: list[_DueStrip] = []
 
     def keep(self, device: DeviceState, watch: BedWatch, block: Block) -> None:
@@ -40,6 +42,10 @@ class StripPublisher:
         self, subject: Subject, event: Event, origin: Origin, by_gateway: bool, device: DeviceState | None
     ) -> None:
         if subject.watch and event.phase != "end" and not event.technical:
+            giving = {name: self._devices[name] for name in subject.watch.waves.devices & self._devices.keys()}
+            evidence = self._placement.combined_evidence(event.device, subject, giving, origin.time_ms)
+            if evidence.other_sources:
+                origin = Origin(origin.time_ms, {event.device: evidence})
             # On a clock that has fallen behind, the event itself is timed before the patient came.
             since_ms = subject.occupancy.since_ms if subject.occupancy.since_ms <= event.time_ms else -FOREVER
             self._due.append(_DueStrip(event, origin, by_gateway, device, subject.watch.waves, since_ms))

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from adapter.core.catalogue import Catalogue
 from adapter.core.model import RANK, Arrival, Event, Stamp
 from adapter.core.times import FOREVER, HOUR, SECOND
-from adapter.patients.attribution import Evidence
+from adapter.patients.attribution import FIXED_TO_BED, Evidence
 from adapter.patients.model import Stay
-from adapter.patients.subjects import is_bed, patient_subject
+from adapter.patients.subjects import device_of, device_subject, is_bed, patient_subject
 from adapter.pipeline.subject import LATEST_MS, Origin, Subject, lookup_ms, occupancy_at
 from adapter.pipeline.whereabouts import Whereabouts
 from adapter.rules.load import Rule
@@ -80,6 +80,8 @@ class Ward:
     ) -> None:
         """Take a change of the history, as `Whereabouts.update` does, and end the episodes that it takes away."""
         self.whereabouts.update(stays, survivors, since_ms or {})
+        for device in filter(None, map(device_of, stays)):
+            self._drop_corrected_spot_checks(device)
         for subject in filter(None, map(self.subjects.get, stays)):
             subject.stays = self.whereabouts.stays[subject.key]
             if not subject.watch:
@@ -169,6 +171,16 @@ class Ward:
         episodes, scale = subject.episodes.values(), partial(self._spo2_scale, subject)
         subject.watch = BedWatch(self._rules, subject.bed, self._catalogue, episodes, self._scores, scale)
         return subject.watch
+
+    def _drop_corrected_spot_checks(self, device: str) -> None:
+        """Once a spot check is known to be another patient's, it must no longer count for scores and rules."""
+        corrections = self.whereabouts.stays[device_subject(device)]
+        for subject in self.subjects.values():
+            evidence, time_ms = subject.evidence.get(device, (FIXED_TO_BED, 0))
+            if evidence.patient_from == "reading" and evidence.named:
+                patient = occupancy_at(corrections, time_ms).patient_id
+                if patient and patient != self.whereabouts.key_of(evidence.named):
+                    self.take_off(subject, device, time_ms)
 
     def _spo2_scale(self, subject: Subject) -> int:
         scales = {self.whereabouts.survivor(key): scale for key, scale in self.spo2_scales.items()}

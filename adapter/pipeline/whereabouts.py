@@ -41,8 +41,8 @@ class Whereabouts:
             self._survivors = survivors
 
     def key_of(self, named: PatientId) -> str:
-        authorities = {stay.patient.authority for stay in self._stays_of(named.id)} - {""}
-        is_another = named.authority and authorities and named.authority not in authorities
+        authorities = {stay.patient.authority.casefold() for stay in self._stays_of(named.id)} - {""}
+        is_another = named.authority and authorities and named.authority.casefold() not in authorities
         key = Patient(named.id, named.authority, shares_id=bool(is_another)).key
         return self.survivor(key)
 

@@ -45,6 +45,11 @@ class WaveMemory:
         self._catalogue = catalogue
         self._traces: dict[str, _Trace] = {}
 
+    @property
+    def devices(self) -> set[str]:
+        """Those whose waves are kept."""
+        return {trace.device for trace in self._traces.values()}
+
     def keep(self, block: Block) -> bool:
         """Add a block. Returns False if its wave is one more than can be kept."""
         trace, time_ms = self._traces.get(block.channel), block.stamp.time_ms

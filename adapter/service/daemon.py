@@ -154,6 +154,8 @@ class Daemon:
         self.consumers.wake()
         if not changed.exception() and isinstance(moved := changed.result(), patient_operations.Moved):
             self.pipeline.ward.set_stays(moved.stays, moved.survivors, moved.since_ms)
+            if moved.spo2_scales is not None:
+                self.pipeline.ward.spo2_scales = moved.spo2_scales
             self._history_changed.set()
 
     async def _rebind(self) -> None:

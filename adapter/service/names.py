@@ -37,19 +37,22 @@ class Names:
                 return normal_bed(fill(config.bed, captures) or "")
         return ""
 
-    def find_attachable(self, ids: Sequence[str]) -> str:
-        """The device with `patient_from = "association"` that has one of these as its name, serial number or EUI-64."""
+    def find_attachable(self, ids: Sequence[str]) -> list[str]:
+        """The devices with `patient_from = "association"` that these ids, all of one device, could mean.
+
+        A whole name, a serial number or an EUI-64 comes before an id that merely fills `{device}`.
+        """
         entries = {name: it for name, it in self._config.devices.items() if it.patient_from == "association"}
         folded = {each.casefold() for each in ids}
-        for name, config in entries.items():
-            if folded & {it.casefold() for it in (name, config.serial_number, config.eui64) if it}:
-                return name
-        for template in filter(PLACEHOLDER.search, entries):
-            if made := next(
-                (it for it in ids if could_fill(template, it)), fill(template, {DEVICE_PLACEHOLDER: ids[0]})
-            ):
-                return made
-        return ""
+        fixed = [
+            name
+            for name, config in entries.items()
+            if folded & {it.casefold() for it in (name, config.serial_number, config.eui64) if it}
+        ]
+        templates = list(filter(PLACEHOLDER.search, entries))
+        whole = [each for each in ids if any(could_fill(template, each) for template in templates)]
+        filled = [name for template in templates if (name := fill(template, {DEVICE_PLACEHOLDER: ids[0]}))]
+        return fixed or whole[:1] or filled
 
     def _find_bed(self, text: str) -> str:
         """Nothing if the bed is not one that we follow."""

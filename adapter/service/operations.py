@@ -58,6 +58,7 @@ def _messages(count: int, names: list[str] | None, states: list[str], destinatio
 
 QUERIES: dict[str, Callable[..., Any]] = {
     "census": patient_operations.census,
+    "look_up": patient_operations.look_up,
     "latest_time": pipeline_state.latest_time,
     "changes": history.changes_of,
     "misplaced": misplaced.listed,

@@ -11,7 +11,7 @@ from adapter.core.times import FOREVER, to_iso
 from adapter.patients.census import CensusRow
 from adapter.patients.details import updated
 from adapter.patients.model import Movement, Stay
-from adapter.patients.subjects import in_words, is_bed
+from adapter.patients.subjects import device_of, in_words, is_bed
 from adapter.store import audit, binding, history, spo2_scales, summary
 from adapter.store.history.tables import purged_until
 
@@ -23,8 +23,10 @@ class Moved(Struct):
     """The recent stays of each bed and device that changed."""
     since_ms: dict[str, int]
     """For each of them, the time from which `stays` is complete."""
-    survivors: dict[str, str] | None
+    survivors: dict[str, str] | None = None
     """By retired key, the patient that a merge has kept; None if that has not changed."""
+    spo2_scales: dict[str, int] | None = None
+    """By patient; None if no patient's key has changed."""
 
 
 def move(db: Connection, *movements: Movement) -> Moved:
@@ -34,7 +36,9 @@ def move(db: Connection, *movements: Movement) -> Moved:
         since_ms[subject] = min(time_ms, since_ms.get(subject, FOREVER))
     stays = {subject: history.stays(db, subject, time_ms) for subject, time_ms in since_ms.items()}
     is_merge = any(part.retired_id for movement in movements for part in (movement, *movement.along))
-    return Moved(stays, since_ms, history.survivors(db) if is_merge else None)
+    if is_merge or any(each.reused_ids for each in changes):
+        return Moved(stays, since_ms, history.survivors(db), spo2_scales.load(db))
+    return Moved(stays, since_ms)
 
 
 def assign(
@@ -42,6 +46,7 @@ def assign(
 ) -> Moved:
     """Put a patient in a bed, or on a device. `kind` may give `id_type` and `authority`, for one unknown to ADT."""
     _require_history(db, bed, until_ms or FOREVER)
+    _require_one_wristband(db, bed, since_ms, until_ms or FOREVER)
     patient = binding.with_known_details(db, Patient(patient_id, **kind), since_ms, until_ms)
     period = f"from {to_iso(since_ms)}" + (f" to {to_iso(until_ms)}" if until_ms else "")
     audit.record(db, user, "assign" if is_bed(bed) else "attach", period, bed=in_words(bed), patient_id=patient_id)
@@ -84,6 +89,17 @@ def spo2_scale(
     return {"patient": shown_id, "scale": scales.get(key, 1), "is_known": history.knows(db, key)}
 
 
+def look_up(db: Connection, ids: list[str], authority: str, now_ms: int) -> dict[str, dict[str, Any]]:
+    """For each of these ids that the history knows: the patient's id after merges, and whether they are discharged."""
+    lookup = history.Lookup(db)
+    found = {each: lookup.itinerary(history.identify(db, Patient(each, authority)).key) for each in ids}
+    return {
+        each: {"id": Patient(each).with_key(it.key).id, "is_discharged": it.is_discharged(now_ms)}
+        for each, it in found.items()
+        if it
+    }
+
+
 def continue_rebinding(db: Connection) -> dict[str, int]:
     """Bring more records into line with the history. Once none is left, the count of misplaced messages is final."""
     return {"more": binding.continue_rebinding(db), "misplaced": summary.count_misplaced(db)}
@@ -92,6 +108,15 @@ def continue_rebinding(db: Connection) -> dict[str, int]:
 def census(db: Connection, now_ms: int) -> dict[str, Any]:
     stays = history.stays(db, ending_after_ms=now_ms)
     return {"stays": stays, "conflicts": history.conflicts(db, now_ms), "misplaced": summary.count_misplaced(db)}
+
+
+def _require_one_wristband(db: Connection, subject: str, since_ms: int, until_ms: int) -> None:
+    """A trolley goes from bed to bed, so a period that is too long would give one patient the others' readings."""
+    if (device := device_of(subject)) and (count := binding.count_named_patients(db, device, since_ms, until_ms)) > 1:
+        raise UsageError(
+            f"{device}: its readings of that period name {count} different patients, counting nobody as one; "
+            "give a shorter period, if need be with seconds. Nothing was changed"
+        )
 
 
 def _require_history(db: Connection, bed: str, until_ms: int) -> None:

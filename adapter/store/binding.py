@@ -16,7 +16,7 @@ from adapter.core.times import FOREVER, HOUR
 from adapter.patients.attribution import Evidence
 from adapter.patients.model import Kind, Movement
 from adapter.patients.subjects import device_of, device_subject
-from adapter.store import history, misplaced
+from adapter.store import history, misplaced, spo2_scales
 from adapter.store.checksums import intact
 from adapter.store.history.tables import purged_until
 from adapter.store.pipeline_state import last_events
@@ -41,6 +41,8 @@ _SELECTORS = {
 def apply_movement(db: Connection, movement: Movement) -> history.Changes:
     """Change the history, and begin to bring the records into line with it."""
     changes = history.apply(db, movement)
+    for reused_key, former_owner in changes.reused_ids.items():
+        spo2_scales.hand_over(db, reused_key, former_owner)
     tasks = list(dict.fromkeys(_concerned(db, changes)))
     db.executemany("INSERT INTO rebinds (selector, key, since_ms, until_ms) VALUES (?, ?, ?, ?)", tasks)
     continue_rebinding(db)
@@ -104,6 +106,14 @@ def concerns_any(db: Connection, ids: Sequence[PatientId]) -> bool:
     return any(history.knows(db, key) or db.execute(query, (key,)).fetchone() for key in keys)
 
 
+def count_named_patients(db: Connection, device: str, since_ms: int, until_ms: int) -> int:
+    """How many ids the spot checks of a device with `patient_from = "reading"` name in a period; no id counts too."""
+    query = f"""SELECT body FROM records WHERE {_SELECTORS["device"]} AND kind = 'vitals' AND {intact("records")}
+                AND patient_time_ms >= ? AND patient_time_ms < ? GROUP BY named_id"""
+    evidence = (decode_body(body).evidence.get(device) for (body,) in db.execute(query, (device, since_ms, until_ms)))
+    return sum(each.patient_from == "reading" for each in evidence if each)
+
+
 def with_known_details(db: Connection, typed: Patient, since_ms: int, until_ms: int | None) -> Patient:
     """What the feed has said of a patient whom an operator names. A visit counts only for the time of its stays."""
     itinerary = history.Lookup(db).itinerary(history.identify(db, typed).key)
@@ -131,6 +141,9 @@ def _concerned(db: Connection, changes: history.Changes) -> Iterator[tuple[str, 
     for span in changes.spans:
         device, period = device_of(span.bed), (span.since_ms - _MARGIN_MS, span.until_ms + _MARGIN_MS)
         yield ("device", device, *period) if device else ("bed", span.bed, *period)
+        if device:  # its readings may be in the scores and strips of its patient's bed
+            itineraries = filter(None, map(history.Lookup(db).itinerary, sorted(changes.patients)))
+            yield from (("bed", bed, *period) for itinerary in itineraries for bed in itinerary.beds)
     for subject in sorted(changes.subjects):
         device = device_of(subject)
         yield ("held device", device, -FOREVER, FOREVER) if device else ("held", subject, -FOREVER, FOREVER)

@@ -27,6 +27,7 @@ TABLES: dict[str, tuple[str, ...]] = {
     "rebinds": (),
     "movements": (),
     "merges": (),
+    "reused_ids": (),
     "bed_claims": (),
     "bed_periods": (),
     "beds_purged": (),

@@ -7,8 +7,8 @@ from adapter.patients.model import OPERATOR, Change
 from adapter.patients.subjects import device_subject
 from adapter.store import binding, history
 
-_HAS_OTHER_TIME = "(instr(body, 'other_ms') OR instr(body, 'earliest_ms'))"
-_WITHOUT_OTHER_TIME = "CAST(json_remove(CAST(body AS TEXT), '$.other_ms', '$.earliest_ms') AS BLOB)"
+_HAS_OTHER_TIME = "(instr(body, 'other_ms') OR instr(body, 'earliest_ms') OR instr(body, 'sample_times'))"
+_WITHOUT_OTHER_TIME = "CAST(json_remove(CAST(body AS TEXT), '$.other_ms', '$.earliest_ms', '$.sample_times') AS BLOB)"
 
 
 def mark_clock(db: Connection) -> None:

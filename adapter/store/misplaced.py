@@ -4,6 +4,7 @@ from collections.abc import Collection
 from sqlite3 import Connection
 from typing import Any
 
+from adapter.patients.attribution import DEVICES_DISAGREE
 from adapter.store import history
 from adapter.store.rows import dicts
 from adapter.store.schema import Misplaced, Precedence
@@ -44,17 +45,19 @@ def retract(db: Connection, messages: list[int], dismiss: bool = False, by_hand:
         anew = "series = series + 1, outdated = 1, queued_up = uptime()"
         goes_again = transition(db, Trigger.RETRACT, is_latest, (message["job"], message["id"]), also=anew)
         if goes_again and not message["belongs_to"]:
-            transition(db, Trigger.HOLD, "id = ?", (message["job"],))
+            is_not_to_be_split = "id = ? AND (SELECT hold FROM records WHERE records.id = record) != ?"
+            transition(db, Trigger.HOLD, is_not_to_be_split, (message["job"], DEVICES_DISAGREE))
     return len(unlisted)
 
 
 def review(db: Connection, record: int, patient_id: str | None) -> None:
     """List the messages of a record that went to another patient than this one, and unlist the others."""
     sent = db.execute(
-        """SELECT messages.id, patient_id FROM jobs CROSS JOIN messages ON job = jobs.id
-           WHERE record = ? AND patient_id IS NOT NULL AND receipt != 'refused' AND misplaced < 2""",
+        """SELECT messages.id, messages.patient_id, patient_time_ms
+           FROM records CROSS JOIN jobs ON record = records.id CROSS JOIN messages ON job = jobs.id
+           WHERE records.id = ? AND messages.patient_id IS NOT NULL AND receipt != 'refused' AND misplaced < 2""",
         (record,),
     ).fetchall()
-    for message, sent_as in sent:
-        wrong = history.survivor(db, sent_as) != patient_id
+    for message, sent_as, time_ms in sent:
+        wrong = history.survivor(db, history.key_at(db, sent_as, time_ms)) != patient_id
         db.execute("UPDATE messages SET misplaced = ? WHERE id = ?", (Misplaced(wrong), message))

@@ -10,7 +10,7 @@ from adapter.core.catalogue import standard_catalogue
 from adapter.core.entities import Device, Patient
 from adapter.core.ids import digest
 from adapter.core.model import DeviceKind, Event, Value, Wave
-from adapter.patients.attribution import Evidence, Reading, attribute
+from adapter.patients.attribution import DEVICES_DISAGREE, Evidence, Reading, attribute
 from adapter.store import history
 from adapter.store.checksums import intact
 from adapter.store.jobs import discard_jobs
@@ -37,6 +37,8 @@ class Body(msgspec.Struct, omit_defaults=True):
     """Another time at which it, or a part of it, may have been measured."""
     earliest_ms: int | None = None
     """For a score or a strip, when the oldest of its parts was measured."""
+    sample_times: dict[str, tuple[int, int]] = {}
+    """By device, the times of its first and last sample, where devices that can change patient share the record."""
     evidence: dict[str, Evidence] = {}
     """By device. It is empty if the bed alone decides the patient."""
     operator: str = ""
@@ -127,6 +129,12 @@ def publish(db: Connection, publication: Publication, facility: str) -> None:
             _add(db, rest, prefix + _values_digest(new), facility)
 
 
+def publish_part(db: Connection, publication: Publication, facility: str) -> None:
+    """Store one device's share of a record that is split. The whole record does not make it a repeat."""
+    body = publication.body
+    _add(db, publication, f"{publication.time_ms}:{publication.device}:{_values_digest(body.values)}", facility)
+
+
 def event_id(event: Event) -> str:
     return f"{event.time_ms}:{digest(event.subject_key, event.rule, event.phase)}"
 
@@ -163,7 +171,8 @@ class Binding(NamedTuple):
 def binding_of(lookup: history.Lookup, bed: str, time_ms: int, patient_time_ms: int, body: Body) -> Binding:
     """An event is never held for doubt about its patient: without one, it still brings someone to the bed."""
     arrived_ms = body.received_ms or time_ms
-    found = attribute(lookup, Reading(bed, body.evidence, patient_time_ms, arrived_ms, body.other_ms, body.earliest_ms))
+    times = patient_time_ms, arrived_ms, body.other_ms, body.earliest_ms, body.sample_times
+    found = attribute(lookup, Reading(bed, body.evidence, *times))
     if patient := found.patient:
         return Binding(patient.key, msgspec.json.encode(patient), found.bed, "")
     return Binding(None, None, found.bed, "" if body.event and not body.waves else found.hold)
@@ -216,11 +225,11 @@ def _add(db: Connection, p: Publication, external_id: str, facility: str) -> Non
     for destination, unassigned in p.destinations.items():
         if destination in served:
             continue
-        state = State.HELD if hold or (patient_id is None and unassigned == "hold") else State.QUEUED
+        waits = hold != DEVICES_DISAGREE and (hold or (patient_id is None and unassigned == "hold"))
         job = db.execute(
             """INSERT INTO jobs (record, destination, precedence, order_key, state, reason, sequence, queued_up)
                VALUES (?, ?, ?, ?, ?, ?, ?, uptime())""",
-            (record, destination, precedence, order_key, state, hold, p.sequence),
+            (record, destination, precedence, order_key, State.HELD if waits else State.QUEUED, hold, p.sequence),
         ).lastrowid
         if patient_id is None and unassigned == "drop" and not hold:
             discard_jobs(db, "jobs.id = ?", (job,), NO_PATIENT)

@@ -13,7 +13,7 @@ from adapter.store.history.tables import one
 
 RESTORED = "the store was restored from a backup, and who has been here since is not known"
 DAMAGED = "a part of its history was lost to damage on the disk"
-_SOURCES = {"movements", "merges", "bed_claims", "bed_periods"}
+_SOURCES = {"movements", "merges", "reused_ids", "bed_claims", "bed_periods"}
 
 
 def after_salvage(db: Connection, incomplete: set[str], now_ms: int) -> str:
@@ -26,7 +26,7 @@ def after_salvage(db: Connection, incomplete: set[str], now_ms: int) -> str:
         db.execute(query, (-FOREVER, FOREVER))
     lost = incomplete & _SOURCES
     is_empty = not _beds_with_history(db)
-    beds = _all_beds(db) if len(lost) > 1 or "merges" in lost else _repair(db, *lost) if lost else set()
+    beds = _all_beds(db) if len(lost) > 1 or lost & {"merges", "reused_ids"} else _repair(db, *lost) if lost else set()
     for bed in sorted(beds):
         _begin_anew(db, bed, now_ms)
     if len(lost) > 1 and is_empty:

@@ -10,6 +10,12 @@ def save(db: Connection, patient_key: str, scale: int) -> None:
     db.execute("REPLACE INTO spo2_scales (patient, scale, written_up) VALUES (?, ?, uptime())", (patient_key, scale))
 
 
+def hand_over(db: Connection, reused_key: str, former_owner: str) -> None:
+    """Keep a scale with the patient whom it was chosen for, now that their retired id is someone else's."""
+    db.execute("UPDATE OR IGNORE spo2_scales SET patient = ? WHERE patient = ?", (former_owner, reused_key))
+    db.execute("DELETE FROM spo2_scales WHERE patient = ?", (reused_key,))
+
+
 def load(db: Connection) -> dict[str, int]:
     """By the key that the patient had then, oldest first: after a merge, the later choice holds."""
     require_intact(db, "spo2_scales")

@@ -30,6 +30,7 @@ url = "mqtt://127.0.0.1:1"
 topic = "patch/{{device}}"
 patient_from = "association"
 options.patient_key = "patient"
+{patch}
 [devices.trolley]
 driver = "json"
 url = "mqtt://127.0.0.1:1"
@@ -85,7 +86,7 @@ def pcim_message(device, patient, at, on=True, status="F", order="", parent="", 
 
 class Site:
     def __init__(self, folder, running, settings):
-        defaults = dict.fromkeys(("top", "patients", "monitor", "trolley"), "")
+        defaults = dict.fromkeys(("top", "patients", "monitor", "patch", "trolley"), "")
         defaults |= {"engine": "mllp://127.0.0.1:1", "destination": EVERY_READING}
         self._folder, self._running, self._config = folder, running, SITE.format(**defaults | settings)
         self.now = 0
@@ -111,6 +112,9 @@ class Site:
         times = {"since_ms": START_MS + 1000 * since, "until_ms": until and START_MS + 1000 * until}
         who = {"bed": subject, "patient_id": patient, "user": "nurse", "now_ms": self.daemon.clock.wall_ms()}
         await self.daemon.command("assign", who | times)
+
+    async def admit(self, patient="A", bed="ICU^1", visit="V1", account="AC1"):
+        await self.adt("A01", pid(patient, account), pv1(bed, visit))
 
     def measure(self, topic, at=None, **payload):
         """Let a second pass, and publish a reading. Gives its time."""

@@ -40,6 +40,8 @@ def test_the_other_dates_of_a_file_show_whether_the_day_comes_first(tmp_path, ot
         ("b,2,1.2.70,", "four digits"),
         ("b,2,March 1970,", "not a whole date"),
         ("b,1.2E+07,,", "turned into a number"),
+        ("b,Vacant,,", "for an empty bed, leave the cell empty"),
+        ("b,-,,", "for an empty bed, leave the cell empty"),
         ("b,,1970-01-01,", "id is empty"),
         ("b,2,,X", "sex: write F, M, O or U"),
         ("a,2,,", "this bed is in row 2 too"),
@@ -49,3 +51,13 @@ def test_the_other_dates_of_a_file_show_whether_the_day_comes_first(tmp_path, ot
 def test_a_bad_row_is_named(tmp_path, row, cause):
     with pytest.raises(UsageError, match=f"row 3: .*{cause}"):
         read(tmp_path, f"bed,id,dob,sex\na,1,,\n{row}\n")
+
+
+def test_the_time_of_admission_is_not_taken_for_the_time_in_this_bed(tmp_path):
+    assert read(tmp_path, "bed,id,admitted\na,1,5\n") == [("a", Patient("1"), None)]
+
+
+def test_a_column_of_patients_holds_names_and_not_ids(tmp_path):
+    assert read(tmp_path, 'Bed,Patient,MRN\na,"Doe, Jo",1\n')[0].patient == Patient("1", family="Doe", given="Jo")
+    with pytest.raises(UsageError, match="needs the columns bed and id"):
+        read(tmp_path, 'Bed,Patient\na,"Doe, Jo"\n')

@@ -34,6 +34,8 @@ class Person:
     """"leave", or the temporary place."""
     in_doubt: bool = False
     was_discharged: bool = False
+    admitted_as: "Person | None" = None
+    """Whose wristband they were given by mistake. They keep it until they leave."""
 
     def segments(self, bed=None, **more):
         return pid(self.id, self.account), pv1(f"{self.bed if bed is None else bed}^^GH", self.visit, **more)
@@ -43,7 +45,7 @@ class Hospital:
     def __init__(self, seed):
         self.random, self.numbers, self.now = random.Random(seed), count(100), 0
         self.people = [Person(self.number()) for _ in range(6)]
-        self.wearers, self.events = {}, Counter()
+        self.wearers, self.events, self.uncorrected = {}, Counter(), None
 
     def number(self):
         return str(next(self.numbers))
@@ -90,7 +92,9 @@ class Hospital:
         person, bed = self.at_home(), self.free_bed()
         other = self.one(each for each in self.people if not each.bed and each is not person)
         person.bed, person.visit, person.account, person.was_discharged = bed, self.number(), self.number(), False
+        person.admitted_as, self.uncorrected = other, person
         yield [self.adt("A01", pid(other.id, person.account), person.segments()[1])]
+        self.uncorrected = None
         event = self.one(["A44", "A45"])
         moved = mrg(other.id, person.account, person.visit if event == "A45" else "")
         yield [self.adt(event, pid(person.id, person.account), moved)]
@@ -120,6 +124,7 @@ class Hospital:
         person = self.one(each for each in self.people if each.bed and each.away in ("", "leave"))
         message, late_update = self.adt("A03", *person.segments()), person.segments()
         person.bed, person.away, person.in_doubt, person.was_discharged = "", "", False, True
+        person.admitted_as = None
         self.wearers = {patch: wearer for patch, wearer in self.wearers.items() if wearer is not person}
         yield [message]
         yield [self.adt("A08", *late_update)]
@@ -228,12 +233,16 @@ class Hospital:
             wearer = self.wearers.get(patch)
             yield f"patch/{patch[6:]}", None, wearer, wearer and self.place_of(wearer)
         scanned = self.one([*self.people, None])
-        yield (
-            "trolley",
-            scanned and scanned.id,
-            "held" if scanned and scanned.was_discharged else scanned,
-            scanned and self.place_of(scanned),
-        )
+        measured = scanned and self.measured_under(scanned)
+        yield "trolley", scanned and scanned.id, measured, self.place_of(measured) if measured else ""
+
+    def measured_under(self, wristband):
+        """Whose a spot check under this person's id is, or "held"."""
+        if wristband.bed:
+            return wristband
+        if wrongly_given := [person for person in self.people if person.admitted_as is wristband]:
+            return self.uncorrected if wrongly_given == [self.uncorrected] else "held"
+        return "held" if wristband.was_discharged else wristband
 
 
 def charted(message):

@@ -51,7 +51,7 @@ class Ward:
             ZoneInfo("Europe/Berlin"),
             is_production=lambda: True,
             find_bed=lambda bed: bed if bed.startswith("ICU^") else "",
-            find_device=lambda ids: "",
+            find_device=lambda ids: [],
             knows_any=self.knows_any,
             commit=self.commit,
             now_ms=lambda: self.now_ms,

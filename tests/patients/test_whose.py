@@ -16,10 +16,6 @@ CUFF = {"nibp_sys": 120, "nibp_dia": 80, "nibp_mean": 93}
 DESATURATION = '[rules.low]\nsteps = [{ when = "spo2 < 90 and hr > 120", for = "3s" }]'
 
 
-async def admit(site, patient="A", bed="ICU^1", visit="V1", account="AC1"):
-    await site.adt("A01", pid(patient, account), pv1(bed, visit))
-
-
 LEAVE_THE_BED_ALONE = {
     "registration of another visit": ("A04", pid("A"), pv1("CLINIC^1", "V2", "O")),
     "transfer of another visit": ("A02", pid("A"), pv1("DIALYSIS^2", "V2", "R")),
@@ -31,13 +27,19 @@ LEAVE_THE_BED_ALONE = {
     "a preadmitted patient's update": ("A08", pid("B"), pv1("ICU^1", kind="P")),
     "an update to a finished visit": ("A08", pid("B"), pv1("ICU^1", f45="20200101")),
     "an update that names only the unit": ("A08", pid("A"), pv1("ICU", "V1")),
+    "the registration of a preadmitted patient": ("A04", pid("B"), pv1("ICU^1", "V2", "P")),
+    "a clinic's registration without any number": ("A04", pid("A"), pv1("CLINIC^1", kind="O")),
+    "a clinic's discharge without any number": ("A03", pid("A"), pv1("CLINIC^1", kind="O")),
+    "a change of class for a stranger's finished visit": ("A06", pid("B"), pv1("ICU^1", "V2", f45="20200101")),
+    "a change of class for its patient's earlier visit": ("A07", pid("A"), pv1("WEST^1", "V0", "O", f45="20200101")),
+    "a renumbering that shows its patient there": ("A50", pid("A"), mrg(visit="V1"), pv1("ICU^1", "V2")),
 }
 
 
 @pytest.mark.parametrize("message", LEAVE_THE_BED_ALONE.values(), ids=LEAVE_THE_BED_ALONE)
 async def test_an_occupied_bed_is_neither_emptied_nor_doubted_by(tmp_path, message):
     async with site_with(tmp_path) as site:
-        await admit(site)
+        await site.admit()
         await site.adt(*message)
         assert (await site.who_has("monitor/1"), await site.problems()) == ("A", "")
 
@@ -51,13 +53,19 @@ PUT_IT_IN_DOUBT = {
     "the deletion of its visit": ("A23", pid("A"), pv1("ICU^1", "V1")),
     "a correction without a movement": ("Z99", pid("A"), pv1("ICU^2", "V1")),
     "its patient's id given to another": ("A43", pid("B"), mrg("A")),
+    "a return from leave to another bed": ("A22", pid("A"), pv1("ICU^2", "V1")),
+    "a return from a temporary place to another ward": ("A10", pid("A"), pv1("WEST^2", "V1")),
+    "another patient's leave from it": ("A21", pid("B"), pv1("ICU^1", "V2")),
+    "a renumbering that shows its patient elsewhere": ("A50", pid("A"), mrg(visit="V1"), pv1("WEST^1", "V2")),
+    "a merge that shows another patient in it": ("A18", pid("B"), mrg("C"), pv1("ICU^1", "V2")),
+    "a transfer into it of a finished visit": ("A02", pid("B"), pv1("ICU^1", "V2", f45="20200101")),
 }
 
 
 @pytest.mark.parametrize("message", PUT_IT_IN_DOUBT.values(), ids=PUT_IT_IN_DOUBT)
 async def test_a_bed_is_in_doubt_until_a_person_settles_it_after(tmp_path, message):
     async with site_with(tmp_path) as site:
-        await admit(site)
+        await site.admit()
         before = site.measure("monitor/1")
         await site.adt(*message)
         during = site.measure("monitor/1")
@@ -67,9 +75,40 @@ async def test_a_bed_is_in_doubt_until_a_person_settles_it_after(tmp_path, messa
         assert (await site.whose(during), await site.problems()) == (["A"], "")
 
 
+@pytest.mark.parametrize("event", ["A06", "A07", "A08"])
+@pytest.mark.parametrize("readmitted", [False, True])
+async def test_a_late_change_to_a_finished_visit_leaves_the_next_patient_in_the_bed(tmp_path, event, readmitted):
+    async with site_with(tmp_path) as site:
+        await site.admit()
+        await site.adt("A03", pid("A", "AC1"), pv1("ICU^1", "V1"))
+        await site.admit("B", "ICU^1", "V2", "AC2")
+        if readmitted:
+            await site.admit("A", "ICU^2", "V3", "AC3")
+        await site.adt(event, pid("A", "AC1"), pv1("ICU^1", "V1"))
+        assert [await site.who_has(f"monitor/{n}") for n in (1, 2)] == ["B", "A" if readmitted else None]
+        assert await site.problems() == ""
+
+
+async def test_an_update_to_a_cancelled_admission_leaves_the_next_patient_in_the_bed(tmp_path):
+    async with site_with(tmp_path) as site:
+        await site.admit()
+        await site.adt("A11", pid("A"), pv1("ICU^1", "V1"))
+        await site.admit("B", "ICU^1", "V2", "AC2")
+        await site.adt("A08", pid("A"), pv1("ICU^1", "V1"))
+        assert (await site.who_has("monitor/1"), await site.problems()) == ("B", "")
+
+
+async def test_a_patient_who_is_discharged_from_emergency_can_be_admitted_by_a_change_of_class(tmp_path):
+    async with site_with(tmp_path) as site:
+        await site.adt("A04", pid("A"), pv1("ICU^9", "V1", "E"))
+        await site.adt("A03", pid("A"), pv1("ICU^9", "V1", "E"))
+        await site.adt("A06", pid("A"), pv1("ICU^1", "V1"))
+        assert await site.who_has("monitor/1") == "A"
+
+
 async def test_a_doubt_goes_when_the_transfer_that_explains_it_comes_late(tmp_path):
     async with site_with(tmp_path) as site:
-        await admit(site)
+        await site.admit()
         await site.adt("A08", pid("A"), pv1("ICU^2", "V1"))
         await site.adt("A02", pid("A"), pv1("ICU^2", "V1"), at=site.now - 10)
         assert (await site.who_has("monitor/2"), await site.problems()) == ("A", "")
@@ -79,18 +118,20 @@ async def test_a_bed_that_two_facilities_name_is_in_doubt_unless_ours_is_named(t
     for name, setting, expected in (("unset", "", [None, None]), ("set", 'facility = "gh"', ["A", "A"])):
         (tmp_path / name).mkdir()
         async with site_with(tmp_path / name, patients=setting) as site:
-            await admit(site, bed="ICU^1^^GH")
+            await site.admit(bed="ICU^1^^GH")
             before = site.measure("monitor/1")
-            await admit(site, "B", bed="ICU^1^^OTHER")
+            await site.admit("B", bed="ICU^1^^OTHER")
             assert await site.whose(before, site.measure("monitor/1")) == expected
             assert ("set facility" in await site.problems()) == (not setting)
 
 
 async def test_another_hospitals_message_is_ignored_where_an_authority_is_set(tmp_path):
     async with site_with(tmp_path, patients='id_authority = "GH"') as site:
-        await admit(site)
+        await site.admit()
         for bed in ("WEST^1", "ICU^1", "ICU^1^^OTHER"):
             await site.adt("A01", pid("A", authority="OTHER"), pv1(bed), facility="OTHER")
+        await site.adt("A01", segment("PID", f3="B^^^OTHER^MR~123^^^^SS"), pv1("ICU^1^^OTHER"), facility="OTHER")
+        await site.adt("A40", pid("A"), segment("MRG", f1="B^^^OTHER^MR"))
         assert await site.who_has("monitor/1") == "A"
 
 
@@ -106,8 +147,8 @@ async def test_a_training_message_moves_nobody_in_production(tmp_path, settings,
 
 async def test_a_bed_is_known_by_its_aliases_and_with_subcomponents(tmp_path):
     async with site_with(tmp_path, patients='aliases = { "ICU^7" = ["SICU^7^A"] }') as site:
-        await admit(site, "A", "SICU^7^A")
-        await admit(site, "B", "ICU&2.999.5&ISO^3")
+        await site.admit("A", "SICU^7^A")
+        await site.admit("B", "ICU&2.999.5&ISO^3")
         assert (await site.who_has("monitor/7"), await site.who_has("monitor/3")) == ("A", "B")
         stay = await site.daemon.store.call(history.stay_at, "ICU^3", 2**61)
         assert stay.patient.location == (("ICU", "2.999.5", "ISO"), ("3",))
@@ -124,13 +165,13 @@ async def test_a_moved_account_takes_its_stay_and_leaves_no_detail_of_the_wrong_
             ("ICU^1", "B", "RIGHT", ""),
             ("ICU^2", "B", "RIGHT", ""),
         ]
-        await admit(site, "A", "ICU^3", "V9", "AC9")
+        await site.admit("A", "ICU^3", "V9", "AC9")
         assert (await site.who_has("monitor/2"), await site.who_has("monitor/3")) == ("B", "A")
 
 
 async def test_a_renumbered_visit_is_ended_by_its_new_number(tmp_path):
     async with site_with(tmp_path) as site:
-        await admit(site)
+        await site.admit()
         await site.adt("A50", pid("A"), mrg(visit="V1"), pv1("ICU^1", "V2"))
         await site.adt("A03", pid("A"), pv1("ICU^1", "V2"))
         assert await site.who_has("monitor/1") is None
@@ -149,7 +190,7 @@ async def test_a_correction_of_a_past_movement_changes_its_time(tmp_path):
 
 async def test_temporary_moves_can_be_turned_off(tmp_path):
     async with site_with(tmp_path, patients="temporary_moves = false") as site:
-        await admit(site)
+        await site.admit()
         await site.adt("A09", pid("A"), pv1("ICU^1", "V1", f11="XRAY^1"))
         assert await site.who_has("monitor/1") == "A"
 
@@ -160,14 +201,14 @@ async def test_temporary_moves_can_be_turned_off(tmp_path):
 )
 async def test_the_patient_whom_a_fixed_monitor_names_is_checked(tmp_path, check, expected):
     async with site_with(tmp_path, monitor=f'patient_check = "{check}"') as site:
-        await admit(site)
-        await admit(site, "B", "ICU^2", "V2", "AC2")
+        await site.admit()
+        await site.admit("B", "ICU^2", "V2", "AC2")
         assert [await site.who_has("monitor/1", patient=named) for named in ("A", "B", "NOBODY", "V1")] == expected
 
 
 async def test_an_id_that_nobody_knows_gives_a_warning_that_names_no_patient(tmp_path):
     async with site_with(tmp_path) as site:
-        await admit(site)
+        await site.admit()
         site.measure("monitor/1", patient="SECRET")
         (note,) = (await site.daemon.reporter.status()).notes
         assert "monitor-1 names an id that nobody knows" in note and "SECRET" not in note
@@ -176,8 +217,8 @@ async def test_an_id_that_nobody_knows_gives_a_warning_that_names_no_patient(tmp
 @pytest.mark.parametrize("by", ["the feed", "a person for the device", "a person for the history"])
 async def test_held_readings_go_once_they_are_settled_by(tmp_path, by):
     async with site_with(tmp_path, destination='min_interval = "0s"\nunassigned = "drop"') as site:
-        await admit(site)
-        await admit(site, "B", "ICU^2", "V2", "AC2")
+        await site.admit()
+        await site.admit("B", "ICU^2", "V2", "AC2")
         held = site.measure("monitor/1", patient="B")
         assert "held since the device names another patient" in await site.problems()
         if by == "the feed":
@@ -190,7 +231,7 @@ async def test_held_readings_go_once_they_are_settled_by(tmp_path, by):
 
 async def test_two_patients_with_equal_values_in_one_minute_are_both_charted(tmp_path):
     async with site_with(tmp_path, destination="", trolley='bed = "ICU^1"') as site:
-        await admit(site, "IN-THE-BED")
+        await site.admit("IN-THE-BED")
         for patient in ({"patient": "A", "nurse": "N7"}, {"patient": "B"}, {}, {"patient": "A"}):
             site.measure("trolley", at=100, spo2=97, **CUFF, **patient)
         rows = await site.query("SELECT patient_id, bed, body FROM records WHERE kind = 'vitals'")
@@ -232,7 +273,7 @@ async def test_an_unvalidated_association_counts_from_its_own_time_once_it_is_co
 async def test_a_rule_watches_a_patients_wearable_and_monitor_together(tmp_path):
     (tmp_path / "rules.toml").write_text(DESATURATION)
     async with site_with(tmp_path, top='rules = ["rules.toml"]', destination='send = ["events"]') as site:
-        await admit(site)
+        await site.admit()
         await site.operate(PATCH, "A", since=site.now)
         for _ in range(5):
             site.measure("monitor/1", hr=130)
@@ -275,7 +316,7 @@ async def test_five_minutes_of_readings_without_a_patient_need_attention(tmp_pat
 
 async def test_an_assignment_for_a_time_past_retention_is_refused(tmp_path):
     async with site_with(tmp_path) as site:
-        await admit(site)
+        await site.admit()
         await site.adt("A03", pid("A"), pv1("ICU^1", "V1"))
         await site.daemon.store.call(history.purge, START_MS + 1_000_000)
         with pytest.raises(UsageError, match="past retention; nothing was changed"):
@@ -285,7 +326,7 @@ async def test_an_assignment_for_a_time_past_retention_is_refused(tmp_path):
 async def test_a_long_stay_is_bound_again_in_pieces_and_nothing_leaves_before_its_turn(tmp_path, engine, monkeypatch):
     engine.stop()
     async with site_with(tmp_path, engine=engine.url) as site:
-        await admit(site)
+        await site.admit()
         for _ in range(30):
             site.measure("monitor/1")
         await site.query("SELECT 1")

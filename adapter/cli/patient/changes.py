@@ -1,6 +1,6 @@
 """`vitalgate patient assign`, `release`, `attach` and `detach`"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -58,7 +58,8 @@ def attach(
 def detach(device: DeviceName, since: Time = None, config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Take a device off its patient, now or at an earlier time."""
     site = load_config(config)
-    _patient_from(site, device)
+    if _patient_from(site, device) == "reading" and not since:
+        raise UsageError(f"each reading of {device} names its own patient; give --since to undo a correction")
     _clear(site, device_subject(device), since)
 
 
@@ -81,9 +82,11 @@ def _give(site: Config, subject: str, patient_id: str, since: str | None, until:
     changed = ask(site.state_dir, "assign", bed=subject, patient_id=patient_id, user=current_user(), **times, **kind)[
         "stays"
     ]
+    if (charted_id := look_up(site, [patient_id], now_ms).get(patient_id, {}).get("id", patient_id)) != patient_id:
+        say(f"{patient_id} has been merged into {charted_id}.", "yellow")
     period = f"from {local(since_ms, zone)}" + (f" to {local(until_ms, zone)}" if until_ms else "")
     say(
-        f"{in_words(subject)}: patient {patient_id} {period}" + ("" if subject in changed else ", as on record already")
+        f"{in_words(subject)}: patient {charted_id} {period}" + ("" if subject in changed else ", as on record already")
     )
     own = [stay for stay in changed.get(subject, ()) if stay["since_ms"] <= since_ms < stay["until_ms"]]
     if own and own[0]["until_ms"] < (until_ms or FOREVER):
@@ -98,6 +101,11 @@ def _clear(site: Config, subject: str, since: str | None) -> None:
     changed = ask(site.state_dir, "release", bed=subject, at_ms=at_ms, user=current_user(), now_ms=now_ms)["stays"]
     say(f"{in_words(subject)}: no patient from {local(at_ms, site.timezone)}" + ("" if changed else "; it had none"))
     warn_of_misplaced(finish_rebinding(site))
+
+
+def look_up(site: Config, ids: list[str], now_ms: int) -> dict[str, dict[str, Any]]:
+    """What the history says of each of these ids that it knows: `id` after merges, and `is_discharged`."""
+    return dict(ask(site.state_dir, "look_up", ids=ids, authority=site.patients.id_authority or "", now_ms=now_ms))
 
 
 def moment(site: Config, option: str, text: str | None, now_ms: int) -> int:

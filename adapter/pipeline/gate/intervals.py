@@ -45,6 +45,11 @@ class Picked(NamedTuple):
     interval_end_ms: int
 
     @property
+    def earliest_ms(self) -> int:
+        """The time of its first sample or, for a score, of the oldest part."""
+        return min(self.first_ms, self.frame.stamp.earliest_ms or self.first_ms)
+
+    @property
     def for_the_gate(self) -> Frame:
         """Timed at the end of the whole interval, so that the gate sees intervals exactly one length apart."""
         return replace(self.frame, stamp=replace(self.frame.stamp, time_ms=self.interval_end_ms))

@@ -4,20 +4,8 @@
 """
 
 from adapter.store.history.changes import Changes, apply
-from adapter.store.history.queries import (
-    Lookup,
-    changes_of,
-    conflicts,
-    identify,
-    knows,
-    period_at,
-    periods_between,
-    retired_keys,
-    stay_at,
-    stays,
-    survivor,
-    survivors,
-)
+from adapter.store.history.identities import identify, key_at, knows, retired_keys, survivor, survivors
+from adapter.store.history.queries import Lookup, changes_of, conflicts, period_at, periods_between, stay_at, stays
 from adapter.store.history.retention import purge
 
 __all__ = [
@@ -27,6 +15,7 @@ __all__ = [
     "changes_of",
     "conflicts",
     "identify",
+    "key_at",
     "knows",
     "period_at",
     "periods_between",

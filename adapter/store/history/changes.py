@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from msgspec import json
 from msgspec.structs import replace
 
+from adapter.core.entities import Patient
 from adapter.core.ids import digest
 from adapter.core.times import FOREVER
 from adapter.patients.associations import CORRECTED, DELETED, WRONG, reconciled
@@ -15,7 +16,7 @@ from adapter.patients.model import ADT, CLOCK_TOLERANCE_MS, MOVES_NOBODY, Kind, 
 from adapter.patients.occupancy import clearing, differences
 from adapter.patients.timeline import Claim
 from adapter.store.history import periods, tables
-from adapter.store.history.queries import identify, knows, survivor
+from adapter.store.history.identities import free_if_reused, identify, key_at, knows, merge, survivor
 from adapter.store.history.tables import one
 
 _FROM_PCIM = (Kind.ASSOCIATE, Kind.DISASSOCIATE)
@@ -33,6 +34,8 @@ class Changes:
     """The patients of whom anything is now known differently."""
     newly_known: set[str] = field(default_factory=set)
     """Those of them who were not known before, or have taken over another id."""
+    reused_ids: dict[str, str] = field(default_factory=dict)
+    """The retired keys that have become someone else's, each with the patient whom it meant until now."""
 
 
 def apply(db: Connection, movement: Movement) -> Changes:
@@ -58,7 +61,7 @@ def settle(db: Connection, bed: str, changes: Changes, changed_ms: int = -FOREVE
 
 
 def _is_new(db: Connection, movement: Movement) -> bool:
-    parts = [_essence(part) for part in (movement, *movement.along)]
+    parts = [_essence(part) for part in (movement, *movement.along) if part is movement or part.kind != Kind.SIGHTING]
     query = "INSERT OR IGNORE INTO movements_seen (fingerprint) VALUES (?)"
     return db.execute(query, (digest(json.encode(parts)),)).rowcount > 0
 
@@ -83,19 +86,27 @@ def _is_early(db: Connection, movement: Movement) -> bool:
 
 
 def _identified(db: Connection, movement: Movement) -> Movement:
-    patient, successor = (it and identify(db, it) for it in (movement.patient, movement.successor))
+    """The movement with each patient under the key that their id had when it was issued."""
+
+    def as_issued(named: Patient) -> Patient:
+        known = identify(db, named)
+        return known.with_key(key_at(db, known.key, movement.issue_order[0]))
+
+    patient, successor = (it and as_issued(it) for it in (movement.patient, movement.successor))
     movement = replace(movement, patient=patient, successor=successor)
     if movement.kind == Kind.MERGE and movement.prior:
-        prior = identify(db, movement.prior)
+        prior = as_issued(movement.prior)
         movement = replace(movement, prior=prior, retired_id=prior.key)
     return movement
 
 
 def _record(db: Connection, movement: Movement, changes: Changes) -> set[Claim]:
     """Store a movement and renew the claims that follow from it. Gives those that came or went."""
+    if movement.patient and (former := free_if_reused(db, movement)):
+        changes.reused_ids[movement.patient.key] = former
     is_newly_known = movement.patient and (movement.kind == Kind.MERGE or not knows(db, movement.patient.key))
     if movement.patient and movement.kind == Kind.MERGE:
-        _merge(db, movement.retired_id, movement.patient.key)
+        merge(db, movement.retired_id, movement.patient.key)
     owner = _owner(db, movement)
     association = movement.reference if movement.kind in _FROM_PCIM else ""
     serial: int = one(
@@ -130,17 +141,6 @@ def renew_claims(db: Connection, owner: str) -> set[Claim]:
         db.execute("DELETE FROM bed_claims WHERE owner = ?", (owner,))
         tables.add_claims(db, new)
     return changed
-
-
-def _merge(db: Connection, retired: str, kept: str) -> None:
-    # A merge the other way round reverses an earlier one; otherwise both ids follow the merges so far.
-    old = survivor(db, retired)
-    new = kept if survivor(db, kept) == retired else survivor(db, kept)
-    if old != new:
-        db.execute("DELETE FROM merges WHERE retired = ?", (new,))
-        db.execute("INSERT INTO merges (retired, owner) VALUES (?, ?)", (old, new))
-        for table in ("merges", "movements", "bed_claims"):
-            db.execute(f"UPDATE {table} SET owner = ? WHERE owner = ?", (new, old))
 
 
 def _move_accounts(db: Connection, owner: str) -> set[str]:

@@ -2,8 +2,6 @@
 
 from sqlite3 import Connection
 
-from msgspec.structs import replace
-
 from adapter.core.entities import Patient
 from adapter.core.model import PatientId
 from adapter.core.times import FOREVER
@@ -11,6 +9,7 @@ from adapter.patients.itinerary import Itinerary
 from adapter.patients.model import Change, Stay
 from adapter.patients.timeline import AWAY, Period
 from adapter.store.checksums import select
+from adapter.store.history.identities import identify, key_at, knows, survivor
 from adapter.store.history.tables import decode_movement, decode_period, movements_of, one
 
 
@@ -36,38 +35,6 @@ def periods_between(db: Connection, bed: str, since_ms: int = -FOREVER, until_ms
     """The stays, the absences and the doubts."""
     rows = select(db, "bed_periods", "body", "WHERE bed = ? AND until_ms > ? ORDER BY until_ms", (bed, since_ms))
     return [period for (body,) in rows if (period := decode_period(body)).since_ms < until_ms]
-
-
-def survivor(db: Connection, key: str) -> str:
-    """The key that a patient has after all merges."""
-    rows = select(db, "merges", "owner", "WHERE retired = ?", (key,))
-    return str(rows[0][0]) if rows else key
-
-
-def survivors(db: Connection) -> dict[str, str]:
-    return dict(db.execute("SELECT retired, owner FROM merges"))
-
-
-def retired_keys(db: Connection, key: str) -> list[str]:
-    return [retired for (retired,) in db.execute("SELECT retired FROM merges WHERE owner = ?", (key,))]
-
-
-def knows(db: Connection, key: str) -> bool:
-    return bool(key and one(db, "SELECT 1 FROM movements WHERE owner = ?", survivor(db, key)))
-
-
-def identify(db: Connection, patient: Patient) -> Patient:
-    """Mark the patient if the history has their number under another authority. No authority matches any."""
-    if not patient.authority or patient.shares_id:
-        return patient
-    namesake = replace(patient, shares_id=True)
-    if knows(db, namesake.key):
-        return namesake
-    for movement in movements_of(db, survivor(db, patient.id)):
-        for known in filter(None, (movement.patient, movement.prior)):
-            if known.key == patient.id and known.authority:
-                return patient if known.authority.casefold() == patient.authority.casefold() else namesake
-    return patient
 
 
 def conflicts(db: Connection, now_ms: int | None = None) -> dict[str, str]:
@@ -109,10 +76,11 @@ class Lookup:
             self._periods[subject] = period
         return period
 
-    def identify(self, named: PatientId) -> Patient:
+    def identify(self, named: PatientId, time_ms: int) -> Patient:
         if named not in self._patients:
             self._patients[named] = identify(self._db, Patient(named.id, named.authority, named.id_type))
-        return self._patients[named]
+        patient = self._patients[named]
+        return patient.with_key(key_at(self._db, patient.key, time_ms))
 
     def itinerary(self, key: str) -> Itinerary | None:
         if key not in self._itineraries:

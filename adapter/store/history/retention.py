@@ -22,7 +22,8 @@ def purge(db: Connection, before_ms: int) -> None:
     owners = [owner for (owner,) in db.execute(f"SELECT DISTINCT owner {old}", (before_ms,))]
     for bed in {bed for owner in owners for bed in _forget(db, owner, before_ms)}:
         _thin_out(db, bed, before_ms)
-    db.execute("DELETE FROM merges WHERE owner NOT IN (SELECT owner FROM movements)")
+    for table in ("merges", "reused_ids"):
+        db.execute(f"DELETE FROM {table} WHERE owner NOT IN (SELECT owner FROM movements)")
 
 
 def _forget(db: Connection, owner: str, before_ms: int) -> set[str]:

@@ -44,6 +44,11 @@ VERSION_2 = """
 ALTER TABLE movements ADD COLUMN association TEXT NOT NULL DEFAULT '';
 CREATE INDEX movements_by_association ON movements (association) WHERE association != '';
 
+-- An id that was merged away and later given to someone else meant `owner` until then.
+CREATE TABLE reused_ids (
+    key TEXT NOT NULL, until_ms INTEGER NOT NULL, owner TEXT NOT NULL, PRIMARY KEY (key, until_ms)
+) WITHOUT ROWID;
+
 ALTER TABLE bed_claims ADD COLUMN since_ms INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE bed_claims ADD COLUMN serial INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE bed_claims ADD COLUMN facility TEXT NOT NULL DEFAULT '';
