@@ -54,6 +54,8 @@ class Outbox:
         """Any other write that must keep its place among the publications."""
         if len(self._waiting) < 3 * MAX_WAITING:
             self._submit(lambda db: function(db, *args, **kwargs))
+        else:
+            self.failed_writes += 1
 
     @property
     def is_full(self) -> bool:

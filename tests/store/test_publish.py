@@ -83,6 +83,14 @@ async def test_a_write_that_can_never_succeed_fails_whole_and_alone(tmp_path, fa
         assert queue.outbox.failed_writes == 1
 
 
+async def test_other_writes_that_find_no_room_in_memory_are_counted(store, monkeypatch):
+    monkeypatch.setattr(outbox_module, "MAX_WAITING", 1)
+    outbox = Outbox(store, "GENERAL")
+    for _ in range(5):
+        outbox.write(lambda db: None)
+    assert (outbox.submitted, outbox.failed_writes) == (3, 2)
+
+
 async def test_what_finds_no_room_in_memory_is_counted_and_events_still_fit(store, monkeypatch):
     monkeypatch.setattr(outbox_module, "MAX_WAITING", 3)
     outbox = Outbox(store, "GENERAL")
