@@ -15,7 +15,8 @@ from adapter.core.text import counted
 from adapter.service.control import as_owner
 from adapter.service.site import load_config
 from adapter.store import backup
-from adapter.store.database import StoreError, StoreInUse
+from adapter.store.database import StoreError
+from adapter.store.folder_lock import StoreInUse
 
 
 def restore(

@@ -205,7 +205,7 @@ class Consumer(Listener):
         self, db: Connection, results: list[AttemptResult], blocked: Blocked, now_ms: int
     ) -> tuple[list[Ready], bool]:
         jobs.settle(db, results)
-        self._store.space.make_way(db)
+        self._store.space.free_room_if_short(db)
         return self._renderer.prepare(db, blocked, self._batch_size, now_ms)
 
     async def _head_may_go(self) -> bool:

@@ -14,7 +14,8 @@ from adapter.core.errors import Failure, UsageError
 from adapter.core.plugins import CRASHES
 from adapter.service.control_socket import SOCKET, NotRunning, address_in, ask_daemon, not_allowed
 from adapter.service.operations import OPERATIONS
-from adapter.store.database import Store, StoreError, StoreInUse
+from adapter.store.database import Store, StoreError
+from adapter.store.folder_lock import StoreInUse
 
 _STARTING_S = 10
 REQUEST_WITHIN_S = 30.0

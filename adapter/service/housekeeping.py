@@ -48,7 +48,7 @@ class Housekeeper:
         """Keep the store within its budget, and delete what has expired."""
         config, store, now_ms = self.config, self._store, self._clock.monotonic_ms()
         if store.failure:  # the disk may be full, and only deleting delivered messages makes room
-            await store.call(upkeep.free_delivered)
+            await store.call(upkeep.delete_oldest_settled)
         while await store.call(store.space.keep_to_budget, config.store.max_size):
             self.store_answered_ms = self._clock.monotonic_ms()
         if not self._backlog or now_ms - self._backlog[-1][0] >= _SAMPLE_MS:
@@ -60,7 +60,7 @@ class Housekeeper:
             while await store.call(upkeep.expire, limits, self._clock.wall_ms()):
                 self.store_answered_ms = self._clock.monotonic_ms()
             if not store.failure:
-                await store.call(lambda db: store.space.keep_reserve())
+                await store.call(lambda db: store.space.create_reserve())
             self._expired_ms = now_ms
 
     async def inspect_now_and_then(self) -> None:

@@ -20,7 +20,8 @@ from adapter.service.logs import ThinningHandler
 from adapter.service.notify import notify, watchdog_interval_s
 from adapter.service.site import Site
 from adapter.service.status.model import Report
-from adapter.store.database import Store, StoreInUse
+from adapter.store.database import Store
+from adapter.store.folder_lock import StoreInUse
 
 log = logging.getLogger(__name__)
 

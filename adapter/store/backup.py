@@ -26,6 +26,7 @@ from adapter.store.connection import (
     require_known_format,
 )
 from adapter.store.database import FILE, Store
+from adapter.store.folder_lock import INSTANCE_FILE, FolderLock
 from adapter.store.salvage import damaged_files, is_due, sync_folder
 from adapter.store.schema import MIGRATIONS
 from adapter.store.summary import summary
@@ -59,7 +60,7 @@ def write_backup(folder: Path, file: Path, now_ms: int) -> str:
                 raise Failure("no backup was made, since the store has yet to be upgraded; see `vitalgate status`")
             copy.execute("PRAGMA journal_mode = DELETE")  # so that it stays one file
             copy.execute(_LABEL)
-            label = now_ms, (folder / "instance").read_text(errors="ignore").strip()
+            label = now_ms, (folder / INSTANCE_FILE).read_text(errors="ignore").strip()
             copy.execute("INSERT INTO backup VALUES (?, ?, ?)", (*label, _checksum_of(*label)))
         damage = _damage_in(partial)
         partial.replace(file)
@@ -81,7 +82,7 @@ def _damage_in(file: Path) -> str:
 
 async def restore(folder: Path, backup: BinaryIO, user: str, now_ms: int) -> Restored:
     """Make a backup the store of a folder that has none worth keeping. It is prepared aside, and moved in last."""
-    with closing(Store(folder)), _staging(folder) as staged:  # the store is opened only for its lock
+    with closing(FolderLock(folder)) as lock, _staging(folder) as staged:
         _require_unused(folder)
         with (staged / FILE).open("wb") as copy:
             shutil.copyfileobj(backup, copy)
@@ -94,7 +95,8 @@ async def restore(folder: Path, backup: BinaryIO, user: str, now_ms: int) -> Res
             beds = await store.call(recovery.after_restore, backup_ms, user, now_ms)
             stored = await store.call(summary, now_ms)
         # With the lost box's name, its session at the broker goes on, and brings what was published meanwhile.
-        await asyncio.to_thread(_move_in, staged, folder, instance)
+        lock.rename(instance)
+        await asyncio.to_thread(_move_in, staged, folder)
         waiting = sum(it.get(state, 0) for it in stored.counts.values() for state in ("queued", "held", "parked"))
         return Restored(backup_ms, waiting, beds, stored.last_salvage if damaged_files(staged) else "")
 
@@ -146,12 +148,8 @@ def _take_label(file: Path, name: str) -> tuple[int, str]:
         raise UsageError(f"{name} is not a file that `vitalgate backup` wrote{doubt}") from None
 
 
-def _move_in(staged: Path, folder: Path, instance: str) -> None:
-    """Put the prepared store in place of the folder's own, under the name of the lost box."""
-    with (folder / "instance").open("w") as file:  # in place, since it is the file that is locked
-        file.write(instance)
-        file.flush()
-        os.fsync(file.fileno())
+def _move_in(staged: Path, folder: Path) -> None:
+    """Put the prepared store in place of the folder's own."""
     for suffix in ("-wal", "-shm"):
         (folder / f"{FILE}{suffix}").unlink(missing_ok=True)
     (staged / FILE).replace(folder / FILE)

@@ -1,10 +1,7 @@
 """The store's one owner: a thread that runs operations in the order given, and commits them in groups."""
 
 import asyncio
-import fcntl
 import logging
-import os
-import secrets
 import sqlite3
 import threading
 import time
@@ -20,6 +17,7 @@ from adapter.core.threads import in_thread
 from adapter.store import integrity, salvage
 from adapter.store.checksums import StoreDamaged
 from adapter.store.connection import error_code, inspect_store, is_damage, is_disk_failure, open_store
+from adapter.store.folder_lock import FolderLock
 from adapter.store.space import Space
 
 log = logging.getLogger(__name__)
@@ -34,10 +32,6 @@ FILE = "vitalgate.db"
 
 class StoreError(Exception):
     """The disk failed an operation. Nothing of it was done, and it may be tried again."""
-
-
-class StoreInUse(Exception):
-    """Another process has the store."""
 
 
 class Store:
@@ -62,20 +56,8 @@ class Store:
         self._db: sqlite3.Connection | None = None
         self._queue: SimpleQueue[list[_Call] | None] = SimpleQueue()
         self._gathered: list[_Call] | None = None
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._lock = os.open(folder / "instance", os.O_CREAT | os.O_RDWR, 0o600)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(self._lock)
-            raise StoreInUse(f"{folder} is in use by another vitalgate") from None
-        # The lock file holds the instance's name too, where it outlives damage to the database.
-        self.instance_id = os.read(self._lock, 64).decode(errors="ignore").strip()
-        if not self.instance_id:
-            self.instance_id = secrets.token_hex(6)
-            with suppress(OSError):
-                os.write(self._lock, self.instance_id.encode())
-                os.fsync(self._lock)
+        self._lock = FolderLock(folder)
+        self.instance_id = self._lock.instance_id
         self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
         self._thread.start()
 
@@ -122,21 +104,21 @@ class Store:
                 return
             if isinstance(found, StoreDamaged):
                 raise found
-            integrity.empty_records(db, found)
+            integrity.erase_records(db, found)
 
         self.suspects_damage, salvages = False, self._salvages
         await self.call(act, await in_thread(read))
 
     def close(self) -> None:
-        """Finish what is queued, and let go."""
+        """Finish the operations that are queued, close the database, and release the folder's lock."""
         self._queue.put(None)
         self._thread.join()
-        os.close(self._lock)
+        self._lock.close()
 
     def require_room(self, db: sqlite3.Connection) -> None:
         """For an operation that adds to the backlog: fail as on a full disk if only the headroom is left."""
-        self.space.make_way(db)
-        if not self.space.takes_readings(db):
+        self.space.free_room_if_short(db)
+        if not self.space.has_room_for_readings(db):
             raise _sqlite_error(sqlite3.SQLITE_FULL)
 
     def _serve(self) -> None:
@@ -152,11 +134,11 @@ class Store:
         self._disconnect()
 
     def _commit(self, operations: list[Operation], may_retry: bool = True) -> list[Any]:
-        """A result or an exception for each operation."""
+        """Run the operations in one transaction, and give a result or an exception for each."""
         try:
             db = self._db = self._db or self._connect()
             written = db.total_changes
-            self.space.limit(db)
+            self.space.limit_growth(db)
             db.execute("BEGIN")
             results = [operation(db) for operation in operations]
             recovered = self.failure and db.total_changes > written and self.space.has_recovered(db)
@@ -171,6 +153,7 @@ class Store:
         return results
 
     def _recover(self, error: Exception, operations: list[Operation], may_retry: bool) -> list[Any]:
+        """Roll a failed transaction back, remove the cause if that is possible, and try its operations again."""
         if self._db:
             with suppress(sqlite3.Error):
                 self._db.rollback()
@@ -199,6 +182,7 @@ class Store:
         return self._commit(operations, may_retry=False)
 
     def _note_failure(self, error: Exception) -> StoreError:
+        """Remember a failure of the disk for `status`, and give the error that its operations are to raise."""
         is_full = error_code(error) == sqlite3.SQLITE_FULL
         cause = "the disk is full" if is_full else f"the disk is full or failing ({error})"
         if not self.failure:
@@ -207,12 +191,14 @@ class Store:
         return StoreError(cause)
 
     def _make_room(self) -> bool:
+        """Free what room can be freed without loss. True if another attempt is worthwhile."""
         if self._db:
             with suppress(sqlite3.Error):  # lets the write-ahead log reuse the space that it has
                 self._db.execute("PRAGMA wal_checkpoint(RESTART)")
-        return self.space.spend_reserve()
+        return self.space.delete_reserve()
 
     def _connect(self) -> sqlite3.Connection:
+        """Open the database, after any salvage that is due, and define `uptime()` for its SQL."""
         path = self.folder / FILE
         try:
             if salvage.is_due(path):

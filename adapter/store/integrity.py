@@ -1,6 +1,6 @@
 """Finds damage in the store, and deals with the kind that stays within one reading.
 
-A damaged record is emptied and its jobs are parked. A damaged message parks its job when it is next needed. Anything
+A damaged record is erased and its jobs are parked. A damaged message parks its job when it is next needed. Anything
 else, such as a broken page, index or stay, raises `StoreDamaged` or an error of SQLite's, and leads to `salvage`.
 """
 
@@ -52,11 +52,11 @@ def park_damaged(db: Connection, jobs: Collection[int]) -> set[int]:
     ).fetchall()
     if not all(only_the_record for _, _, only_the_record in rows):
         raise StoreDamaged("a queued job, or an index that leads to it, is not as it was written")
-    empty_records(db, [record for _, record, _ in rows])
+    erase_records(db, [record for _, record, _ in rows])
     return {job for job, _, _ in rows}
 
 
-def empty_records(db: Connection, records: Collection[int]) -> None:
+def erase_records(db: Connection, records: Collection[int]) -> None:
     """Take the values and the patient out of damaged records, so that nobody relies on them, and park their jobs.
 
     Bed, device and time stay as far as they can be read, to give a person a hint of what was lost.
@@ -79,13 +79,13 @@ def empty_records(db: Connection, records: Collection[int]) -> None:
 
 
 def damaged_records(db: Connection) -> list[int]:
-    """The records that do not match their checksums, and have not been emptied yet."""
+    """The records that do not match their checksums, and have not been erased yet."""
     query = f"SELECT id FROM records NOT INDEXED WHERE NOT {intact('records')} AND body IS NOT ?"
     return [record for (record,) in db.execute(query, (_EMPTY,))]
 
 
 def inspect(db: Connection) -> list[int]:
-    """Read the whole store. Give the records to be emptied, or raise if there is wider damage."""
+    """Read the whole store. Give the records to be erased, or raise if there is wider damage."""
     _require_sound_pages(db, "PRAGMA integrity_check(1)")
     for table in checksums.TABLES.keys() - {"records", "jobs", "messages"}:
         require_intact(db, table)

@@ -94,27 +94,16 @@ def _rebuild(source: DamagedFile, db: sqlite3.Connection, with_settled: bool, lo
         db.execute(f"PRAGMA {pragma}")
     migrate(db, MIGRATIONS[: source.format])
     db.execute("BEGIN")
-    tables = [it.name for it in definitions(source.format) if it.type == "table"]
-    refused = {
-        name: _copy(source, db, name) for name in tables if name not in (*_QUEUE, "job_counts", "sqlite_sequence")
-    }
+    incomplete = _copy_tables(source, db, lost_commits)
     _copy_queue(source, db, with_settled)
     db.execute("COMMIT")
     migrate(db)
 
     checksums.keep(db)
     db.execute("BEGIN")
-    if lost_commits:
-        source.incomplete.update(tables)
-    incomplete = {name for name in refused if refused[name] or not source.has_sound_pages(name)}
-    for table in checksums.TABLES.keys() - set(_QUEUE):
-        if db.execute(f"DELETE FROM {table} WHERE NOT {intact(table)}").rowcount:
-            incomplete.add(table)
-    has_record = "EXISTS (SELECT 1 FROM records WHERE records.id = record)"
-    db.execute(f"DELETE FROM jobs WHERE NOT ({integrity.is_sound_job()} AND {has_record})")
-    db.execute("DELETE FROM job_counts WHERE n = 0")
+    incomplete |= _delete_damaged_rows(db)
     _restore_counters(source, db)
-    integrity.empty_records(db, integrity.damaged_records(db))
+    integrity.erase_records(db, integrity.damaged_records(db))
     if lost_commits:
         recovery.avoid_used_ids(db, wall_ms())
     sentences = ["its latest changes are lost"] * lost_commits
@@ -124,6 +113,26 @@ def _rebuild(source: DamagedFile, db: sqlite3.Connection, with_settled: bool, lo
     audit.record(db, audit.DAEMON, audit.SALVAGE, report)
     db.execute("COMMIT")
     return report
+
+
+def _copy_tables(source: DamagedFile, db: sqlite3.Connection, lost_commits: bool) -> set[str]:
+    """Copy every table but the queue's, and give the names of those that may have lost rows."""
+    tables = [it.name for it in definitions(source.format) if it.type == "table"]
+    refused = {
+        name: _copy(source, db, name) for name in tables if name not in (*_QUEUE, "job_counts", "sqlite_sequence")
+    }
+    if lost_commits:
+        source.incomplete.update(tables)
+    return {name for name in refused if refused[name] or not source.has_sound_pages(name)}
+
+
+def _delete_damaged_rows(db: sqlite3.Connection) -> set[str]:
+    """Delete the copied rows that do not match their checksums. Give the tables outside the queue that had any."""
+    has_record = "EXISTS (SELECT 1 FROM records WHERE records.id = record)"
+    db.execute(f"DELETE FROM jobs WHERE NOT ({integrity.is_sound_job()} AND {has_record})")
+    db.execute("DELETE FROM job_counts WHERE n = 0")
+    others = checksums.TABLES.keys() - set(_QUEUE)
+    return {table for table in others if db.execute(f"DELETE FROM {table} WHERE NOT {intact(table)}").rowcount}
 
 
 def _copy_queue(source: DamagedFile, db: sqlite3.Connection, with_settled: bool) -> None:

@@ -52,7 +52,7 @@ class Space:
         self._log, self._reserve = _log_of(database), _reserve_of(database)
         self._limit_bytes = 0
 
-    def limit(self, db: Connection) -> None:
+    def limit_growth(self, db: Connection) -> None:
         """Before each transaction: let the database grow only as far as the disk now allows."""
         log_growth = max(0, LOG_BYTES - _size(self._log))
         self._limit_bytes = _free_bytes(self._database) + _size(self._database) - log_growth
@@ -62,26 +62,28 @@ class Space:
         """Give something up if the store is over its budget. True if it did."""
         return upkeep.enforce_budget(db, budget_bytes(self._database, max_size))
 
-    def make_way(self, db: Connection) -> None:
-        """When room is short, what has gone makes way for what is to go."""
+    def free_room_if_short(self, db: Connection) -> None:
+        """Delete the oldest settled jobs if the disk has little room left for waiting ones."""
         for _ in range(_FREED_AT_ONCE):
-            if self._room(db) >= 2 * HEADROOM_BYTES or not upkeep.free_delivered(db):
+            if self._room(db) >= 2 * HEADROOM_BYTES or not upkeep.delete_oldest_settled(db):
                 return
 
-    def takes_readings(self, db: Connection) -> bool:
+    def has_room_for_readings(self, db: Connection) -> bool:
         return self._room(db) >= HEADROOM_BYTES
 
     def has_recovered(self, db: Connection) -> bool:
-        """Asks for more than `make_way` gives, so that a draining backlog is not full and well by turns."""
+        """Whether a full disk has room again. It asks for more than is freed at once, or the answer would flap."""
         return self._room(db) >= _SPARE_BYTES
 
-    def keep_reserve(self) -> None:
+    def create_reserve(self) -> None:
+        """Create the reserve file, if it is missing and the disk has plenty of room."""
         with suppress(OSError):
             if not self._reserve.exists() and _free_bytes(self._database) > 4 * RESERVE_BYTES:
                 self._reserve.touch(0o600)
                 self._reserve.write_bytes(bytes(RESERVE_BYTES))
 
-    def spend_reserve(self) -> bool:
+    def delete_reserve(self) -> bool:
+        """Delete the reserve file to make room. True if there was one."""
         try:
             self._reserve.unlink()
         except OSError:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from adapter.core.times import DAY
 from adapter.store import audit, history, rule_progress, spo2_scales
 from adapter.store.jobs import discard_jobs
-from adapter.store.schema import Precedence
+from adapter.store.schema import Misplaced, Precedence
 from adapter.store.states import WAITING, State
 
 CHUNK = 200
@@ -28,8 +28,11 @@ GIVEN_UP_IN_ORDER = (
 """Each oldest first, once the delivered messages and the signal spans are gone."""
 
 # A message under the wrong patient stays until an operator has dealt with it and any withdrawal has gone out.
-_MAY_GO = """NOT EXISTS (SELECT 1 FROM messages WHERE job = jobs.id AND (misplaced = 1 OR (misplaced = 2 AND EXISTS (
-    SELECT 1 FROM jobs AS w WHERE w.record = jobs.record AND w.withdraws = messages.id AND w.settled_up IS NULL))))"""
+_MAY_BE_DELETED = f"""NOT EXISTS (
+    SELECT 1 FROM messages WHERE job = jobs.id AND (
+        misplaced = {Misplaced.LISTED:d} OR misplaced = {Misplaced.RETRACTED:d} AND EXISTS (
+            SELECT 1 FROM jobs AS withdrawal WHERE withdrawal.record = jobs.record
+                AND withdrawal.withdraws = messages.id AND withdrawal.settled_up IS NULL)))"""
 
 
 class Limits(NamedTuple):
@@ -53,6 +56,7 @@ def backlog_bytes(db: Connection) -> int:
 
 
 def save_clocks(db: Connection, wall_ms: int) -> None:
+    """Store the uptime and the wall clock's time, from which the next start goes on."""
     db.execute("REPLACE INTO meta (key, value) VALUES ('uptime', uptime()), ('wall', ?)", (wall_ms,))
 
 
@@ -72,12 +76,12 @@ def expire(db: Connection, limits: Limits, wall_ms: int) -> bool:
     audit.purge(db, limits.keep_patients_ms)
     rule_progress.purge(db, limits.keep_patients_ms)
     spo2_scales.purge(db, limits.keep_patients_ms)
-    if (before_ms := _surely_past(db, wall_ms, limits.keep_patients_ms)) is not None:
+    if (before_ms := _time_at_least_as_old(db, wall_ms, limits.keep_patients_ms)) is not None:
         history.purge(db, before_ms)
     return False
 
 
-def _surely_past(db: Connection, wall_ms: int, age_ms: int) -> int | None:
+def _time_at_least_as_old(db: Connection, wall_ms: int, age_ms: int) -> int | None:
     """A time that is at least `age_ms` old even if the clock has jumped; None until the daemon has run that long.
 
     It is the earliest time that the clock has shown during that much running time, so a jump ahead cannot raise it.
@@ -102,7 +106,7 @@ def enforce_budget(db: Connection, max_bytes: int) -> bool:
     excess = used_bytes(db) - max_bytes
     if excess <= 0:
         return False
-    if free_delivered(db) or _purge_signal_spans(db, -DAY):
+    if delete_oldest_settled(db) or _purge_signal_spans(db, -DAY):
         return True
     count = min(CHUNK, excess // 512 + 1)
     for precedence, state in GIVEN_UP_IN_ORDER:
@@ -114,7 +118,7 @@ def enforce_budget(db: Connection, max_bytes: int) -> bool:
     return False
 
 
-def free_delivered(db: Connection) -> int:
+def delete_oldest_settled(db: Connection) -> int:
     """Drop the oldest settled jobs whatever their age, to make room."""
     return _purge_settled(db, -DAY * 365)
 
@@ -125,9 +129,10 @@ def purged_until_ms(db: Connection) -> int:
 
 
 def _purge_settled(db: Connection, keep_ms: int) -> int:
+    """Delete some of the jobs that were settled more than `keep_ms` ago, oldest first, and give their number."""
     oldest = db.execute(
         f"""SELECT id, (SELECT CAST(time_ms AS INTEGER) FROM records WHERE records.id = record) FROM jobs
-            WHERE settled_up < (SELECT uptime() - ?) AND {_MAY_GO} ORDER BY settled_up LIMIT ?""",
+            WHERE settled_up < (SELECT uptime() - ?) AND {_MAY_BE_DELETED} ORDER BY settled_up LIMIT ?""",
         (keep_ms, CHUNK),
     ).fetchall()
     if not oldest:
