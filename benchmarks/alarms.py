@@ -114,16 +114,18 @@ def episodes(rows: Rows, checkout: Path) -> list[Span]:
 
 def missed(sustained: list[Span], raised: list[Span]) -> list[Span]:
     """The sustained episodes during which their rule had no episode open."""
-    return [
-        s for s in sustained if not any(r.rule == s.rule and r.first <= s.last and s.first <= r.last for r in raised)
-    ]
+    return [span for span in sustained if not any(map(span.overlaps, raised))]
+
+
+def describe_miss(span: Span, rows: Rows) -> str:
+    """Say which episode was missed, and whether the rows still hold a sample by which it could be found."""
+    is_visible = any(map(span.overlaps, beyond_limits(rows)))
+    return f"{span.rule}, {span.first:g} to {span.last:g} s" + ("" if is_visible else "; none of its samples is left")
 
 
 def report(recordings: dict[str, Rows], other: Path | None) -> Iterator[str]:
     hours = sum(float(rows[-1]["time"]) - float(rows[0]["time"]) for rows in recordings.values()) / 3600
-    sustained = {
-        n: [s for s in beyond_limits(rows) if s.last - s.first >= SUSTAINED_S] for n, rows in recordings.items()
-    }
+    sustained = {name: sustained_episodes(rows) for name, rows in recordings.items()}
     yield f"{len(recordings)} recordings, {hours:.1f} hours, {sum(map(len, sustained.values()))} sustained episodes"
     other_rules = tomllib.loads((other / "mappings/rules/adult.toml").read_text())["rules"] if other else {}
     for variant, change in VARIANTS.items():
@@ -132,7 +134,7 @@ def report(recordings: dict[str, Rows], other: Path | None) -> Iterator[str]:
             rows = change(original)
             raised = episodes(rows, ROOT)
             count.update(bare=len(list(beyond_limits(rows))), adult=len(raised))
-            misses += [f"{name}: {s.rule}, {s.first:g} to {s.last:g} s" for s in missed(sustained[name], raised)]
+            misses += [f"{name}: {describe_miss(span, rows)}" for span in missed(sustained[name], raised)]
             if other:
                 theirs = episodes(rows, other)
                 ours = sum(span.rule in other_rules for span in raised)
