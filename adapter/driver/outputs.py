@@ -46,6 +46,8 @@ class Readings(Struct, frozen=True):
     """The id of the person who took the measurement."""
     age_ms: int = 0
     """How long before sending they were measured, for a device that says so and has no clock."""
+    spellings: Mapping[str, str] | None = None
+    """The numbers that came as text, as they were written. A text or coded channel gets that, so `007` stays `007`."""
 
 
 class Waveform(Struct, frozen=True):

@@ -11,7 +11,7 @@ from adapter.driver import Driver, Fault, Output, Readings, Splitter
 from device_drivers.json_payload.options import JsonOptions
 from device_drivers.json_payload.records import MOST_KEYS, RecordReader
 from device_drivers.json_payload.times import Unreadable, read_time
-from device_drivers.json_payload.values import value_in
+from device_drivers.json_payload.values import loses_spelling, value_in
 from device_drivers.toolbox.numbers import is_ambiguous
 from device_drivers.toolbox.paced import PacedSimulator
 
@@ -103,8 +103,11 @@ def _plain_readings(payload: bytes) -> Readings | None:
     time = values.pop("time", None)
     if not 0 < len(values) < MOST_KEYS or "time" in "".join(values).lower():
         return None
-    if str in map(type, values.values()):
-        if any(map(is_ambiguous, values.values())):
-            return None
-        values = {key: value_in(raw) for key, raw in values.items()}
-    return Readings(values, None, None if time is None else read_time(time))
+    when = None if time is None else read_time(time)
+    if str not in map(type, values.values()):
+        return Readings(values, None, when)
+    if any(map(is_ambiguous, values.values())):
+        return None
+    read = {key: value_in(raw) for key, raw in values.items()}
+    spellings = {key: str(raw) for key, raw in values.items() if loses_spelling(raw, read[key])}
+    return Readings(read, None, when, spellings=spellings or None)

@@ -14,7 +14,7 @@ from adapter.driver import DeviceTime, Fault, Output, Readings, Value, Waveform,
 from device_drivers.json_payload import senml
 from device_drivers.json_payload.options import JsonOptions, SampleArray
 from device_drivers.json_payload.times import Unreadable, read_time
-from device_drivers.json_payload.values import spelling, value_in
+from device_drivers.json_payload.values import loses_spelling, spelling, value_in
 from device_drivers.toolbox.numbers import AMBIGUOUS, is_ambiguous, number_in
 
 MOST_KEYS = 1000
@@ -45,6 +45,7 @@ class _Frame:
 
     values: dict[str, Value | None] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
     note: str = ""
 
 
@@ -79,7 +80,14 @@ class RecordReader:
             except Unreadable as error:
                 outputs.append(Fault(str(error)))
         return outputs + [
-            Readings(frame.values, frame.units or None, new=self._options.spot, note=frame.note, **heading._asdict())
+            Readings(
+                frame.values,
+                frame.units or None,
+                new=self._options.spot,
+                note=frame.note,
+                spellings=frame.spellings or None,
+                **heading._asdict(),
+            )
             for heading, frame in frames.items()
             if frame.values
         ]
@@ -130,6 +138,8 @@ class RecordReader:
         if channel in frame.values and (frame.values[channel], frame.units.get(channel)) != (value, unit):
             value, frame.note = None, "two values for one channel"
         frame.values[channel] = value
+        if loses_spelling(raw, value):
+            frame.spellings[channel] = str(raw)
         if unit:
             frame.units[channel] = unit
 

@@ -19,6 +19,11 @@ def value_in(raw: object, decimal_comma: bool = False) -> Value | None:
     return None
 
 
+def loses_spelling(raw: object, value: Value | None) -> bool:
+    """Whether a string was read as a number that would be written differently, as `"007"` or `"1.50"` would."""
+    return isinstance(raw, str) and isinstance(value, float) and raw != f"{value:.15g}"
+
+
 def spelling(raw: object) -> str:
     """A flag or marker in one spelling, so that `1`, `1.0` and `"1"` match, and so do `true` and `"True"`."""
     number = number_in(float(raw) if type(raw) is int else raw)

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from adapter.driver import Fault, Readings, Waveform
@@ -108,6 +109,7 @@ def test_vscapture_rows_of_one_time_go_together():
             {"hr": 61, "rr_flow": 12, "temp_probe": 36.6, "nibp_mean": None, "P1_Mean": 80},
             time=datetime(2026, 6, 5, 12),
             device="theatre9",
+            spellings={"temp_probe": "36,600"},
         ),
         Readings({"spo2": 93}, time=datetime(2026, 6, 5, 12, 0, 1, 500_000), device="theatre9"),
     ]
@@ -160,7 +162,9 @@ def test_an_uptime_can_be_ignored():
     [(b"61.00", 61), (b"061\r\n", 61), (b'"61"', 61), (b"36,6", 36.6), (b'{"value": 61}', 61), (b"nan", None)],
 )
 def test_bare_values(payload, value):
-    assert read(payload, {"channel": "hr"}) == read(payload, channel="hr") == [Readings({"hr": value})]
+    outputs = read(payload, channel="hr")
+    assert read(payload, {"channel": "hr"}) == outputs
+    assert [replace(each, spellings=None) for each in outputs] == [Readings({"hr": value})]
 
 
 def test_an_empty_payload_is_nothing():

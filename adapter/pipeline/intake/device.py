@@ -143,7 +143,10 @@ class DeviceIntake:
             stamp = self._stamp_measured(readings.measured, device_ms, arrival)
         if stamp is None:
             return self._refuse(UNDATABLE)
-        values = self.normaliser.normalise(readings.values, readings.units)
+        given = readings.values
+        if readings.spellings:
+            given = self.normaliser.as_written(given, readings.spellings)
+        values = self.normaliser.normalise(given, readings.units)
         frame = Frame(self.device, self.bed, stamp, values)
         if readings.patient or readings.operator:
             frame = replace(frame, patient_ids=ids_of(readings.patient), operator=_operator(readings.operator))

@@ -78,6 +78,14 @@ class Normaliser:
             result[channel] = value
         return result
 
+    def as_written(self, values: Mapping[str, Value | None], spellings: Mapping[str, str]) -> dict[str, Value | None]:
+        """The values, with the device's own spelling of each number that goes to a text or coded channel."""
+        written = dict(values)
+        for name, spelling in spellings.items():
+            if values.get(name) is not None and (channel := self._find(name)) and channel.value_type != "number":
+                written[name] = spelling
+        return written
+
     def check_panel(self, values: dict[str, Value | None], panel: Panel) -> None:
         systolic, diastolic, mean = panel.channels
         rising = [value for name in (diastolic, mean, systolic) if isinstance(value := values.get(name), int | float)]

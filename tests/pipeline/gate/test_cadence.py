@@ -183,10 +183,12 @@ def test_text_that_cannot_be_charted_is_counted(tmp_path, values, cause):
     assert (box.vitals, box.faults) == ([], {cause: 1})
 
 
-def test_a_long_number_keeps_its_digits_in_a_channel_of_text(tmp_path):
-    box = box_with(tmp_path, "")
-    speak(box, 0, vent_mode="12345678")
-    assert box.vitals == [(0, {"vent_mode": "12345678"})]
+@pytest.mark.parametrize("device", ["", 'options.ignore = ["battery"]'])
+@pytest.mark.parametrize("text", ["12345678", "007", "1.50", "1e3", "12345678901234567890"])
+def test_text_that_looks_like_a_number_is_charted_as_it_was_written(tmp_path, device, text):
+    box = Box(tmp_path, device=device, start=START)
+    speak(box, 0, vent_mode=text, hr="072")
+    assert box.vitals == [(0, {"vent_mode": text, "hr": 72})]
 
 
 def test_a_receiver_that_was_told_of_an_episode_learns_of_its_end_at_any_priority(tmp_path):
