@@ -246,7 +246,8 @@ def _is_early_for_the_next(interval: _Interval, rows: list[_Row] | None, time_ms
     margin_ms = interval.length_ms // EARLY_SHARE
     if interval.end_ms - time_ms > margin_ms or not rows or len(rows) > 1:
         return False
-    return bool(time_ms - rows[0][-1] >= interval.length_ms - margin_ms)
+    patient_stays = occupancy_at(interval.subject.stays, time_ms).until_ms > interval.end_ms
+    return patient_stays and time_ms - rows[0][-1] >= interval.length_ms - margin_ms
 
 
 def _awaits_backlog(interval: _Interval) -> bool:

@@ -105,6 +105,15 @@ def test_an_interval_never_spans_two_patients(tmp_path):
     assert found == [({"hr": 60}, -1, -1000), ({"hr": 120}, 30_000, 29_000)]
 
 
+def test_an_early_sample_of_a_patient_who_leaves_gives_no_second_value_for_one_moment(tmp_path):
+    box = box_with(tmp_path, 'pick = "last"')
+    box.pipeline.ward.set_stays({"ICU^07": [Stay("ICU^07", Patient("A"), 0, (START + 60) * 1000, "adt", "", 0)]})
+    speak(box, 0.2, hr=61)
+    speak(box, 59.8, hr=62)
+    box.wait(70)
+    assert [values for _, values in box.vitals] == [{"hr": 62}]
+
+
 def test_a_clean_stop_publishes_the_open_interval_and_dates_nothing_in_the_future(tmp_path):
     box = box_with(tmp_path, 'pick = "last"')
     speak(box, 20, hr=70)
