@@ -9,9 +9,11 @@ from dateutil import parser
 from adapter.core.errors import UsageError
 from adapter.core.times import MINUTE, SECOND, instants_of, parse_duration, to_datetime, to_ms
 
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TYPED = re.compile(
     r"(?:(?:(?P<day>today|yesterday)"
-    r"|(?P<date>[1-9]\d{3}(?:[-./]\d\d?[-./]\d\d?|\d{4})|(?P<year_last>\d\d?[-./]\d\d?[-./][1-9]\d{3})))"
+    r"|(?P<date>[1-9]\d{3}(?:[-./]\d\d?[-./]\d\d?|\d{4})|(?P<year_last>\d\d?[-./]\d\d?[-./][1-9]\d{3})"
+    rf"|(?:\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )[1-9]\d{{3}}))"
     r"(?:(?P<iso>t)|,? )?(?:at )?)?"
     r"(?P<hour>\d\d?)(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<offset>z|utc|[+-]\d\d(?::?\d\d)?)?"

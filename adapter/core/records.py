@@ -53,7 +53,7 @@ class Record:
 
     def code(self, column: str) -> str:
         """An identifier, unless a spreadsheet has mangled it. `'CODE` and `="CODE"` are taken as they are."""
-        text = self[column]
+        text = self[column].translate(_FROM_FULL_WIDTH)
         if not text.isprintable():
             raise self.error(f"{column}: {quoted(text)} holds an invisible character")
         if literal := re.fullmatch(r"'(.+?)'?|=\"(.+)\"", text):
@@ -67,6 +67,8 @@ class Record:
         return text
 
 
+_FROM_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+"""East Asian keyboards type digits and letters that look like those of an id, and are other characters."""
 _MONTH = r"(?:jan|feb|mar|mär|mrz|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])"
 _SPREADSHEET_DAMAGE = {
     "a number": r"\d+(?:[.,]\d+)?e[+-]\d+|\d+[.,]0+|\d{1,3}(?:[, ]\d{3})+|\d{1,3}(?:\.\d{3}){2,}",

@@ -219,7 +219,9 @@ class _Reader:
         if self._event == "A23":
             return [replace(self._base, cause=VISIT_DELETED)]
         prior = self._prior_patient()
-        return [replace(self._base, patient=prior, cause=ID_MOVED)] if self._is_another(prior) else []
+        return (
+            [replace(self._base, patient=prior, cause=ID_MOVED, event=self._event)] if self._is_another(prior) else []
+        )
 
     def _correction(self) -> list[Movement]:
         zbe = self._fields.message.first("ZBE")

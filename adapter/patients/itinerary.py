@@ -36,7 +36,9 @@ class Itinerary:
         for movement, bed, time_ms in self._challenges:
             claims.append(Claim(bed, impersonal(movement), time_ms, time_ms, challenge=sightings.ANOTHER_SEEN))
         associations = [each for each in self._told if each.kind in ASSOCIATIONS]
-        unclear = [move for move in self.moved_visits if not self.is_present(move.at_ms)]
+        # Each of these suggests that the wristband which was scanned for a device bore another person's id.
+        unclear = [it for it in self._told if it.kind in (Kind.MOVE_ACCOUNT, Kind.CANCEL_ADMIT) or it.event == "A43"]
+        unclear = [it for it in unclear if not self.is_present(max(it.at_ms, it.issue_order[0]))]
         claims += association_claims(associations, self._discharges, unclear, self.key)
         return [replace(claim, owner=self.key, party=party) for claim in claims]
 

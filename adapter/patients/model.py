@@ -141,6 +141,13 @@ class Movement(Struct, frozen=True, omit_defaults=True):
     def source(self) -> str:
         return OPERATOR if self.kind in BY_OPERATOR else ADT
 
+    def precedes(self, other: "Movement") -> bool:
+        """Whether it was made without knowledge of the other. An operator knows only what has arrived."""
+        order = max(self.issue_order, self.moved_by or self.issue_order)
+        return order < other.issue_order or (
+            self.source == OPERATOR and not self.moved_by and self.serial < other.serial
+        )
+
     @property
     def issue_order(self) -> tuple[int, int]:
         return self.at_ms if self.issued_ms is None else self.issued_ms, self.serial

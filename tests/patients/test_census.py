@@ -61,3 +61,7 @@ def test_a_column_of_patients_holds_names_and_not_ids(tmp_path):
     assert read(tmp_path, 'Bed,Patient,MRN\na,"Doe, Jo",1\n')[0].patient == Patient("1", family="Doe", given="Jo")
     with pytest.raises(UsageError, match="needs the columns bed and id"):
         read(tmp_path, 'Bed,Patient\na,"Doe, Jo"\n')
+
+
+def test_an_id_in_full_width_characters_is_the_same_id(tmp_path):
+    assert read(tmp_path, "bed,id\na,\uff21\uff11\uff12\n")[0].patient.id == "A12"

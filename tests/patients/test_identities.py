@@ -80,6 +80,15 @@ async def test_a_moved_visit_takes_the_readings_of_every_kind_of_device(tmp_path
         assert await site.who_has("trolley", patient="A") == "A"
 
 
+async def test_a_device_that_was_attached_while_the_move_was_on_its_way_goes_with_the_visit(tmp_path):
+    async with site_with(tmp_path) as site:
+        await site.admit()
+        site.now += 100
+        await site.operate(device_subject("patch-a"), "A", since=site.now)
+        await site.tell(adt_message("A44", site.now - 30, *MOVES["A44"]))
+        assert await site.who_has("patch/a") == "B"
+
+
 async def test_a_spot_check_is_held_if_it_could_be_of_the_moved_visit_or_of_another(tmp_path):
     async with site_with(tmp_path) as site:
         await site.admit()
@@ -95,7 +104,39 @@ async def test_a_device_put_on_before_the_moved_visit_began_is_in_doubt(tmp_path
         await site.admit()
         await site.adt("A44", *MOVES["A44"])
         assert await site.who_has("patch/a") is None
-        assert "moved an account or visit away from this device" in await site.problems()
+        assert "the visit of this device's patient" in await site.problems()
+
+
+@pytest.mark.parametrize("message", [("A11", pid("A"), pv1("ICU^1", "V1")), ("A43", pid("B"), mrg("A"))])
+async def test_a_device_is_in_doubt_once_its_patients_admission_or_id_is_taken_back(tmp_path, message):
+    async with site_with(tmp_path) as site:
+        await site.admit()
+        await site.tell(pcim_message("a", "A", site.now))
+        await site.adt(*message)
+        assert await site.who_has("patch/a") is None
+        await site.operate(device_subject("patch-a"), "A", since=site.now)
+        assert await site.who_has("patch/a") == "A"
+
+
+@pytest.mark.parametrize(("verdict", "expected"), [("F", "B"), ("W", "A")])
+async def test_a_device_is_in_doubt_while_a_report_that_moves_it_awaits_validation(tmp_path, verdict, expected):
+    async with site_with(tmp_path) as site:
+        await site.tell(pcim_message("a", "A", 0))
+        site.now = 60
+        await site.tell(pcim_message("a", "B", 60, status="R", order="O2"))
+        at = site.measure("patch/a")
+        assert await site.whose(at) == [None]
+        await site.tell(pcim_message("a", "B", 60, status=verdict, parent="O2", issued=61))
+        assert await site.whose(at) == [expected]
+
+
+async def test_a_wrong_association_is_withdrawn_though_it_was_repeated_under_another_number(tmp_path):
+    async with site_with(tmp_path) as site:
+        site.now = 100
+        await site.tell(pcim_message("a", "A", 10, order="O1"))
+        await site.tell(pcim_message("a", "A", 10, order="O2", issued=50))
+        await site.tell(pcim_message("a", "A", 10, status="W", parent="O1", issued=90))
+        assert await site.who_has("patch/a") is None
 
 
 async def test_a_visit_that_is_moved_back_is_its_first_patients_again(tmp_path):

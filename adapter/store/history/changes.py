@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from adapter.core.entities import Patient
 from adapter.core.ids import digest
 from adapter.core.times import FOREVER
-from adapter.patients.associations import CORRECTED, DELETED, WRONG, reconciled
+from adapter.patients.associations import CORRECTED, DELETED, FINAL, WRONG, reconciled
 from adapter.patients.details import person, renumbered
 from adapter.patients.itinerary import Itinerary
 from adapter.patients.model import ADT, CLOCK_TOLERANCE_MS, MOVES_NOBODY, Kind, Movement, Span
@@ -153,7 +153,7 @@ def _move_accounts(db: Connection, owner: str) -> set[str]:
     for move in sorted((it for it in movements if it.kind == Kind.MOVE_ACCOUNT), key=lambda it: it.issue_order):
         assert move.patient and move.successor
         receiver = survivor(db, move.successor.key)
-        earlier = [it for it in movements if max(it.issue_order, it.moved_by or it.issue_order) < move.issue_order]
+        earlier = [it for it in movements if it.precedes(move)]
         moved = [
             it.patient for it in tables.movements_of(db, receiver) if it.patient and it.moved_by == move.issue_order
         ]
@@ -180,7 +180,16 @@ def _reconcile(db: Connection, report: Movement) -> set[str]:
         reports = sorted(
             (it for it in own if (it.kind, it.bed) == (report.kind, report.bed)), key=lambda it: it.issue_order
         )[-2:]
+    # After a reconnection, a manager reports each association again, perhaps under a new number.
+    reports += {repeat for each in reports for repeat in _repeats_of(db, each)} - set(reports)
     changed = [each for each in reconciled(reports) if each not in reports]
     for each in changed:
         tables.rewrite(db, each, _owner(db, each))
     return {_owner(db, each) for each in changed}
+
+
+def _repeats_of(db: Connection, report: Movement) -> list[Movement]:
+    own = tables.movements_of(db, _owner(db, report))
+    return [
+        it for it in own if (it.kind, it.bed, it.at_ms, it.status) == (report.kind, report.bed, report.at_ms, FINAL)
+    ]
