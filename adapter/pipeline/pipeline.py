@@ -36,13 +36,13 @@ _LONGEST_TEXT = 200
 class Observer:
     """Sees what passes, as the status page and the demo do. It must be quick, and must not raise."""
 
-    def frame(self, frame: Frame) -> None: ...
+    def frame(self, frame: Frame, subject: Subject) -> None: ...
 
     def event(self, event: Event) -> None: ...
 
     def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, Value]) -> None: ...
 
-    def new_patient(self, device: DeviceState) -> None: ...
+    def new_occupant(self, subject: Subject) -> None: ...
 
 
 class Pipeline:
@@ -245,13 +245,13 @@ class Pipeline:
         self.publisher.offer(device, subject, device.evidence, frame)
         if frame.once:  # after the publication: a crash between the two then repeats a cuff result, and loses none
             self._save(device)
-        self._show(frame)
+        self._show(frame, subject)
         if watch and watch.scored:
             self._scores.publish(subject)
 
-    def _show(self, frame: Frame) -> None:
+    def _show(self, frame: Frame, subject: Subject) -> None:
         for observer in self.observers:
-            observer.frame(frame)
+            observer.frame(frame, subject)
 
     def _on_quiet(self, device: DeviceState, now: Arrival) -> None:
         self.placement.follow_in_silence(device, now)
@@ -287,12 +287,12 @@ class Pipeline:
         for device in self.devices.values():
             if device.subject is subject:
                 self._on_new_patient(device)
+        for observer in self.observers:
+            observer.new_occupant(subject)
 
     def _on_new_patient(self, device: DeviceState) -> None:
         device.signals.forget_signals()
         device.clock_fault = None
-        for observer in self.observers:
-            observer.new_patient(device)
 
     def _save(self, device: DeviceState) -> KnownDevice:
         device.saved_clock = device.intake.clock.dump()

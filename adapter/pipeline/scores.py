@@ -17,7 +17,7 @@ class ScorePublisher:
         devices: Mapping[str, DeviceState],
         placement: Placement,
         publisher: Publisher,
-        on_frame: Callable[[Frame], None],
+        on_frame: Callable[[Frame, Subject], None],
     ) -> None:
         self._devices, self._placement, self._publisher, self._on_frame = devices, placement, publisher, on_frame
 
@@ -34,4 +34,4 @@ class ScorePublisher:
             if frame.once:
                 subject.checked_ms = stamp.arrived_ms
             self._publisher.offer(self._devices[frame.device], subject, evidence, replace(frame, stamp=stamp))
-            self._on_frame(frame)
+            self._on_frame(frame, subject)

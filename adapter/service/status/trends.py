@@ -4,13 +4,14 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping
+from weakref import WeakKeyDictionary
 
 from adapter.core.model import Frame, Value
 from adapter.core.times import SECOND
 from adapter.pipeline.device import DeviceState
 from adapter.pipeline.pipeline import Observer
 from adapter.pipeline.signal_tracker import GAP_MS
-from adapter.pipeline.subject import lookup_ms
+from adapter.pipeline.subject import Subject, lookup_ms
 
 SLOT_MS = 5 * SECOND
 SLOTS = 120
@@ -43,7 +44,7 @@ class Series:
 
 
 class History:
-    """One device's recent values, since the bed's present patient came."""
+    """One device's recent values, since its subject's present patient came."""
 
     def __init__(self, first: Frame) -> None:
         self.latest: dict[str, Frame] = {}
@@ -90,27 +91,33 @@ def _number(value: Value | None) -> float | None:
 
 
 class Trends(Observer):
+    """Keeps each history with its subject, so that a device that moves on takes no value to its next patient."""
+
     def __init__(self, devices: Mapping[str, DeviceState]) -> None:
         self._devices = devices
-        self._histories: dict[DeviceState, History] = {}
+        self._histories: WeakKeyDictionary[Subject, dict[str, History]] = WeakKeyDictionary()
 
     def of(self, name: str) -> History | None:
+        """The device's history with its present subject."""
         device = self._devices.get(name)
-        return self._histories.get(device) if device else None
+        return self.at(device.subject).get(name) if device else None
 
-    def frame(self, frame: Frame) -> None:
-        device = self._devices[frame.device]
-        if lookup_ms(frame.stamp) < device.subject.occupancy.since_ms:  # a late reading of the patient before
-            return
-        if device not in self._histories:
-            self._histories = {known: history for known, history in self._histories.items() if not known.is_retired}
-            self._histories[device] = History(frame)
-        self._histories[device].add(frame)
+    def at(self, subject: Subject) -> Mapping[str, History]:
+        """By name, the history of each device that has reported on the subject's present patient."""
+        return self._histories.get(subject, {})
+
+    def frame(self, frame: Frame, subject: Subject) -> None:
+        if not subject.occupancy.since_ms <= lookup_ms(frame.stamp) < subject.occupancy.until_ms:
+            return  # a late reading of another patient
+        histories = self._histories.setdefault(subject, {})
+        if frame.device not in histories:
+            histories[frame.device] = History(frame)
+        histories[frame.device].add(frame)
 
     def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, Value]) -> None:
         if (history := self.of(device)) and time_ms >= history.since_ms:
             for channel, value in values.items():
                 history.charted[channel].put(time_ms // SLOT_MS, _number(value))
 
-    def new_patient(self, device: DeviceState) -> None:
-        self._histories.pop(device, None)
+    def new_occupant(self, subject: Subject) -> None:
+        self._histories.pop(subject, None)

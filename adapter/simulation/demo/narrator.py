@@ -13,6 +13,7 @@ from adapter.core.times import SECOND
 from adapter.destinations.fhir.wire import Json
 from adapter.hl7.syntax import fields_of
 from adapter.pipeline.pipeline import Observer
+from adapter.pipeline.subject import Subject
 from adapter.simulation.demo.hospital import EHR, ENGINE
 from adapter.simulation.demo.plan import Plan
 from adapter.simulation.engine import Received
@@ -51,7 +52,7 @@ class Narrator(Observer, logging.Handler):
         while self._lines:
             yield self._lines.popleft()
 
-    def frame(self, frame: Frame) -> None:
+    def frame(self, frame: Frame, subject: Subject) -> None:
         self.frames += 1
         self.samples[frame.device] += len(frame.valid)
         self.latest[frame.device] = frame
