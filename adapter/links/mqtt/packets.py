@@ -9,6 +9,8 @@ LONGEST_BODY = 256 * 1024
 _PUBLISH = 3
 _DUP, _QOS, _RETAIN = 0b1000, 0b0110, 0b0001
 _QOS_1 = 0b0010
+_LENGTH_BYTES = (1, 1), (2, 128), (3, 128**2), (4, 128**3)
+"""Where each byte of a packet's length is, and what its lower seven bits are worth."""
 
 
 class Publish(Struct, gc=False):
@@ -30,32 +32,36 @@ class Packets:
         data, start = self._rest + data, self._to_skip
         while header := _header(data, start):
             body, length = header
-            end = body + min(length, LONGEST_BODY)
+            end = body + (length if length < LONGEST_BODY else LONGEST_BODY)
             if end > len(data):
                 break
-            yield _publish(data[start], data[body:end]) if data[start] >> 4 == _PUBLISH else data[start:end]
+            flags = data[start]
+            yield _publish(flags, data, body, end) if flags >> 4 == _PUBLISH else data[start:end]
             start = body + length
         self._rest, self._to_skip = data[start:], max(0, start - len(data))
 
 
 def _header(data: bytes, start: int) -> tuple[int, int] | None:
     """Where the body begins and how long it is; None until that has come."""
-    length = shift = 0
-    for byte in data[start + 1 : start + 5]:
-        length |= (byte & 0x7F) << shift
-        shift += 7
-        if byte < 0x80:
-            return start + 1 + shift // 7, length
-    if shift == 28:
-        raise ValueError("a length of more than four bytes")
-    return None
+    length = 0
+    try:
+        for offset, weight in _LENGTH_BYTES:
+            byte = data[start + offset]
+            if byte < 0x80:
+                return start + offset + 1, length + byte * weight
+            length += (byte - 0x80) * weight
+    except IndexError:
+        return None
+    raise ValueError("a length of more than four bytes")
 
 
-def _publish(flags: int, body: bytes) -> Publish:
-    topic_end = 2 + int.from_bytes(body[:2])
-    payload_start = topic_end + 2 if flags & _QOS else topic_end
-    if flags & _QOS > _QOS_1 or payload_start > len(body):
+def _publish(flags: int, data: bytes, body: int, end: int) -> Publish:
+    """Read the PUBLISH whose body is `data[body:end]`."""
+    qos = flags & _QOS
+    topic_end = body + 2 + (data[body] * 256 + data[body + 1] if end - body > 1 else 0)
+    payload_start = topic_end + 2 if qos else topic_end
+    if qos > _QOS_1 or payload_start > end:
         raise ValueError("a PUBLISH that is cut off, or above the QoS of the subscription")
-    mid = int.from_bytes(body[topic_end:payload_start])
-    topic = body[2:topic_end].decode(errors="replace")
-    return Publish(topic, body[payload_start:], mid, bool(flags & _DUP), bool(flags & _RETAIN))
+    mid = data[topic_end] * 256 + data[topic_end + 1] if qos else 0
+    topic = data[body + 2 : topic_end].decode("utf-8", "replace")
+    return Publish(topic, data[payload_start:end], mid, flags & _DUP > 0, flags & _RETAIN > 0)

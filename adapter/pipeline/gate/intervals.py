@@ -4,9 +4,11 @@ It serves a destination's `pick`, `group_by` and `prefer`. Channels that need no
 values, go straight to the gate. An interval closes when a later sample comes, or soon after its end in silence.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -30,6 +32,8 @@ _MOST_WAITING = 64
 
 _Row = tuple[Any, ...]
 """A frame's values in the order of its channels, and then its time."""
+_Table = tuple[dict[str, tuple[Any, ...]], tuple[int, ...]]
+"""Rows as columns: the values by channel, and the times."""
 
 
 class Picked(NamedTuple):
@@ -91,6 +95,7 @@ class Intervals:
         self._is_shared = config.group_by == "bed" or bool(config.prefer)
         """Whether the devices of one subject share their intervals."""
         self._plans: dict[tuple[str, ...], _Plan] = {}
+        self._length_ms = lru_cache(4096)(self._find_length_ms)
         self._open: dict[tuple[str, str, int], dict[int, _Interval]] = {}
         """By subject, device (empty if shared) and length, and then by end."""
 
@@ -182,7 +187,7 @@ class Intervals:
     def _preference(self, name: str) -> tuple[str, ...]:
         return next(filter(None, map(self._config.prefer.get, self._members(name))), ())
 
-    def _length_ms(self, name: str) -> int:
+    def _find_length_ms(self, name: str) -> int:
         """The length of the channel's intervals; 0 if it goes straight to the gate."""
         config, channel = self._config, self._catalogue.get(name)
         if (
@@ -210,20 +215,22 @@ class Intervals:
             since_ms = min((time_ms for time_ms in times if time_ms >= until_ms), default=FOREVER)
 
     def _pick(self, samples: _Samples, interval: _Interval, since_ms: int, until_ms: int, end_ms: int) -> Picked | None:
-        tables = {
-            names: [row for row in rows if since_ms <= row[-1] < until_ms] for names, rows in samples.rows.items()
-        }
-        names = {name: None for names in tables for name in names if self._length_ms(name) == interval.length_ms}
+        tables: list[_Table] = []
+        for channels, rows in samples.rows.items():
+            if inside := [row for row in rows if since_ms <= row[-1] < until_ms]:
+                *columns, row_times = zip(*inside, strict=True)
+                tables.append((dict(zip(channels, columns, strict=True)), row_times))
+        names = {name: None for names in samples.rows for name in names if self._length_ms(name) == interval.length_ms}
         values: dict[str, Value | None] = {}
         first_times: list[int] = []
         for members in dict.fromkeys(map(self._members, names)):
             pick = self._pick_of(members[0])
-            if chosen := _choose(list(_candidates(tables, members)), pick):
+            if chosen := _choose(_candidates(tables, members), pick):
                 values |= {name: it for name, it in zip(members, chosen, strict=False) if it is not None}
                 first_times.append(chosen[-1] if pick == "first" else FOREVER)
         if not values:
             return None
-        times = [row[-1] for rows in tables.values() for row in rows]
+        times = [time_ms for _, row_times in tables for time_ms in row_times]
         stamp = replace(samples.latest.stamp, time_ms=end_ms if FOREVER in first_times else min(first_times))
         frame = replace(samples.latest, stamp=stamp, values=values, once=frozenset())
         return Picked(samples.device, samples.evidence, frame, min(times), max(times), interval.end_ms)
@@ -259,27 +266,28 @@ def _rank(device: str, patterns: tuple[str, ...]) -> int:
     return next((rank for rank, pattern in enumerate(patterns) if fnmatchcase(device, pattern)), len(patterns))
 
 
-def _candidates(tables: dict[tuple[str, ...], list[_Row]], members: tuple[str, ...]) -> Iterator[_Row]:
-    """Each sample of these channels that has a valid value: their values, and then its time."""
-    for names, rows in tables.items():
-        if len(members) == 1 and members[0] in names:
-            yield from (it for it in map(itemgetter(names.index(members[0]), -1), rows) if it[0] is not None)
-        elif not set(members).isdisjoint(names):
-            columns = [names.index(name) if name in names else None for name in members]
-            samples = ((*(None if it is None else row[it] for it in columns), row[-1]) for row in rows)
-            yield from (sample for sample in samples if sample.count(None) < len(members))
+def _candidates(tables: list[_Table], members: tuple[str, ...]) -> list[_Row]:
+    """Give the values of these channels, and then the time, of each sample that has any of the channels."""
+    candidates: list[_Row] = []
+    for columns, times in tables:
+        if not columns.keys().isdisjoint(members):
+            candidates += zip(*(columns.get(name) or repeat(None) for name in members), times, strict=False)
+    return candidates
 
 
 def _choose(candidates: list[_Row], pick: Pick) -> _Row | None:
     """Of a pressure, only the most complete samples compete. Its median goes by the mean, else the systolic."""
+    column = 0
+    if candidates and len(candidates[0]) > 2:
+        gaps = [
+            (systolic is None) + (diastolic is None) + (mean is None) for systolic, diastolic, mean, _ in candidates
+        ]
+        fewest = min(gaps)
+        candidates = [each for each, count in zip(candidates, gaps, strict=True) if count == fewest]
+        column = next((index for index in (2, 0, 1) if candidates[0][index] is not None), 0)
+    candidates = [each for each in candidates if each[column] is not None]
     if not candidates:
         return None
-    column = 0
-    if len(candidates[0]) > 2:
-        fewest = min(each.count(None) for each in candidates)
-        candidates = [each for each in candidates if each.count(None) == fewest]
-        column = next(index for index in (2, 0, 1) if candidates[0][index] is not None)
-        candidates = [each for each in candidates if each[column] is not None]
     if pick == "median":
         return sorted(candidates, key=itemgetter(column))[(len(candidates) - 1) // 2]
     return (min if pick == "first" else max)(candidates, key=itemgetter(-1))

@@ -53,6 +53,14 @@ class _Stream:
     early_from: int = 0
     quiet_until: int = 0
     slow_ms: int = 0
+    routine: tuple[str, ...] = ()
+    """The last frame's channels, if nothing in a frame like it can be due before `early_from`."""
+    routine_ms: int = 0
+    """When such a frame last came. To save work, `seen_ms` learns of it only when another kind of frame comes."""
+
+    def note_seen(self, channels: tuple[str, ...], time_ms: int) -> None:
+        for channel in channels:
+            self.seen_ms[channel] = time_ms
 
     def is_quiet(self, values: Mapping[str, Value | None], now_ms: int) -> bool:
         if not (self.quiet_from <= now_ms < self.quiet_until and self.quiet_channels.issuperset(values)):
@@ -90,14 +98,18 @@ class Throttle:
             stream.bed, stream.wanted = frame.bed, self.config.takes("vitals", frame.bed)
         if not (stream.wanted and frame.values):
             return None
-        due = (
-            None
-            if not frame.once and stream.is_quiet(frame.values, now_ms)
-            else self._take(name, stream, frame, sequence)
-        )
-        seen_ms = stream.seen_ms
-        for channel in frame.values:
-            seen_ms[channel] = now_ms
+        channels = tuple(frame.values)
+        if channels == stream.routine and stream.quiet_from <= now_ms < stream.early_from and not frame.once:
+            stream.routine_ms = now_ms
+            return None
+        stream.note_seen(stream.routine, stream.routine_ms)
+        is_quiet = not frame.once and stream.is_quiet(frame.values, now_ms)
+        due = None if is_quiet else self._take(name, stream, frame, sequence)
+        if not stream.texts and stream.quiet_channels.issuperset(channels):
+            stream.routine, stream.routine_ms = channels, now_ms
+        else:
+            stream.routine = ()
+            stream.note_seen(channels, now_ms)
         return due
 
     def accepted(self, stream_name: str, values: Mapping[str, Value], sequence: int) -> None:

@@ -104,7 +104,8 @@ class DeviceClock:
             self._look_for_recovery(device_ms, skew_ms, arrival)
         else:
             back_ms = self._latest_ms - device_ms
-            self._latest_ms = max(self._latest_ms, device_ms)
+            if back_ms < 0:
+                self._latest_ms = device_ms
             if not arrival.waited and (skew_ms < -BEHIND_LIMIT_MS or back_ms > STEP_LIMIT_MS):
                 self._watch_pace(back_ms, skew_ms, arrival)
             elif self.state is not State.TRUSTED:

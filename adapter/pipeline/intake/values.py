@@ -1,8 +1,10 @@
 """A driver's names and units to the catalogue's, and the checks that keep artefacts from chart and rules."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from adapter.core.catalogue import MAX_TEXT_LENGTH, Catalogue, Channel, Panel
 from adapter.core.model import Value
@@ -25,8 +27,10 @@ TEXT_TOO_LONG = f"text longer than {MAX_TEXT_LENGTH} characters"
 NOT_TEXT = "holds a character that is not text"
 
 
-_Known = tuple[str, bool, float, float]
-"""A channel's name, whether it is numeric, and its range. A plain tuple, since a named one takes longer to unpack."""
+_Known = tuple[str, float, float]
+"""A channel's name and its range. A plain tuple, since a named one takes longer to unpack."""
+_EMPTY_RANGE = math.inf, -math.inf
+"""That of a text or coded channel."""
 
 
 class Normaliser:
@@ -56,15 +60,17 @@ class Normaliser:
         """Give a driver's values by channel name and in catalogue units, with None for what is invalid."""
         if self.causes:
             self.causes = {}
+        if not units and (plain := self._if_plain(values)):
+            return plain
         result: dict[str, Value | None] = {}
         for name, value in values.items():
             known = self._known.get(name) or self._learn(name, value)
             if not known:
                 continue
-            channel, is_numeric, low, high = known
+            channel, low, high = known
             if value is None:
                 pass
-            elif not is_numeric:
+            elif self._catalogue[channel].value_type != "number":
                 value = self._text(value, self._catalogue[channel])
             elif isinstance(value, str):
                 value = self.refuse(channel, NOT_A_NUMBER)
@@ -86,11 +92,17 @@ class Normaliser:
                 written[name] = spelling
         return written
 
-    def check_panel(self, values: dict[str, Value | None], panel: Panel) -> None:
+    def check_panel(self, values: dict[str, Any], panel: Panel) -> None:
+        """Refuse a panel's pressures if they are out of order, or those of a zeroed line."""
         systolic, diastolic, mean = panel.channels
-        rising = [value for name in (diastolic, mean, systolic) if isinstance(value := values.get(name), int | float)]
-        zeroed = bool(panel.loinc) and len(rising) == 3 and rising[1] < 20 and rising[2] - rising[0] < 10
-        if zeroed or rising != sorted(rising):
+        low, middle, high = values.get(diastolic), values.get(mean), values.get(systolic)
+        if middle is None:
+            is_sound = low is None or high is None or low <= high
+        elif low is None or high is None:
+            is_sound = (low is None or low <= middle) and (high is None or middle <= high)
+        else:
+            is_sound = low <= middle <= high and not (panel.loinc and middle < 20 and high - low < 10)
+        if not is_sound:
             for channel in values.keys() & panel.channels:
                 values[channel] = self.refuse(channel, PRESSURES_DISORDERED)
 
@@ -98,6 +110,19 @@ class Normaliser:
         self._faults[f"{channel}: {cause}"] += 1
         self.causes[channel] = cause
         return None
+
+    def _if_plain(self, values: Mapping[str, Any]) -> dict[str, Value | None] | None:
+        """Normalise quickly what nearly all frames are: plausible numbers, each for another known channel."""
+        known, result = self._known, {}
+        try:
+            for name, value in values.items():
+                channel, low, high = known[name]
+                if value is not None and not low <= value <= high:
+                    return None
+                result[channel] = value
+        except (KeyError, TypeError):  # a new name, or a text
+            return None
+        return result if len(result) == len(values) else None
 
     def _text(self, value: Value, channel: Channel) -> Value | None:
         """The value of a text or coded channel. A device may give a code as a number."""
@@ -126,7 +151,8 @@ class Normaliser:
             if value is not None:  # else it is a label or a feature not fitted, and nothing is lost
                 self._count_unmapped(name)
             return None
-        known = channel.name, channel.value_type == "number", max(channel.low, -_LARGEST), min(channel.high, _LARGEST)
+        plausible = max(channel.low, -_LARGEST), min(channel.high, _LARGEST)
+        known = channel.name, *(plausible if channel.value_type == "number" else _EMPTY_RANGE)
         if len(self._known) < MAX_NAMES:
             self._known[name] = known
         return known

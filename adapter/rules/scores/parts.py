@@ -1,7 +1,7 @@
 """Remembers a patient's recent values, and gives the value of each part of a score at a time."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
@@ -15,6 +15,9 @@ MEDIAN_MS = MINUTE
 SPOT_CHECK_MS = 5 * MINUTE
 """How long a spot check may take, and so how long its pulse, SpO2 and breath rate count."""
 _MOST_ROWS = 1000
+
+_Values = Mapping[str, Value | None]
+_Row = tuple[int, _Values]
 
 
 class PartValue(NamedTuple):
@@ -30,12 +33,12 @@ class PartValues:
         self._score = score
         self.latest: dict[str, Measurement] = {}
         """By channel: values that last, and single measurements."""
-        self._rows: deque[tuple[int, Mapping[str, Value | None]]] = deque(maxlen=_MOST_ROWS)
+        self._rows: deque[_Row] = deque(maxlen=_MOST_ROWS)
         """The recent frames' continuous values. They are sorted by channel only when a score is due."""
 
-    def add(self, values: Mapping[str, Value | None], time_ms: int, single: frozenset[str]) -> None:
-        """Take a frame's values, of which those in `single` are measurements of their own."""
-        for channel in (self._score.lasting | single if single else self._score.lasting).intersection(values):
+    def add(self, values: _Values, time_ms: int, lasting: Sequence[str], single: frozenset[str]) -> None:
+        """Take a frame's values. Those in `lasting` last, and those in `single` are measurements of their own."""
+        for channel in single.intersection(values).union(lasting) if single else lasting:
             known, value = self.latest.get(channel), values[channel]
             if known and known.time_ms > time_ms:
                 continue
@@ -48,9 +51,14 @@ class PartValues:
     def at(self, time_ms: int, lasting_ms: int, own: Mapping[str, Value]) -> dict[str, PartValue]:
         """The value of each part that is not missing or stale. Those of `own`, by channel, come first."""
         parts = {}
+        rows = [row for row in self._rows if time_ms - MEDIAN_MS <= row[0] <= time_ms + JITTER_MS]
+        in_rows = set[str]().union(*(values for _, values in rows)) - self._score.lasting
         for part, channels in self._score.sources.items():
             found = [PartValue(channel, time_ms, own[channel]) for channel in channels if channel in own]
-            found = found or [value for channel in channels if (value := self._value(channel, time_ms, lasting_ms))]
+            for channel in () if found else channels:
+                median = _median(channel, time_ms, rows) if channel in in_rows else None
+                if value := median or self._latest_value(channel, time_ms, lasting_ms):
+                    found.append(value)
             if found:
                 newest_ms = max(each.time_ms for each in found)
                 parts[part] = next(each for each in found if each.time_ms > newest_ms - MEDIAN_MS)
@@ -60,17 +68,20 @@ class PartValues:
         while self._rows and self._rows[0][0] < time_ms:
             self._rows.popleft()
 
-    def _value(self, channel: str, time_ms: int, lasting_ms: int) -> PartValue | None:
-        until_ms = time_ms + JITTER_MS
-        since_ms = time_ms - MEDIAN_MS
-        rows = () if channel in self._score.lasting else self._rows
-        given = [(at_ms, value) for at_ms, row in rows if (value := row.get(channel)) is not None]
-        if recent := [item for item in given if since_ms <= item[0] <= until_ms]:
-            # The margin keeps the previous report of a monitor that speaks once a minute out of the median.
-            newer = [value for at_ms, value in recent if at_ms > since_ms + JITTER_MS] or [recent[-1][1]]
-            return PartValue(channel, recent[-1][0], median_low(map(float, newer)))
+    def _latest_value(self, channel: str, time_ms: int, lasting_ms: int) -> PartValue | None:
         known = self.latest.get(channel)
         age_ms = lasting_ms if channel in self._score.lasting else SPOT_CHECK_MS
-        if known and time_ms - age_ms <= known.time_ms <= until_ms:
+        if known and time_ms - age_ms <= known.time_ms <= time_ms + JITTER_MS:
             return PartValue(channel, known.time_ms, known.value)
         return None
+
+
+def _median(channel: str, time_ms: int, rows: list[_Row]) -> PartValue | None:
+    """The median of a channel in the rows of the minute up to `time_ms`."""
+    recent = [(at_ms, value) for at_ms, row in rows if (value := row.get(channel)) is not None]
+    if not recent:
+        return None
+    # The margin keeps the previous report of a monitor that speaks once a minute out of the median.
+    since_ms = time_ms - MEDIAN_MS + JITTER_MS
+    newer = [value for at_ms, value in recent if at_ms > since_ms] or [recent[-1][1]]
+    return PartValue(channel, recent[-1][0], median_low(map(float, newer)))

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
-from typing import cast
+from functools import lru_cache
+from typing import NamedTuple, cast
 
 from adapter.core.catalogue import SCORE, Answer, Catalogue, Channel, ValueType
 from adapter.core.model import Value
@@ -24,6 +25,14 @@ class Result:
     spo2_scale: int
 
 
+class PartChannels(NamedTuple):
+    """Those of a frame's channels that can give a part of a score."""
+
+    names: tuple[str, ...]
+    coded: tuple[str, ...]
+    lasting: tuple[str, ...]
+
+
 class Score:
     """A checked score. Raises ValueError with the part and the cause."""
 
@@ -38,6 +47,13 @@ class Score:
             if (_lasts(catalogue[channel]) if part.lasting is None else part.lasting)
         )
         self.has_scales = any(variant.spo2_scale for part in spec.parts.values() for variant in part.variants)
+        self.part_of = {channel: part for part, channels in self.sources.items() for channel in channels}
+        self.among = lru_cache(1024)(self._among)
+
+    def _among(self, channels: tuple[str, ...]) -> PartChannels:
+        names = tuple(name for name in channels if name in self.part_of)
+        coded = tuple(name for name in names if self.spec.parts[self.part_of[name]].answers)
+        return PartChannels(names, coded, tuple(name for name in names if name in self.lasting))
 
     @property
     def channels(self) -> list[Channel]:

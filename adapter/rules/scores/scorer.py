@@ -45,8 +45,6 @@ class Scorer:
     def __init__(self, score: Score, bed: str, remembered: Event | None, spo2_scale: Callable[[], int]) -> None:
         self.score, self._bed = score, bed
         self._spo2_scale = spo2_scale
-        self._part_of = {channel: part for part, channels in score.sources.items() for channel in channels}
-        self._coded = frozenset(name for name, part in self._part_of.items() if score.spec.parts[part].answers)
         self._risk = RiskWatch(score, bed, remembered)
         self.forget()
 
@@ -56,18 +54,20 @@ class Scorer:
         self._due: _DueScore | None = None
         self._scored = NEVER
         self._previous_ms = -FOREVER
-        self._awaited = frozenset(self._part_of)
+        self._awaited = frozenset(self.score.part_of)
         """The channels of the parts that the last score lacked."""
 
     def observe(self, frame: Frame, sample: SampleTime) -> Sequence[Scored]:
-        values = {channel: value for channel, value in frame.values.items() if channel in self._part_of}
-        if not values:
+        given, once = frame.values, frame.once
+        names, coded, lasting = self.score.among(tuple(given))
+        if not names:
             return ()
+        values = {name: given[name] for name in names}
         time_ms, due = sample.time_ms, self._due
         scored = [*self.flush()] if due and not _belongs_to(due, frame, values, time_ms) else []
-        is_spot_check = not frame.once.isdisjoint(values) or self._has_new_answer(values, time_ms)
+        is_spot_check = bool(once and once.intersection(names)) or self._has_new_answer(values, coded, time_ms)
         is_due = self._minute_is_over(time_ms) or self._has_awaited_part(values, time_ms)
-        self._parts.add(values, time_ms, frame.once)
+        self._parts.add(values, time_ms, lasting, once)
         if is_spot_check or is_due or self._due:
             due = self._due = self._due or _DueScore(sample, 0)
             due.sample, due.arrived_ms = max(due.sample, sample, key=lambda it: it.time_ms), frame.stamp.arrived_ms
@@ -100,7 +100,7 @@ class Scorer:
         if sample.time_ms < self._scored.time_ms - EVERY_MS:
             return [Scored(frame, sample, [], is_late=True)]
         self._scored = max(self._scored, sample, key=lambda it: it.time_ms)
-        self._awaited = frozenset(channel for channel, part in self._part_of.items() if part in result.missing)
+        self._awaited = frozenset(channel for channel, part in self.score.part_of.items() if part in result.missing)
         self._parts.forget_rows_before(sample.time_ms - MEDIAN_MS)
         shown = frame.valid | {found.channel: found.value for found in parts.values()}
         events = self._risk.observe(result, shown, sample, due.is_spot_check)
@@ -123,18 +123,19 @@ class Scorer:
 
     def _minute_is_over(self, time_ms: int) -> bool:
         """True for the frame nearest to the end of the minute, so that jitter costs a slow monitor no score."""
-        interval_ms = min(max(0, time_ms - self._previous_ms), 2 * JITTER_MS)
-        self._previous_ms = max(time_ms, self._previous_ms)
-        return time_ms + interval_ms // 2 >= self._scored.time_ms + EVERY_MS
+        interval_ms, left_ms = time_ms - self._previous_ms, self._scored.time_ms + EVERY_MS - time_ms
+        if interval_ms > 0:
+            self._previous_ms = time_ms
+        return left_ms <= 0 or (left_ms <= JITTER_MS and left_ms <= interval_ms // 2)
 
     def _has_awaited_part(self, values: Mapping[str, Value | None], time_ms: int) -> bool:
         if self._awaited.isdisjoint(values) or time_ms < self._scored.time_ms:
             return False
         return any(values[channel] is not None for channel in self._awaited.intersection(values))
 
-    def _has_new_answer(self, values: Mapping[str, Value | None], time_ms: int) -> bool:
+    def _has_new_answer(self, values: Mapping[str, Value | None], coded: Sequence[str], time_ms: int) -> bool:
         """Whether someone has just made an assessment, as opposed to a sender's repeating one in every frame."""
-        for channel in self._coded.intersection(values):
+        for channel in coded:
             known, value = self._parts.latest.get(channel), values[channel]
             if value is None or (known and time_ms < known.time_ms):
                 continue
@@ -143,7 +144,7 @@ class Scorer:
         return False
 
     def _is_complete(self, due: _DueScore) -> bool:
-        return {self._part_of[channel] for channel in due.values} == self.score.sources.keys()
+        return {self.score.part_of[channel] for channel in due.values} == self.score.sources.keys()
 
 
 def _belongs_to(due: _DueScore, frame: Frame, values: dict[str, Value | None], time_ms: int) -> bool:
