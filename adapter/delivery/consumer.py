@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from math import inf
 from pathlib import PurePath
 from sqlite3 import Connection
 
@@ -19,9 +18,10 @@ from adapter.core.clock import BoxClock
 from adapter.core.times import SECOND
 from adapter.delivery.contract import Listener, Outcome, Sender, Verdict
 from adapter.delivery.emitter import Emitter
-from adapter.delivery.health import Health as Health
+from adapter.delivery.health import Health
 from adapter.delivery.policy import RetryPolicy
 from adapter.delivery.render import Renderer
+from adapter.delivery.results import UnwrittenResults
 from adapter.delivery.route import Route
 from adapter.delivery.unknown_patients import UnknownPatients
 from adapter.store import jobs
@@ -71,10 +71,7 @@ class Consumer(Listener):
         self._batch_size = 1
         self._batch_is_stale = self._event_is_waiting = False
         self._work = asyncio.Event()
-        self._results: list[AttemptResult] = []
-        self._settle_timer: asyncio.TimerHandle | None = None
-        self._settle_within_s = inf
-        self._settling: set[asyncio.Future[None]] = set()
+        self._results = UnwrittenResults(store, on_failure=self._work.set)
         self._attempted_ms = 0
         self._next_vitals_ms = 0.0
         self._finishing = False
@@ -85,10 +82,13 @@ class Consumer(Listener):
         self._work.set()
 
     def interrupt(self) -> None:
-        """Call just before the queue or the patients are changed, and `wake` afterwards."""
+        """Drop the prepared messages. Call it just before the queue or the patients change, and `wake` afterwards."""
         self._batch_is_stale = True
         self._drop_batch()
         self.write_results()
+
+    def write_results(self) -> None:
+        self._results.write()
 
     def forget_rejections(self) -> None:
         self._policy.forget()
@@ -174,7 +174,7 @@ class Consumer(Listener):
         if not self._batch and not self._work.is_set() and not self._policy.blocked(self._clock.monotonic_ms()):
             self._note_recovery()
         try:
-            while self._batch and not self._finishing and await self._head_may_go():
+            while self._batch and not self._finishing and await self._may_send_next():
                 if failure := await self._send(self._batch.popleft()):
                     return failure
         finally:
@@ -182,19 +182,19 @@ class Consumer(Listener):
         return None
 
     async def _fetch(self) -> None:
-        while self._settling:  # a result that fails must be made good before its job is taken again
-            await asyncio.wait(self._settling)
+        """Have the next batch made ready, in the same transaction that writes the last one's results."""
+        await self._results.wait_for_writes()  # one that fails must be made good before its job is taken again
         if self._event_is_waiting:  # it is not to wait while a large batch of vitals is made ready behind it
             self._batch_size = min(self._batch_size, _BATCH_AT_EVENT)
         self._batch_is_stale = self._event_is_waiting = False
         now_ms = self._clock.monotonic_ms()
         blocked = Blocked(self._policy.blocked(now_ms), self._unknown_patients.blocked(now_ms))
-        results = self._take_results()
+        results = self._results.take()
         fetched = self._store.call(self._settle_and_prepare, results, blocked, self._clock.wall_ms())
         try:
             batch, more = await fetched
         except Exception:
-            self._results[:0] = results
+            self._results.put_back(results)
             raise
         self._batch.extend(batch)
         if more:
@@ -208,7 +208,8 @@ class Consumer(Listener):
         self._store.space.free_room_if_short(db)
         return self._renderer.prepare(db, blocked, self._batch_size, now_ms)
 
-    async def _head_may_go(self) -> bool:
+    async def _may_send_next(self) -> bool:
+        """Wait as long as `max_rate` asks, and say whether the batch's first message is still the one to send."""
         if self._batch[0].job.precedence == Precedence.EVENTS:
             return not self._batch_is_stale
         if rate := self.route.config.max_rate:
@@ -221,6 +222,7 @@ class Consumer(Listener):
         return not self._batch_is_stale and not self._event_is_waiting
 
     async def _send(self, ready: Ready) -> Outcome | None:
+        """Send one message and note its result. Gives an outcome if the destination has an outage."""
         job, revision, message = ready
         outcome = self._policy.judge(await self._transmit(ready))
         answered_ms = self._clock.wall_ms() if outcome.answer else None
@@ -242,7 +244,7 @@ class Consumer(Listener):
         receipt = _receipt(message.receipt, outcome)
         result = AttemptResult(job.id, revision, receipt, state, reason, outcome.answer[:_MAX_TEXT], answered_ms)
         is_routine = state is State.DELIVERED and job.precedence == Precedence.VITALS
-        self._settle(result, SETTLE_ACCEPTED_VITALS_WITHIN_S if is_routine else SETTLE_WITHIN_S)
+        self._results.add(result, SETTLE_ACCEPTED_VITALS_WITHIN_S if is_routine else SETTLE_WITHIN_S)
         return failure
 
     async def _transmit(self, ready: Ready) -> Outcome:
@@ -281,36 +283,8 @@ class Consumer(Listener):
     def _drop_batch(self) -> None:
         while self._batch:
             job, revision, message = self._batch.pop()
-            self._settle(AttemptResult(job.id, revision, message.receipt))
+            self._results.add(AttemptResult(job.id, revision, message.receipt), SETTLE_WITHIN_S)
             self._work.set()
-
-    def _settle(self, result: AttemptResult, within_s: float = SETTLE_WITHIN_S) -> None:
-        self._results.append(result)
-        if within_s < self._settle_within_s:
-            if self._settle_timer:
-                self._settle_timer.cancel()
-            self._settle_timer = asyncio.get_running_loop().call_later(within_s, self.write_results)
-            self._settle_within_s = within_s
-
-    def _take_results(self) -> list[AttemptResult]:
-        if self._settle_timer:
-            self._settle_timer.cancel()
-        results, self._results, self._settle_timer, self._settle_within_s = self._results, [], None, inf
-        return results
-
-    def write_results(self) -> None:
-        """They are written straight to the store, so that they come before whatever is asked of it next."""
-        results = self._take_results()
-
-        def keep_if_failed(written: asyncio.Future[None]) -> None:
-            self._settling.remove(written)
-            if written.exception():
-                self._results[:0] = results
-                self._work.set()
-
-        if results:
-            self._settling.add(written := self._store.call(jobs.settle, results))
-            written.add_done_callback(keep_if_failed)
 
     def _note_acceptance(self, ready: Ready) -> None:
         job = ready.job
@@ -345,6 +319,7 @@ class Consumer(Listener):
 
 
 def _receipt(before: Receipt | None, outcome: Outcome) -> Receipt | None:
+    """What is known of whether the receiver has a message, after one more attempt."""
     if outcome.verdict is Verdict.ACCEPTED or before is Receipt.ACCEPTED:
         return Receipt.ACCEPTED
     if outcome.may_be_stored or before is Receipt.UNKNOWN:
