@@ -8,7 +8,7 @@ from adapter.core.times import FOREVER
 from adapter.patients.details import same_visit
 from adapter.patients.model import OPERATOR, Kind, Movement
 from adapter.patients.steps import Step
-from adapter.patients.timeline import EARLY, Claim, Period, impersonal, patched
+from adapter.patients.timeline import EARLY, Claim, Period, patched, without_patient
 
 UNVALIDATED, FINAL, CORRECTED, DELETED, WRONG = "R", "F", "C", "D", "W"
 ANOTHER_DETACHED = "a PCIM message takes this device off another patient"
@@ -36,16 +36,16 @@ def association_claims(
         yield from _claims(start, key, min([start.until_ms, *ends]), min(doubts, default=FOREVER))
     for stop in stops:
         if all(start.bed != stop.bed for start in starts):
-            yield Claim(stop.bed, impersonal(stop), stop.at_ms - 1, stop.at_ms - 1, challenge=ANOTHER_DETACHED)
+            yield Claim(stop.bed, without_patient(stop), stop.at_ms - 1, stop.at_ms - 1, challenge=ANOTHER_DETACHED)
     for each in reports:
         if each.status == UNVALIDATED and each.kind == Kind.ASSOCIATE and not each.withdrawn:
-            yield Claim(each.bed, impersonal(each), each.at_ms, each.at_ms, challenge=ANOTHER_UNVALIDATED)
+            yield Claim(each.bed, without_patient(each), each.at_ms, each.at_ms, challenge=ANOTHER_UNVALIDATED)
 
 
 def _claims(start: Movement, key: str, until_ms: int, doubted_ms: int) -> Iterator[Claim]:
     """The claims of one association, which is in doubt from `doubted_ms` on."""
     assert start.patient
-    device, since_ms, plain = start.bed, start.at_ms, impersonal(start)
+    device, since_ms, plain = start.bed, start.at_ms, without_patient(start)
     if start.withdrawn:
         yield Claim(device, plain, since_ms, since_ms, cancelled=True)
         return

@@ -82,6 +82,7 @@ class History(Protocol):
 
 
 def attribute(history: History, reading: Reading) -> Attribution:
+    """The reading's patient and bed, or the cause for holding it."""
     # A device that is fixed to the bed comes first, so that the record keeps the bed that it was taken in.
     evidence = sorted((reading.evidence or {"": FIXED_TO_BED}).items(), key=lambda item: item[1].follows_patient)
     first, *others = (_over_all_its_times(history, reading, device, it) for device, it in evidence)
@@ -132,7 +133,7 @@ def _subject(reading: Reading, device: str, evidence: Evidence) -> str:
 
 
 def _was_settled(period: Period | None, reading: Reading) -> bool:
-    """A person who names the patient after the reading has come overrules its device."""
+    """Whether an operator named the patient after the reading had arrived, which overrules its device."""
     return bool(period and period.source == OPERATOR and period.recorded_ms > reading.arrived_ms)
 
 
@@ -184,7 +185,7 @@ def _check_named_patient(history: History, patient: Patient, evidence: Evidence,
     itinerary = history.itinerary(patient.key)
     if evidence.check == "off" or (itinerary and _stay(history, itinerary, time_ms)):
         return ""
-    # As above, the number alone is enough for doubt.
+    # A trolley may send an authority of its own making, so the number alone is enough for doubt.
     if (by_number := itinerary or history.itinerary(patient.id)) and by_number.is_discharged(time_ms):
         return DISCHARGED
     return NOT_CONFIRMED if evidence.check == "strict" and not (itinerary and itinerary.is_present(time_ms)) else ""
@@ -198,6 +199,7 @@ def _located(history: History, patient: Patient, device_bed: str, time_ms: int) 
 
 
 def _stay(history: History, itinerary: Itinerary, time_ms: int) -> Attribution | None:
+    """The patient and their bed, if they have one of ours at that time."""
     periods = [(period, bed) for bed in itinerary.beds if (period := history.period_at(bed, time_ms))]
     own = [(period, bed) for period, bed in periods if period.patient and period.patient.key == itinerary.key]
     period, bed = max(own, key=lambda found: found[0].since_ms, default=(None, ""))

@@ -43,7 +43,7 @@ def _concerns(renumbering: Movement, movement: Movement) -> bool:
 
 
 def _under_current_numbers(movement: Movement, renumberings: list[Movement]) -> Movement:
-    """A message may still use a number that has been given up."""
+    """The movement with any visit or account number that has been given up replaced by the new one."""
     for renumbering in renumberings:
         if movement.patient and renumbering.patient and _concerns(renumbering, movement):
             movement = replace(movement, patient=renumbered(movement.patient, renumbering.patient))

@@ -45,7 +45,7 @@ class Feed:
     now_ms: Callable[[], int]
 
     async def answer(self, data: bytes, is_whole: bool = True) -> Answer:
-        """Take one message. Call it for one at a time: whether a patient is known may hang on the message before."""
+        """Take one message. Call it for one at a time: whether a patient is known may depend on the message before."""
         now_ms, message, flaw = self.now_ms(), None, "" if is_whole else "longer than max_frame_bytes"
         cause = ""
         try:
@@ -117,7 +117,7 @@ class Feed:
 
 
 def _is_another_hospitals(fields: Fields) -> bool:
-    """Whether no id is under our authority, and the message comes from, or is about, the place that gave them."""
+    """Whether none of the ids is of our authority, and PV1-3.4 or else MSH-4 names another hospital too."""
     message, config = fields.message, fields.config
     named = [(pid, 3) for pid in message.all("PID")]
     named += [(mrg, number) for mrg in message.all("MRG") for number in (1, 4) if mrg.field(number)]

@@ -14,32 +14,31 @@ from adapter.patients.corrections import corrected
 from adapter.patients.details import OUTPATIENT_CLASSES, has_numbers, person, same_visit, updated
 from adapter.patients.model import ABSENCES, ASSOCIATIONS, Kind, Movement
 from adapter.patients.steps import Step, ends, steps_of
-from adapter.patients.timeline import AWAY, EARLY, Claim, Period, arrange, impersonal, patched, within
+from adapter.patients.timeline import AWAY, EARLY, Claim, Period, in_effect, patched, within, without_patient
 
 _LEAVES = (Kind.DISCHARGE, Kind.CANCEL_ADMIT)
 
 
 class Itinerary:
+    """One patient's steps and periods. It knows nothing of other patients, who may dispute the same beds."""
+
     def __init__(self, key: str, movements: Iterable[Movement]) -> None:
         self.key = key
-        self._told = corrected(movements, key)
-        self._movements = [each for each in self._told if each.kind not in ASSOCIATIONS]
-        # A first reading finds the messages that contradict it, and a second takes their doubts in.
-        self._read([])
+        self._corrected = corrected(movements, key)
+        self._movements = [each for each in self._corrected if each.kind not in ASSOCIATIONS]
+        # Contradictions can only be found against the steps. If there are any, derive again with their doubts.
+        self._derive([])
         self._challenges = list(sightings.challenges(self._movements, self._standing))
         if doubts := list(sightings.doubts(self._movements, self._standing)):
-            self._read(doubts)
+            self._derive(doubts)
 
     def claims(self, party: int) -> list[Claim]:
-        """`party` is a number that tells this patient's claims from all others."""
+        """The patient's claims on beds and devices. `party` is a number that tells them from all others."""
         claims = [self._claim(step) for step in self._steps if step.bed]
         for movement, bed, time_ms in self._challenges:
-            claims.append(Claim(bed, impersonal(movement), time_ms, time_ms, challenge=sightings.ANOTHER_SEEN))
-        associations = [each for each in self._told if each.kind in ASSOCIATIONS]
-        # Each of these suggests that the wristband which was scanned for a device bore another person's id.
-        unclear = [it for it in self._told if it.kind in (Kind.MOVE_ACCOUNT, Kind.CANCEL_ADMIT) or it.event == "A43"]
-        unclear = [it for it in unclear if not self.is_present(max(it.at_ms, it.issue_order[0]))]
-        claims += association_claims(associations, self._discharges, unclear, self.key)
+            claims.append(Claim(bed, without_patient(movement), time_ms, time_ms, challenge=sightings.ANOTHER_SEEN))
+        associations = [each for each in self._corrected if each.kind in ASSOCIATIONS]
+        claims += association_claims(associations, self._discharges, self._lost_visits(), self.key)
         return [replace(claim, owner=self.key, party=party) for claim in claims]
 
     @cached_property
@@ -49,7 +48,7 @@ class Itinerary:
     @cached_property
     def moved_visits(self) -> list[Movement]:
         """The movements that gave one of this patient's accounts or visits to another patient."""
-        return [each for each in self._told if each.kind == Kind.MOVE_ACCOUNT]
+        return [each for each in self._corrected if each.kind == Kind.MOVE_ACCOUNT]
 
     def is_on_visit_of(self, other_id: str, time_ms: int) -> bool:
         """Whether the patient is then on a visit that the hospital first recorded under that other patient's id."""
@@ -72,7 +71,7 @@ class Itinerary:
         if open_steps := self._open_at(time_ms):
             step = open_steps[-1]
             patient = updated(patient, step.patient) if same_visit(patient, step.patient) else patient
-        for movement in self._told:
+        for movement in self._corrected:
             if movement.patient and movement.patient.key == self.key and movement.kind != Kind.DOUBT:
                 patient = updated(patient, person(movement.patient))
         return patient.with_key(self.key)
@@ -82,25 +81,33 @@ class Itinerary:
         steps = [step for step in self._steps if any(has_numbers(step.patient, each) for each in numbers)]
         visits = [*numbers, *(step.patient for step in steps)]
         steps += [step for step in self._steps if any(has_numbers(step.patient, visit) for visit in visits)]
-        told = [it for it in self._told if it.patient and any(has_numbers(it.patient, visit) for visit in visits)]
-        return {movement.serial for movement in [*(step.movement for step in steps), *told, *self._made_during(steps)]}
+        found = [it for it in self._corrected if it.patient and any(has_numbers(it.patient, each) for each in visits)]
+        found += [*(step.movement for step in steps), *self._made_during(steps)]
+        return {movement.serial for movement in found}
+
+    def _lost_visits(self) -> list[Movement]:
+        """The movements that took the patient's only visit, or their id, away. The wristband was then another's."""
+        kinds = Kind.MOVE_ACCOUNT, Kind.CANCEL_ADMIT
+        found = (each for each in self._corrected if each.kind in kinds or each.event == "A43")
+        return [each for each in found if not self.is_present(max(each.at_ms, each.issue_order[0]))]
 
     def _made_during(self, visit: list[Step]) -> Iterator[Movement]:
         """The associations that name no visit, and were made or ended while only this one was open."""
-        for each in self._told:
+        for each in self._corrected:
             if each.kind in ASSOCIATIONS and each.patient and not (each.patient.visit or each.patient.account):
                 open_steps = self._open_at(each.at_ms)
                 if open_steps and all(step in visit for step in open_steps):
                     yield each
 
-    def _read(self, doubts: list[Step]) -> None:
+    def _derive(self, doubts: list[Step]) -> None:
+        """Work out the steps, those of them that still stand, and each one's periods."""
         self._steps = steps_of(self._movements) + doubts
-        self._steps += [_wait_for(step) for step in self._steps if step.movement.early and not _is_absence(step)]
-        route, patches = arrange(self._steps)
-        self._periods = _walk([step for step in route if not _is_absence(step)], self.key)
+        self._steps += [_doubt_until_due(step) for step in self._steps if step.movement.early and not _is_absence(step)]
+        ordered, patches = in_effect(self._steps)
+        self._periods = _periods_by_step([step for step in ordered if not _is_absence(step)], self.key)
         self._standing = list(self._periods)
         self._discharges = [step for step in self._standing if self._leaves_hospital(step)]
-        self._apply_absences([step for step in route if _is_absence(step) and not step.cancelled])
+        self._apply_absences([step for step in ordered if _is_absence(step) and not step.cancelled])
         for patch, until_ms in patches:
             self._apply_patch(patch, until_ms)
 
@@ -110,14 +117,14 @@ class Itinerary:
         return sorted((step for step in steps if step.movement.kind not in _LEAVES), key=_is_stay)
 
     def _leaves_hospital(self, step: Step) -> bool:
-        """A discharge does, unless another stay goes on, or it ends an outpatient visit that was never in our beds."""
+        """Whether it is a discharge that leaves no other stay open, and not just the end of a visit to a clinic."""
         if step.movement.kind != Kind.DISCHARGE or any(map(_is_stay, self._open_at(step.since_ms))):
             return False
         in_our_beds = any(each.bed and same_visit(each.patient, step.patient) for each in self._standing)
         return in_our_beds or step.patient.patient_class not in OUTPATIENT_CLASSES
 
     def _apply_absences(self, absences: list[Step]) -> None:
-        """An absence lasts until the next one, the return, or the visit's next movement."""
+        """Mark the times of absence. Each lasts until the next one, the return, or the visit's next movement."""
         for absence, following in pairwise([*absences, None]):
             if absence and absence.movement.kind == Kind.AWAY:
                 moves = (step for step in self._standing if step.since_ms > absence.since_ms and not step.cause)
@@ -125,7 +132,7 @@ class Itinerary:
                 absence.until_ms = min([following.since_ms if following else FOREVER, *limits])
                 for step in self._standing:
                     if same_visit(step.patient, absence.patient):
-                        self._replace(step, absence.since_ms, absence.until_ms, AWAY)
+                        self._leave_unassigned(step, absence.since_ms, absence.until_ms, AWAY)
                 self._periods[absence] = within([_period(absence, self.key, absence.since_ms)])
 
     def _apply_patch(self, patch: Step, until_ms: int) -> None:
@@ -133,10 +140,10 @@ class Itinerary:
             if not patch.cause:
                 self._periods[step] = patched(own, patch.since_ms, until_ms)
             elif ends(patch, step):
-                self._replace(step, patch.since_ms, until_ms, patch.cause)
+                self._leave_unassigned(step, patch.since_ms, until_ms, patch.cause)
         self._periods[patch] = within([_period(patch, self.key, patch.since_ms)], until_ms=until_ms)
 
-    def _replace(self, step: Step, since_ms: int, until_ms: int, cause: str) -> None:
+    def _leave_unassigned(self, step: Step, since_ms: int, until_ms: int, cause: str) -> None:
         """Make the step's bed nobody's for a time."""
         own = self._periods[step]
         self._periods[step] = patched(
@@ -147,7 +154,7 @@ class Itinerary:
         stands = step in self._periods
         return Claim(
             step.bed,
-            impersonal(step.movement),
+            without_patient(step.movement),
             step.since_ms,
             step.until_ms if stands else step.since_ms,
             tuple(self._periods.get(step, ())),
@@ -162,22 +169,22 @@ def _is_absence(step: Step) -> bool:
 
 
 def _is_stay(step: Step) -> bool:
-    """Whether it puts the patient in a bed, ours or not, and is more than the opening of a visit."""
+    """Whether it puts the patient in one of our beds, or in an inpatient's bed elsewhere."""
     is_outpatient = step.patient.patient_class in OUTPATIENT_CLASSES
     return bool(step.bed) or not (is_outpatient or step.movement.kind in (Kind.REGISTER, Kind.OPEN_VISIT))
 
 
-def _wait_for(step: Step) -> Step:
-    """Either clock may be the wrong one, so between the two times nobody is known to be anywhere."""
+def _doubt_until_due(step: Step) -> Step:
+    """A doubt from the arrival of a message dated in the future until its time, as either clock may be wrong."""
     movement = step.movement
     return Step(movement, step.patient, step.bed, movement.recorded_ms, movement.at_ms, movement.at_ms, cause=EARLY)
 
 
-def _walk(route: list[Step], key: str) -> dict[Step, list[Period]]:
+def _periods_by_step(ordered: list[Step], key: str) -> dict[Step, list[Period]]:
     """End each step at the next that ends it, and give the periods of those that stand."""
     starts: dict[Step, int] = {}
     ongoing: list[Step] = []
-    for step in route:
+    for step in ordered:
         start_ms = step.since_ms
         for current in [each for each in ongoing if ends(step, each)]:
             current.until_ms = min(current.until_ms, step.since_ms)

@@ -67,7 +67,7 @@ ASSOCIATIONS = (Kind.ATTACH, Kind.ASSOCIATE, Kind.DISASSOCIATE)
 
 
 class Movement(Struct, frozen=True, omit_defaults=True):
-    """One change, from ADT or an operator. It is stored as JSON, so a new field needs a default."""
+    """What one message or command says of one patient or bed. It is stored as JSON, so a new field needs a default."""
 
     kind: Kind
     bed: str
@@ -142,7 +142,7 @@ class Movement(Struct, frozen=True, omit_defaults=True):
         return OPERATOR if self.kind in BY_OPERATOR else ADT
 
     def precedes(self, other: "Movement") -> bool:
-        """Whether it was made without knowledge of the other. An operator knows only what has arrived."""
+        """Whether it was issued before the other, or by an operator before the other had arrived."""
         order = max(self.issue_order, self.moved_by or self.issue_order)
         return order < other.issue_order or (
             self.source == OPERATOR and not self.moved_by and self.serial < other.serial
@@ -150,12 +150,13 @@ class Movement(Struct, frozen=True, omit_defaults=True):
 
     @property
     def issue_order(self) -> tuple[int, int]:
+        """Sorts movements by when they were issued, and then by arrival."""
         return self.at_ms if self.issued_ms is None else self.issued_ms, self.serial
 
 
 @dataclass(frozen=True, slots=True)
 class Stay:
-    """A patient in a bed from `since_ms` up to, but not at, `until_ms`; the rest tells of the change that began it."""
+    """A patient in a bed from `since_ms` up to, but not at, `until_ms`. The rest says who recorded it, and when."""
 
     bed: str
     patient: Patient
@@ -168,6 +169,8 @@ class Stay:
 
 @dataclass(frozen=True, slots=True)
 class Span:
+    """A stretch of one bed's time."""
+
     bed: str
     since_ms: int
     until_ms: int

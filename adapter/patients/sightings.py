@@ -13,7 +13,7 @@ ANOTHER_SEEN = "an ADT message shows another patient in this bed"
 
 
 def doubts(movements: list[Movement], steps: list[Step]) -> Iterator[Step]:
-    """A doubt for each of the patient's stays that a message contradicts. `steps` are those that stand."""
+    """A step of doubt for each of the patient's own stays that a message contradicts. `steps` are the uncancelled."""
     for movement in _unexplained(movements, steps):
         time_ms = min(movement.at_ms, movement.recorded_ms)
         stays = _stays_at(steps, movement, time_ms)
@@ -25,7 +25,7 @@ def doubts(movements: list[Movement], steps: list[Step]) -> Iterator[Step]:
 
 
 def challenges(movements: list[Movement], steps: list[Step]) -> Iterator[tuple[Movement, str, int]]:
-    """Each bed, with a time, that a message shows the patient in although they were not. `steps` stand."""
+    """Each message, bed and time at which the patient is shown in a bed that their steps do not put them in."""
     for movement in _unexplained(movements, steps):
         if movement.bed:
             yield movement, movement.bed, min(movement.at_ms, movement.recorded_ms)
@@ -38,6 +38,7 @@ def challenges(movements: list[Movement], steps: list[Step]) -> Iterator[tuple[M
 
 
 def _unexplained(movements: list[Movement], steps: list[Step]) -> Iterator[Movement]:
+    """The messages that show the patient in a place that no step accounts for."""
     for movement in movements:
         if movement.shows_place and movement.kind != Kind.DISCHARGE and not _is_over(movements, steps, movement):
             times = movement.at_ms, movement.issue_order[0]

@@ -1,4 +1,4 @@
-"""One patient's movements, read in the order of issue: what still stands, and under which details."""
+"""Turns one patient's movements into steps, applying cancellations, merges and updates of their details."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ MOVED_AFTER_DISCHARGE = "an ADT transfer puts a patient in this bed whose visit 
 _UNDOES = {Kind.CANCEL_TRANSFER: Kind.TRANSFER, Kind.CANCEL_DISCHARGE: Kind.DISCHARGE}
 _TAKES_NO_BED = (Kind.OPEN_VISIT, Kind.DISCHARGE, Kind.CANCEL_ADMIT, Kind.DOUBT, Kind.MERGE, Kind.MOVE_ACCOUNT)
 _ENDS_EVERY_VISIT = (Kind.ADMIT, Kind.ASSIGN, Kind.MERGE)
-_BESIDE_THE_STAY = (*ABSENCES, Kind.OPEN_VISIT)
+_LEAVE_THE_BED_AS_IT_IS = (*ABSENCES, Kind.OPEN_VISIT)
 
 
 @dataclass(eq=False)
@@ -33,7 +33,9 @@ class Step:
     undone_ms: int | None = None
     """For a return, the time of the departure that it cancels."""
     cause: str = ""
+    """If set, it is not known where the patient is, and this is why."""
     doubted_by: "Step | None" = None
+    """The later step with a `cause` that ended this one, and so puts its bed in doubt."""
 
     @property
     def returns(self) -> bool:
@@ -61,21 +63,21 @@ def _is_visit_to_a_clinic(step: Step, stay: Step) -> bool:
 
 
 def steps_of(movements: Iterable[Movement]) -> list[Step]:
-    """Read movements that are corrected and in the order of issue."""
+    """The patient's steps. The movements must be corrected already, and in the order of issue."""
     steps: list[Step] = []
     for movement in movements:
         assert movement.patient
-        live = sorted((step for step in steps if not step.cancelled), key=lambda step: step.since_ms)
-        moves = [step for step in live if step.movement.kind not in _BESIDE_THE_STAY]
+        uncancelled = sorted((step for step in steps if not step.cancelled), key=lambda step: step.since_ms)
+        moves = [step for step in uncancelled if step.movement.kind not in _LEAVE_THE_BED_AS_IT_IS]
         match movement.kind:
             case Kind.SIGHTING:
                 pass
             case Kind.UPDATE:
-                _update(live, movement.patient, movement.bed)
+                _update(uncancelled, movement.patient, movement.bed)
             case Kind.RENUMBER:
-                _renumber(live, movement)
+                _renumber(uncancelled, movement)
             case Kind.MERGE:
-                steps += _merge(live, _step(movement, movement.patient, []), movement.patient)
+                steps += _merge(uncancelled, _step(movement, movement.patient, []), movement.patient)
             case Kind.CANCEL_ADMIT:
                 steps += _cancel_admission(steps, _step(movement, movement.patient, []))
             case Kind.CANCEL_TRANSFER | Kind.CANCEL_DISCHARGE:
@@ -89,10 +91,10 @@ def steps_of(movements: Iterable[Movement]) -> list[Step]:
     return steps
 
 
-def _step(movement: Movement, sent: Patient, live: list[Step]) -> Step:
-    """Details that were not sent carry over from the step before, except into a new admission."""
+def _step(movement: Movement, sent: Patient, uncancelled: list[Step]) -> Step:
+    """Make a movement's step. Details that it does not give carry over from the last, except into a new visit."""
     known = Patient(sent.id)
-    before = [step for step in live if step.since_ms <= movement.at_ms]
+    before = [step for step in uncancelled if step.since_ms <= movement.at_ms]
     if movement.kind == Kind.CANCEL_DISCHARGE:
         before = [step for step in before if step.movement.kind != Kind.DISCHARGE]
     if before and movement.kind not in (Kind.ADMIT, Kind.REGISTER, *_TAKES_NO_BED):
@@ -107,7 +109,10 @@ def _step(movement: Movement, sent: Patient, live: list[Step]) -> Step:
 
 
 def _is_about_a_finished_visit(moves: list[Step], transfer: Movement, patient: Patient) -> bool:
-    """Whether PV1-45 says so and the history does not differ, or a change of class names the bed that was left."""
+    """Whether a transfer or a change of class was entered for a visit that had ended.
+
+    PV1-45 shows that, unless the history has the visit open. So does a change of class in the bed that was left.
+    """
     visit = [step for step in moves if step.since_ms <= transfer.at_ms and not step.cause]
     visit = [step for step in visit if same_visit(step.patient, patient)]
     if not visit:
@@ -118,33 +123,35 @@ def _is_about_a_finished_visit(moves: list[Step], transfer: Movement, patient: P
     return transfer.visit_has_ended or (transfer.all_visits and transfer.bed in last_beds)
 
 
-def _update(live: list[Step], sent: Patient, bed: str) -> None:
-    for step in live:
+def _update(uncancelled: list[Step], sent: Patient, bed: str) -> None:
+    """Give the new details to the steps of the message's visit, and the person's alone to other open visits."""
+    for step in uncancelled:
         # A stay must not pick up the numbers of some other visit: its own discharge would no longer match.
         names_no_other = not sent.visit and sent.account in ("", step.patient.account)
         is_in_that_bed = bed and bed == step.bed and not (step.patient.visit and sent.visit)
         if names_no_other or is_in_that_bed or has_numbers(step.patient, sent):
             step.patient = updated(step.patient, sent)
-        elif not any(ends(later, step) for later in live[live.index(step) + 1 :]):
+        elif not any(ends(later, step) for later in uncancelled[uncancelled.index(step) + 1 :]):
             step.patient = updated(step.patient, person(sent))
 
 
-def _renumber(live: list[Step], movement: Movement) -> None:
-    for step in live:
+def _renumber(uncancelled: list[Step], movement: Movement) -> None:
+    for step in uncancelled:
         if movement.patient and movement.prior and has_numbers(step.patient, movement.prior):
             step.patient = renumbered(step.patient, movement.patient)
 
 
 def _in_beds(steps: list[Step], time_ms: int) -> list[Step]:
     """The steps that keep the patient in a bed from that time on."""
-    moves = [step for step in steps if step.movement.kind not in _BESIDE_THE_STAY]
+    moves = [step for step in steps if step.movement.kind not in _LEAVE_THE_BED_AS_IT_IS]
     last = (step for index, step in enumerate(moves) if not any(ends(later, step) for later in moves[index + 1 :]))
     return [step for step in last if step.bed and step.until_ms > time_ms]
 
 
-def _merge(live: list[Step], merge: Step, survivor: Patient) -> list[Step]:
-    retired = [step for step in live if step.patient.key == merge.movement.retired_id]
-    others = [step for step in live if step not in retired]
+def _merge(uncancelled: list[Step], merge: Step, survivor: Patient) -> list[Step]:
+    """Give the retired id's steps the survivor's details. Gives a step of doubt if the two were in different beds."""
+    retired = [step for step in uncancelled if step.patient.key == merge.movement.retired_id]
+    others = [step for step in uncancelled if step not in retired]
     for step in retired:
         step.patient = updated(replace(step.patient, authority="", other_ids=()), person(survivor))
     latest = _in_beds(retired, merge.since_ms)[-1:] + _in_beds(others, merge.since_ms)[-1:]
@@ -157,15 +164,15 @@ def _merge(live: list[Step], merge: Step, survivor: Patient) -> list[Step]:
     return [merge]
 
 
-def _told_of_visit(steps: list[Step], patient: Patient) -> list[Step]:
-    """The steps that a cancellation can be about."""
-    told = (step for step in steps if step.movement.source == ADT and not step.cause)
-    return [step for step in told if same_visit(step.patient, patient)]
+def _steps_from_feed(steps: list[Step], patient: Patient) -> list[Step]:
+    """The steps that the feed has reported for this visit, which are all that a cancellation can undo."""
+    from_feed = (step for step in steps if step.movement.source == ADT and not step.cause)
+    return [step for step in from_feed if same_visit(step.patient, patient)]
 
 
 def _cancel_admission(steps: list[Step], cancellation: Step) -> list[Step]:
     """Undo the last admission and all that followed it."""
-    visit = _told_of_visit(steps, cancellation.patient)
+    visit = _steps_from_feed(steps, cancellation.patient)
     admitted_ms = -FOREVER
     for step in reversed(visit):
         if step.since_ms < admitted_ms or (step.movement.kind == Kind.DISCHARGE and step is not visit[-1]):
@@ -177,9 +184,9 @@ def _cancel_admission(steps: list[Step], cancellation: Step) -> list[Step]:
     return [cancellation]
 
 
-def _cancel_departure(live: list[Step], back: Step) -> list[Step]:
+def _cancel_departure(uncancelled: list[Step], back: Step) -> list[Step]:
     """Undo the last transfer or discharge, and send the patient back."""
-    visit = _told_of_visit(live, back.patient)
+    visit = _steps_from_feed(uncancelled, back.patient)
     undoes = _UNDOES[back.movement.kind]
     if visit and back.bed and visit[-1].bed == back.bed:
         return []
@@ -197,18 +204,19 @@ def _cancel_departure(live: list[Step], back: Step) -> list[Step]:
     return [back]
 
 
-def _supersede(live: list[Step], new: Step) -> None:
-    """A fresh entry replaces an arrival that was not yet due, and a return that it is backdated before."""
-    if new.movement.source != ADT or new.cause or new.movement.kind in _BESIDE_THE_STAY:
+def _supersede(uncancelled: list[Step], new: Step) -> None:
+    """Let a new step cancel an earlier message's arrival that was not yet due, or a return that it is dated before."""
+    if new.movement.source != ADT or new.cause or new.movement.kind in _LEAVE_THE_BED_AS_IT_IS:
         return
-    for step in _told_of_visit(live, new.patient):
+    for step in _steps_from_feed(uncancelled, new.patient):
         if step.undone_ms is not None and new.since_ms < step.since_ms:
-            step.cancelled = new.since_ms <= step.undone_ms and _starts_after_the_stay_resumed(live, step, new)
+            step.cancelled = new.since_ms <= step.undone_ms and _is_after_all_before(uncancelled, step, new)
             if new.since_ms > step.undone_ms:
                 step.since_ms = new.since_ms
         elif step.bed and step.since_ms > max(new.since_ms, new.movement.issue_order[0]) + CLOCK_TOLERANCE_MS:
             step.cancelled = True
 
 
-def _starts_after_the_stay_resumed(live: list[Step], back: Step, new: Step) -> bool:
-    return all(step.since_ms <= new.since_ms for step in live[: live.index(back)])
+def _is_after_all_before(uncancelled: list[Step], back: Step, new: Step) -> bool:
+    """Whether the new step begins after all the steps that come before the return."""
+    return all(step.since_ms <= new.since_ms for step in uncancelled[: uncancelled.index(back)])

@@ -14,7 +14,7 @@ def device_subject(name: str) -> str:
 
 
 def patient_subject(patient_key: str) -> str:
-    """It holds a hash, since subjects are kept for longer than patients' ids may be."""
+    """The key for a patient without a bed. It holds a hash, since subjects outlast the retention of patients' ids."""
     return _PATIENT + digest(patient_key)
 
 

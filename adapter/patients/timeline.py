@@ -1,14 +1,7 @@
-"""What a patient's timeline and a bed's have in common.
+"""Claims and periods, and the ordering in time that a patient's steps and a bed's claims share.
 
-The history is derived from the movements in two stages, and so does not depend on the order in which ADT arrives:
-
-    one patient's movements --itinerary--> claims on beds --occupancy--> one bed's periods
-
-An itinerary never claims two beds at once for one visit. Occupancy grants a bed to one claim at a time, and never more
-than was claimed. So no two are in one bed, and a change spreads no further than one patient's beds.
-
-On either timeline an entry lasts until the next begins. A *patch* is the exception: it covers a closed stretch, after
-which the timeline goes on as before.
+A step or a claim lasts until the next one begins. The exception is a *patch*, such as `patient assign --until` makes:
+it covers a closed stretch of time, after which the earlier state goes on.
 """
 
 from collections.abc import Iterable, Sequence
@@ -23,7 +16,7 @@ from adapter.patients.model import OPERATOR, Movement
 
 EARLY = "an ADT event is dated in the future; check the clocks and time zones of the sender and this box"
 AWAY = "the patient is on leave, or at a temporary place"
-"""The one cause that is no doubt."""
+"""Unlike every other cause of a period without a patient, this one does not put the bed in doubt."""
 
 
 class Period(Struct, frozen=True, omit_defaults=True):
@@ -46,34 +39,38 @@ class Claim(Struct, frozen=True, omit_defaults=True):
     """Without its patient."""
     since_ms: int
     until_ms: int
-    """When the patient leaves by their own account; `since_ms` if the claim brings nobody."""
+    """When the patient leaves, by their own movements alone; `since_ms` if the claim puts nobody in the bed."""
     periods: tuple[Period, ...] = ()
     owner: str = ""
+    """The patient's key; empty if it names no patient, or the patient's data was purged."""
     party: int = 0
-    """A number that one patient's claims share, and that still tells them from others' once they are anonymous."""
+    """A number that one patient's claims share. It still tells patients apart after `owner` is purged."""
     patch_until_ms: int | None = None
+    """The end of the patch, if the claim is one."""
     cancelled: bool = False
     returns: bool = False
     """A cancellation sends the patient back. The periods may then start before `since_ms`, to close the gap."""
     challenge: str = ""
-    """Set if the claim brings nobody, and only gives this cause to doubt another patient who has the bed."""
+    """If set, the claim puts nobody in the bed. If another patient has the bed, it is in doubt for this cause."""
 
     @property
     def earliest_ms(self) -> int:
         return min([self.since_ms, *(period.since_ms for period in self.periods)])
 
     def anonymous(self) -> Self:
-        """The same hold on the bed's time, with no patient in it."""
+        """The same claim without its patient."""
         return replace(self, owner="", periods=tuple(replace(period, patient=None) for period in self.periods))
 
 
-def impersonal(movement: Movement) -> Movement:
+def without_patient(movement: Movement) -> Movement:
     return replace(
         movement, patient=None, retired_id="", control_id="", prior=None, successor=None, moved_from="", reference=""
     )
 
 
 class Entry(Protocol):
+    """A step or a claim."""
+
     @property
     def movement(self) -> Movement: ...
     @property
@@ -85,8 +82,8 @@ class Entry(Protocol):
 EntryT = TypeVar("EntryT", bound=Entry)
 
 
-def arrange(entries: Iterable[EntryT]) -> tuple[list[EntryT], list[tuple[EntryT, int]]]:
-    """The entries in time order, and the patches in order of arrival, each with its end.
+def in_effect(entries: Iterable[EntryT]) -> tuple[list[EntryT], list[tuple[EntryT, int]]]:
+    """The entries that still count, in time order; and the patches in order of arrival, each with its end.
 
     An operator overrules whatever had arrived for that time or later. A patch ends early at an entry that arrives
     after it.
@@ -108,6 +105,7 @@ def arrange(entries: Iterable[EntryT]) -> tuple[list[EntryT], list[tuple[EntryT,
 
 
 def within(periods: Iterable[Period], since_ms: int = -FOREVER, until_ms: int = FOREVER) -> list[Period]:
+    """The periods, cut to a stretch of time."""
     return [
         replace(period, since_ms=start, until_ms=end)
         for period in periods

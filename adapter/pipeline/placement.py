@@ -87,7 +87,7 @@ class Placement:
         return replace(evidence, other_sources=tuple(sorted(sources))) if sources else evidence
 
     def follow_in_silence(self, device: DeviceState, now: Arrival) -> None:
-        """An association can end while its device says nothing."""
+        """Move an attached device to its present subject, since an association can end while the device is silent."""
         if device.config.patient_from == "association" and not now.behind:
             self._move(device, self._subject_of(device.name, device.evidence, now.wall_ms), now.wall_ms)
 

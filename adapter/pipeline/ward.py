@@ -1,4 +1,4 @@
-"""The subjects: keeps rules and episodes with the patient they began with, and publishes their events."""
+"""Keeps each subject's rules and episodes with the patient they began with, and publishes their events."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
@@ -49,7 +49,7 @@ class Ward:
         return self.subjects[key]
 
     def set_rules(self, rules: Sequence[Rule], scores: Sequence[Score], catalogue: Catalogue) -> None:
-        """Holds begin again; open episodes carry on."""
+        """Use these rules and scores from now on. Their holds begin again; open episodes carry on."""
         self._rules, self._scores, self._catalogue = rules, scores, catalogue
         for subject in self.subjects.values():
             if subject.watch:
@@ -70,7 +70,7 @@ class Ward:
             if subject.open_episodes:
                 subject.first_seen_ms = subject.seen_ms = max(map(subject.patient_time_of, subject.open_episodes))
                 subject.occupancy = occupancy_at(subject.stays, subject.seen_ms)
-                self._part_from_earlier(subject)
+                self._end_earlier_episodes(subject)
 
     def set_stays(
         self,
@@ -88,11 +88,11 @@ class Ward:
                 continue
             now = occupancy_at(subject.stays, subject.seen_ms)
             if now.patient_id != subject.occupancy.patient_id:
-                self._vacate(subject)
+                self._end_watch(subject)
                 continue
             subject.occupancy = now
             if now.since_ms > min([subject.first_seen_ms, *map(subject.patient_time_of, subject.open_episodes)]):
-                self._part_from_earlier(subject)
+                self._end_earlier_episodes(subject)
 
     def forget_stays(self, ended_before_ms: int) -> None:
         """Let go of the stays that are past retention, as the store does."""
@@ -114,7 +114,7 @@ class Ward:
                 if at_ms > subject.seen_ms or subject.seen_ms == LATEST_MS:
                     subject.seen_ms = at_ms
                 return subject.watch
-            self._vacate(subject)
+            self._end_watch(subject)
         subject.occupancy, subject.first_seen_ms, subject.seen_ms = occupancy_at(subject.stays, at_ms), at_ms, at_ms
         return self.start_watch(subject)
 
@@ -128,7 +128,7 @@ class Ward:
                 self._on_scored(subject)
             is_over = subject.occupancy.until_ms <= (LATEST_MS if now.behind else now.wall_ms)
             if is_over and now.monotonic_ms - subject.active_ms > QUIET_MS and subject.key not in waiting_subjects:
-                self._vacate(subject)
+                self._end_watch(subject)
 
     def forget_unused(self, in_use: Container[Subject], now: Arrival) -> None:
         """Drop the subjects that no device is about any more. A bed's open episodes wait for its device."""
@@ -153,7 +153,7 @@ class Ward:
         self.announce(subject, [ended(event, time_ms, reason) for event in about])
 
     def take_off(self, subject: Subject, device: str, time_ms: int) -> None:
-        """A device has left a subject: its episodes end there, and its last values must count no longer."""
+        """End the episodes of a device that has left a subject, and let its last values count there no longer."""
         self.flush_scores(subject)
         own = [event for event in subject.open_episodes if event.device == device]
         self.announce(subject, [ended(event, time_ms, PATIENT_LEFT) for event in own])
@@ -173,7 +173,7 @@ class Ward:
         return subject.watch
 
     def _drop_corrected_spot_checks(self, device: str) -> None:
-        """Once a spot check is known to be another patient's, it must no longer count for scores and rules."""
+        """Keep a spot check that turns out to be another patient's from counting for scores and rules."""
         corrections = self.whereabouts.stays[device_subject(device)]
         for subject in self.subjects.values():
             evidence, time_ms = subject.evidence.get(device, (FIXED_TO_BED, 0))
@@ -188,15 +188,15 @@ class Ward:
             return scales.get(subject.occupancy.patient_id or "", 1)
         return next((scale for key, scale in scales.items() if patient_subject(key) == subject.key), 1)
 
-    def _part_from_earlier(self, subject: Subject) -> None:
-        """What came before the occupant's arrival was someone else's: those episodes end, and holds begin again."""
+    def _end_earlier_episodes(self, subject: Subject) -> None:
+        """End the episodes from before the occupant came, which were someone else's, and start the rules afresh."""
         for episode in subject.open_episodes:
             if subject.patient_time_of(episode) < subject.occupancy.since_ms:
                 self._end(subject, episode)
         subject.first_seen_ms = subject.seen_ms
         self.start_watch(subject)
 
-    def _vacate(self, subject: Subject) -> None:
+    def _end_watch(self, subject: Subject) -> None:
         self.flush_scores(subject)
         for episode in subject.open_episodes:
             self._end(subject, episode)
@@ -204,7 +204,7 @@ class Ward:
         self._on_new_occupant(subject)
 
     def _end(self, subject: Subject, episode: Event) -> None:
-        """An end goes wherever its start went, and is dated when that patient left or, if they have not, now."""
+        """End an episode in the chart of its start, dated when that patient left or, if they have not, now."""
         origin = subject.origins.get(episode.rule) or Origin(episode.started_ms, {})
         own = occupancy_at(subject.stays, origin.time_ms)
         if own.until_ms == FOREVER:

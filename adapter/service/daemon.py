@@ -30,6 +30,7 @@ from adapter.store import (
     binding,
     clock_steps,
     history,
+    named_patients,
     pipeline_state,
     problems,
     rule_progress,
@@ -173,7 +174,7 @@ class Daemon:
         if self.clock.in_doubt:
             log.warning("the clock shows a time before the last run; delivery waits a few minutes for it to be set")
         self.pipeline.ward.set_stays(_by_bed(remembered.stays), remembered.survivors)
-        origins = await self._call_until_done(binding.episode_origins)
+        origins = await self._call_until_done(pipeline_state.episode_origins)
         self.pipeline.ward.restore(remembered.events, origins, self.clock.arrival())
         self.pipeline.ward.spo2_scales = await self._call_until_done(spo2_scales.load)
         self.pipeline.progress.restore(await self._call_until_done(rule_progress.load), self.clock.arrival())
@@ -226,7 +227,7 @@ class Daemon:
             is_production=lambda: self.site.is_production,
             find_bed=lambda bed: self.site.names.find_bed(bed),
             find_device=lambda ids: self.site.names.find_attachable(ids),
-            knows_any=lambda ids: self.store.call(binding.concerns_any, ids),
+            knows_any=lambda ids: self.store.call(named_patients.concerns_any, ids),
             commit=self.move,
             now_ms=self.clock.wall_ms,
         )

@@ -12,7 +12,7 @@ from adapter.patients.census import CensusRow
 from adapter.patients.details import updated
 from adapter.patients.model import Movement, Stay
 from adapter.patients.subjects import device_of, in_words, is_bed
-from adapter.store import audit, binding, history, spo2_scales, summary
+from adapter.store import audit, binding, history, named_patients, spo2_scales, summary
 from adapter.store.history.tables import purged_until
 
 
@@ -47,7 +47,7 @@ def assign(
     """Put a patient in a bed, or on a device. `kind` may give `id_type` and `authority`, for one unknown to ADT."""
     _require_history(db, bed, until_ms or FOREVER)
     _require_one_wristband(db, bed, since_ms, until_ms or FOREVER)
-    patient = binding.with_known_details(db, Patient(patient_id, **kind), since_ms, until_ms)
+    patient = named_patients.with_known_details(db, Patient(patient_id, **kind), since_ms, until_ms)
     period = f"from {to_iso(since_ms)}" + (f" to {to_iso(until_ms)}" if until_ms else "")
     audit.record(db, user, "assign" if is_bed(bed) else "attach", period, bed=in_words(bed), patient_id=patient_id)
     return move(db, Movement.assign(bed, patient, since_ms, user=user, recorded_ms=now_ms, until_ms=until_ms))
@@ -65,7 +65,7 @@ def import_census(db: Connection, rows: list[Any], user: str, now_ms: int) -> Mo
         at_ms = now_ms if since_ms is None else since_ms
         audit.record(db, user, "import", f"from {to_iso(at_ms)}", bed=bed, patient_id=typed.id if typed else "")
         if typed:
-            known = binding.with_known_details(db, typed, at_ms, None)
+            known = named_patients.with_known_details(db, typed, at_ms, None)
             patient = updated(known, typed.with_key(known.key))
             movements.append(Movement.assign(bed, patient, at_ms, user=user, recorded_ms=now_ms))
         else:
@@ -112,7 +112,8 @@ def census(db: Connection, now_ms: int) -> dict[str, Any]:
 
 def _require_one_wristband(db: Connection, subject: str, since_ms: int, until_ms: int) -> None:
     """A trolley goes from bed to bed, so a period that is too long would give one patient the others' readings."""
-    if (device := device_of(subject)) and (count := binding.count_named_patients(db, device, since_ms, until_ms)) > 1:
+    device = device_of(subject)
+    if device and (count := named_patients.count_named(db, device, since_ms, until_ms)) > 1:
         raise UsageError(
             f"{device}: its readings of that period name {count} different patients, counting nobody as one; "
             "give a shorter period, if need be with seconds. Nothing was changed"

@@ -1,26 +1,21 @@
 """Keeps records with the right patient when the past changes.
 
 A change can reach a stay of many thousand records, and no event may wait for that. So it is noted in `rebinds`, and
-worked off a few records at a time. Until that is done, each job is checked as it is about to leave.
+done a few records at a time. Until that is done, each job is checked as it is about to leave.
 """
 
 import json
 from collections.abc import Collection, Iterator, Sequence
 from sqlite3 import Connection
 
-from msgspec.structs import replace
-
 from adapter.core.entities import Patient
-from adapter.core.model import PatientId
 from adapter.core.times import FOREVER, HOUR
-from adapter.patients.attribution import Evidence
 from adapter.patients.model import Kind, Movement
 from adapter.patients.subjects import device_of, device_subject
 from adapter.store import history, misplaced, spo2_scales
 from adapter.store.checksums import intact
 from adapter.store.history.tables import purged_until
-from adapter.store.pipeline_state import last_events
-from adapter.store.records import Binding, Body, binding_of, decode_body, event_id
+from adapter.store.records import Binding, Body, binding_of, decode_body
 from adapter.store.states import Trigger, transition
 
 CHUNK = 100
@@ -53,7 +48,7 @@ def apply_movement(db: Connection, movement: Movement) -> history.Changes:
 
 
 def continue_rebinding(db: Connection) -> bool:
-    """Work off some of the records that wait for it. True if more do."""
+    """Bind again some of the records that wait for that. True if more do."""
     room = CHUNK
     for task, selector, key, since_ms, until_ms, after in db.execute(
         "SELECT id, selector, key, since_ms, until_ms, after FROM rebinds ORDER BY id"
@@ -97,43 +92,6 @@ def rebind(db: Connection, records: Sequence[int]) -> bool:
             _store(db, record, old, new)
             any_changed = True
     return any_changed
-
-
-def concerns_any(db: Connection, ids: Sequence[PatientId]) -> bool:
-    """Whether the history knows one of these patients, or a device that follows patients has named them."""
-    query = "SELECT 1 FROM records WHERE named_id = ? AND patient_id IS NOT NULL AND +follows_patient LIMIT 1"
-    keys = (history.identify(db, Patient(each.id, each.authority)).key for each in ids)
-    return any(history.knows(db, key) or db.execute(query, (key,)).fetchone() for key in keys)
-
-
-def count_named_patients(db: Connection, device: str, since_ms: int, until_ms: int) -> int:
-    """How many ids the spot checks of a device with `patient_from = "reading"` name in a period; no id counts too."""
-    query = f"""SELECT body FROM records WHERE {_SELECTORS["device"]} AND kind = 'vitals' AND {intact("records")}
-                AND patient_time_ms >= ? AND patient_time_ms < ? GROUP BY named_id"""
-    evidence = (decode_body(body).evidence.get(device) for (body,) in db.execute(query, (device, since_ms, until_ms)))
-    return sum(each.patient_from == "reading" for each in evidence if each)
-
-
-def with_known_details(db: Connection, typed: Patient, since_ms: int, until_ms: int | None) -> Patient:
-    """What the feed has said of a patient whom an operator names. A visit counts only for the time of its stays."""
-    itinerary = history.Lookup(db).itinerary(history.identify(db, typed).key)
-    beds = itinerary.beds if itinerary else ()
-    stays = [it for bed in beds for it in history.stays(db, bed) if itinerary and it.patient.key == itinerary.key]
-    stays.sort(key=lambda stay: stay.since_ms)
-    if during := [stay for stay in stays if since_ms < stay.until_ms and stay.since_ms < (until_ms or FOREVER)]:
-        return replace(during[-1].patient, location=())
-    return itinerary.details_at(since_ms, typed) if itinerary else typed
-
-
-def episode_origins(db: Connection) -> dict[str, tuple[int, dict[str, Evidence]]]:
-    """By alert id, the time and the evidence that decide the patient of each open episode."""
-    starts = [replace(e, phase="start", time_ms=e.started_ms) for e in last_events(db) if e.phase != "end"]
-    query = f"SELECT patient_time_ms, body FROM records WHERE external_id = ? AND {intact('records')}"
-    return {
-        start.alert_id: (patient_time_ms, decode_body(body).evidence)
-        for start in starts
-        for patient_time_ms, body in db.execute(query, (event_id(start),))
-    }
 
 
 def _concerned(db: Connection, changes: history.Changes) -> Iterator[tuple[str, str, int, int]]:

@@ -5,10 +5,14 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from adapter.core.model import Event
+from adapter.patients.attribution import Evidence
 from adapter.patients.model import Stay
 from adapter.store import history
+from adapter.store.checksums import intact
+from adapter.store.records import decode_body, event_id
 
 
 class KnownDevice(NamedTuple):
@@ -67,3 +71,14 @@ def save_device(db: Connection, device: KnownDevice) -> None:
 
 def save_signal_spans(db: Connection, spans: Iterable[SignalSpan]) -> None:
     db.executemany("REPLACE INTO signal_spans VALUES (?, ?, ?, ?, ?, ?, uptime())", spans)
+
+
+def episode_origins(db: Connection) -> dict[str, tuple[int, dict[str, Evidence]]]:
+    """By alert id, the time and the evidence that decide the patient of each open episode."""
+    starts = [replace(e, phase="start", time_ms=e.started_ms) for e in last_events(db) if e.phase != "end"]
+    query = f"SELECT patient_time_ms, body FROM records WHERE external_id = ? AND {intact('records')}"
+    return {
+        start.alert_id: (patient_time_ms, decode_body(body).evidence)
+        for start in starts
+        for patient_time_ms, body in db.execute(query, (event_id(start),))
+    }

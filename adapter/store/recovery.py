@@ -64,7 +64,7 @@ def _repair(db: Connection, table: str) -> set[str]:
     """
     if table == "bed_periods":
         for bed in _beds_with_history(db):
-            changes.settle(db, bed, changes.Changes())
+            changes.renew_periods(db, bed, changes.Changes())
         return set()
     owners = db.execute("SELECT owner FROM movements UNION SELECT owner FROM bed_claims").fetchall()
     renewed = {claim.bed for (owner,) in owners if owner for claim in changes.renew_claims(db, owner)}

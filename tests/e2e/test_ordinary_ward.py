@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 import hl7
 from hl7.client import MLLPClient
 
+from tests.delivery.rig import START_MS
+from tests.patients.rig import adt_message, mrg, pid
 from tests.support.adt import AdtFeed, patient_of
 from tests.support.hl7 import field, readings
 from tests.support.needs import shared
@@ -134,3 +136,20 @@ def test_the_field_inputs_of_adt_leave_the_right_patients(vitalgate):
     stays = json.loads(vitalgate.run("patient", "list", "--json"))
     assert {stay["bed"]: stay["patient"] for stay in stays} == {"ICU^01": "500100", "ICU^03": "500300"}
     assert list(vitalgate.status()["conflicts"]) == ["ICU^02"]
+
+
+def test_a_census_shows_the_beds_it_empties_and_the_rows_that_are_out_of_date(vitalgate, tmp_path):
+    feed, census, then = AdtFeed(), tmp_path / "census.csv", time.time() - 600
+    start(vitalgate.configure('state_dir = "state"' + feed.config + 'beds = ["4W^*"]'))
+    feed.send("A01", "OLD", "4W^1", then)
+    feed.send("A03", "GONE", "4W^2", then)
+    send(feed.port, adt_message("A40", then + 60 - START_MS / 1000, pid("NEW"), mrg("OLD")))
+    census.write_text("bed,id\n4W^3,OLD\n4W^4,NEW\n")
+    assert "4W^3 and 4W^4 have the same patient" in vitalgate.run("patient", "import", census, "--yes", expect=2)
+    census.write_text("bed,id\n4W^3,OLD\n4W^4,GONE\n")
+    _, merged, gone, emptied, total = vitalgate.run("patient", "import", census, "--yes").splitlines()
+    assert merged.split()[:3] == ["4W^3", "nobody", "NEW"] and "OLD has been merged" in merged
+    assert "the feed has discharged this patient" in gone
+    assert emptied.split()[:3] == ["4W^1", "NEW", "nobody"] and total.startswith("3 beds changed")
+    assert "Nothing to change" in vitalgate.run("patient", "import", census, "--yes")
+    assert "4W^5: patient NEW" in vitalgate.run("patient", "assign", "4W^5", "OLD")

@@ -10,7 +10,7 @@ from adapter.core.entities import Patient
 from adapter.core.times import FOREVER, HOUR
 from adapter.patients.model import ASSOCIATIONS, ERASED, Kind, Movement, Span
 from adapter.store import history
-from adapter.store.history.changes import settle
+from adapter.store.history.changes import renew_periods
 from adapter.store.history.periods import derive
 from adapter.store.history.tables import claims_on
 from tests.support.history import empty_history
@@ -334,5 +334,5 @@ def test_the_invariants_hold_whatever_is_said(seed):
             remaining = [stay for stay in history.stays(db) if stay.until_ms >= purged * HOUR]
             history.purge(db, purged * HOUR)
             for bed in BEDS:  # Has the bed derived afresh from what the purge left.
-                settle(db, bed, history.Changes())
+                renew_periods(db, bed, history.Changes())
             assert history.stays(db) == remaining

@@ -1,6 +1,6 @@
 """The history of patients on disk: the movements, and the claims and periods derived from them.
 
-`adapter.patients.timeline` describes the derivation. The caller owns the transaction.
+`adapter.patients` describes the derivation. The caller owns the transaction.
 """
 
 from adapter.store.history.changes import Changes, apply

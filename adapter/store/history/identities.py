@@ -18,6 +18,11 @@ def survivor(db: Connection, key: str) -> str:
     return str(rows[0][0]) if rows else key
 
 
+def owner_of(db: Connection, movement: Movement) -> str:
+    """The present key of the movement's patient; empty if it names none."""
+    return survivor(db, movement.patient.key) if movement.patient else ""
+
+
 def survivors(db: Connection) -> dict[str, str]:
     return dict(db.execute("SELECT retired, owner FROM merges"))
 
@@ -52,6 +57,7 @@ def identify(db: Connection, patient: Patient) -> Patient:
 
 
 def merge(db: Connection, retired: str, kept: str) -> None:
+    """Give all that is stored under one key to another."""
     # A merge the other way round reverses an earlier one; otherwise both ids follow the merges so far.
     old = survivor(db, retired)
     new = kept if survivor(db, kept) == retired else survivor(db, kept)

@@ -40,7 +40,7 @@ def _recent_claims(db: Connection, bed: str, changed_ms: int) -> tuple[int, list
     """A time before the change, and all the claims that bear on the bed from then on; None if there is no such time.
 
     When a patient takes the bed without dispute, it no longer matters who had it before. Earlier claims then count only
-    if they arrived later, since an operator's word reaches forward, or if they name another facility.
+    if they arrived later, since an operator's command overrules what follows it, or if they name another facility.
     """
     facility = "SELECT {}(facility) FROM bed_claims WHERE bed = ?1 AND facility != ''"
     if tables.one(db, f"SELECT ({facility.format('min')}) != ({facility.format('max')})", bed):

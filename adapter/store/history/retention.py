@@ -21,38 +21,38 @@ def purge(db: Connection, before_ms: int) -> None:
     db.execute(f"DELETE {old} AND owner = ''", (before_ms,))
     owners = [owner for (owner,) in db.execute(f"SELECT DISTINCT owner {old}", (before_ms,))]
     for bed in {bed for owner in owners for bed in _forget(db, owner, before_ms)}:
-        _thin_out(db, bed, before_ms)
+        _drop_anonymous_claims(db, bed, before_ms)
     for table in ("merges", "reused_ids"):
         db.execute(f"DELETE FROM {table} WHERE owner NOT IN (SELECT owner FROM movements)")
 
 
 def _forget(db: Connection, owner: str, before_ms: int) -> set[str]:
-    """Delete as many of a patient's first movements as leaves the rest meaning the same. Gives the beds concerned.
+    """Delete a patient's oldest movements, as far as the claims of the rest stay the same. Gives the beds concerned.
 
-    Their claims stay, without the patient, or whoever they displaced would be back.
+    The claims of the deleted ones are kept without the patient, or whoever they displaced would be back in the bed.
     """
     movements = sorted(movements_of(db, owner), key=lambda movement: movement.issue_order)
     claims = claims_by(db, owner)
     party = claims[0].party if claims else 0
-    needed = {claim.movement.serial for claim in claims if _backs_a_stay(db, claim)}
+    needed = {claim.movement.serial for claim in claims if _is_part_of_a_stay(db, claim)}
 
-    def is_spent(movement: Movement) -> bool:
+    def is_expired(movement: Movement) -> bool:
         is_old = movement.kind in MOVES_NOBODY or min(movement.at_ms, movement.recorded_ms) < before_ms
         return is_old and movement.serial not in needed
 
-    for count in range(len(list(takewhile(is_spent, movements))), 0, -1):
+    for count in range(len(list(takewhile(is_expired, movements))), 0, -1):
         serials = {movement.serial for movement in movements[:count]}
         kept = [claim for claim in claims if claim.movement.serial not in serials]
         if set(Itinerary(owner, movements[count:]).claims(party)) == set(kept):
-            spent = [claim.anonymous() for claim in claims if claim not in kept]
+            anonymous = [claim.anonymous() for claim in claims if claim not in kept]
             db.execute("DELETE FROM bed_claims WHERE owner = ?", (owner,))
-            add_claims(db, kept + spent)
+            add_claims(db, kept + anonymous)
             db.executemany("DELETE FROM movements WHERE serial = ?", [(serial,) for serial in serials])
-            return {claim.bed for claim in spent}
+            return {claim.bed for claim in anonymous}
     return set()
 
 
-def _backs_a_stay(db: Connection, claim: Claim) -> bool:
+def _is_part_of_a_stay(db: Connection, claim: Claim) -> bool:
     return any(
         stay.patient.key == claim.owner and stay.since_ms < period.until_ms and period.since_ms < stay.until_ms
         for stay in stays(db, claim.bed)
@@ -60,8 +60,11 @@ def _backs_a_stay(db: Connection, claim: Claim) -> bool:
     )
 
 
-def _thin_out(db: Connection, bed: str, before_ms: int) -> None:
-    """Drop old claims without a patient if nothing rests on them. The last stays, to end an admission that is late."""
+def _drop_anonymous_claims(db: Connection, bed: str, before_ms: int) -> None:
+    """Drop a bed's old claims without a patient, if its periods stay the same.
+
+    The last of them is kept, so that an even older admission that arrives late does not last until today.
+    """
     claims = claims_on(db, bed)
     old = [claim for claim in claims if not claim.owner and claim.since_ms < before_ms]
     plain = [
