@@ -129,7 +129,8 @@ class Explanation:
             state = f"valid readings of {{}} {stretch}" if span["state"] == VALID else f"invalid {{}} {stretch}"
             states.setdefault(state + f": {span['state']}" * (span["state"] != VALID), []).append(span["channel"])
         # Spans leave out cuff results, and a crash loses the latest.
-        published = {c for j in self._vitals() if j["device"] == name and self._is_inside(j) for c in j["values"]}
+        inside = filter(self._is_inside, self._vitals())
+        published = {c for j in inside for c in j["values"] if j.get("sources", {}).get(c, j["device"]) == name}
         spanned = {span["channel"] for span in own if self._overlaps(span) and span["state"] == VALID}
         if unspanned := sorted(channel for channel in published - spanned if self.channel in (None, channel)):
             states["valid readings of {}"] = unspanned

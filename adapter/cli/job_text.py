@@ -20,7 +20,8 @@ def summarise(job: dict[str, Any], zone: tzinfo) -> str:
         filter(None, [job["event"], *(f"{name}={format_value(value)}" for name, value in job["values"].items())])
     )
     content = f"withdrawal of {content}" if job["kind"] == "withdrawal" else content
-    state = {"delivered": "acknowledged", "held": "held, as the bed is unassigned"}.get(job["state"], job["state"])
+    held = "held" if job["reason"] else "held, as the bed is unassigned"
+    state = {"delivered": "acknowledged", "held": held}.get(job["state"], job["state"])
     reason = f" ({reason_of(job)})" if job["reason"] else ""
     return f"{local(job['time_ms'], zone)} {job['device']} {content} -> {job['destination']}: {state}{reason}"
 
@@ -28,7 +29,7 @@ def summarise(job: dict[str, Any], zone: tzinfo) -> str:
 def show_job(job: dict[str, Any], zone: tzinfo) -> None:
     """Print the job with each of its messages and their answers."""
     say(f"#{job['id']} {summarise(job, zone)}", bold=True)
-    say(f"  bed {job['bed']}, patient {job['patient_id'] or 'none'}")
+    say(f"  bed {job['bed'] or 'none'}, patient {job['patient_id'] or 'none'}")
     for label, key in (("the device's clock showed", "device_ms"), ("it reached the box at", "received_ms")):
         if job[key] and job[key] > 0:
             say(f"  {label} {local(job[key], zone)}")

@@ -26,7 +26,9 @@ def explain(
     `window_ms` is how far either side of the period the gate's last and next message can lie.
     """
     earliest_ms, latest_ms = since_ms - window_ms, until_ms + window_ms
-    jobs = [job for job in jobs_between(db, bed, earliest_ms, latest_ms, MAX_JOBS) if device in (None, job["device"])]
+    jobs = jobs_between(db, bed, earliest_ms, latest_ms, MAX_JOBS)
+    if device:
+        jobs = [_share_of(device, job) for job in jobs if device in (job["device"], *job.get("sources", {}).values())]
     # A device that follows patients keeps its spans under its own subject, wherever its patient is.
     subjects = {bed, *(device_subject(job["device"]) for job in jobs)}
     spans = [span for subject in sorted(subjects) for span in _spans(db, subject, since_ms, earliest_ms, latest_ms)]
@@ -41,6 +43,13 @@ def explain(
             *(until_ms, since_ms),
         ),
     }
+
+
+def _share_of(device: str, job: dict[str, Any]) -> dict[str, Any]:
+    """The job with only this device's values, if it has those of several."""
+    sources = job.get("sources", {})
+    values = {channel: value for channel, value in job["values"].items() if sources.get(channel, device) == device}
+    return job | {"device": device, "values": values}
 
 
 def _spans(db: Connection, subject: str, since_ms: int, earliest_ms: int, latest_ms: int) -> list[dict[str, Any]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from adapter.patients.attribution import DEVICES_DISAGREE
 from adapter.store import history
+from adapter.store.records import HAS_VALUES_OF
 from adapter.store.rows import dicts
 from adapter.store.schema import Misplaced, Precedence
 from adapter.store.states import Trigger, transition
@@ -15,10 +16,12 @@ def listed(db: Connection, bed: str | None = None, device: str | None = None) ->
     """The messages that were sent, or possibly sent, under the wrong patient: all, or of one bed or device."""
     return dicts(
         db,
-        """SELECT messages.id, job, record, messages.message_id, destination, bed, time_ms, receipt AS fate,
+        f"""SELECT messages.id, job, record, messages.message_id, destination, bed, time_ms, receipt AS fate,
                   messages.patient_id AS sent_as, records.patient_id AS belongs_to
            FROM messages CROSS JOIN jobs ON jobs.id = job CROSS JOIN records ON records.id = record
-           WHERE misplaced = 1 AND bed = coalesce(?, bed) AND device = coalesce(?, device) ORDER BY messages.id""",
+           WHERE misplaced = 1 AND bed = coalesce(?1, bed)
+               AND (device = coalesce(?2, device) OR {HAS_VALUES_OF.format("?2")})
+           ORDER BY messages.id""",
         *(bed, device),
     )
 

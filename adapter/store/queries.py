@@ -8,10 +8,11 @@ from typing import Any
 from msgspec import DecodeError
 
 from adapter.patients.subjects import device_of
+from adapter.store import history
 from adapter.store.checksums import intact
 from adapter.store.jobs import discard_jobs
 from adapter.store.payloads import unpack
-from adapter.store.records import Body, decode_body
+from adapter.store.records import HAS_VALUES_OF, Body, decode_body
 from adapter.store.rows import dicts
 from adapter.store.states import WAITING, Trigger, transition
 
@@ -43,9 +44,18 @@ def show_job(db: Connection, name: str) -> dict[str, Any] | None:
 
 def jobs_between(db: Connection, bed: str, since_ms: int, until_ms: int, limit: int) -> list[dict[str, Any]]:
     """The jobs of a bed, or of a device's subject, that lie nearest to the middle of a period, in time order."""
-    where, bed = ("device = ? AND follows_patient", device) if (device := device_of(bed)) else ("bed = ?", bed)
-    query = f"{_JOBS} WHERE {where} AND patient_time_ms BETWEEN ? AND ? ORDER BY abs(time_ms - ?) LIMIT ?"
-    jobs = dicts(db, query, bed, since_ms, until_ms, (since_ms + until_ms) // 2, limit)
+
+    def nearest(where: str, *parameters: str) -> list[dict[str, Any]]:
+        query = f"{_JOBS} WHERE {where} AND patient_time_ms BETWEEN ? AND ? ORDER BY abs(time_ms - ?) LIMIT ?"
+        return dicts(db, query, *parameters, since_ms, until_ms, (since_ms + until_ms) // 2, limit)
+
+    if device := device_of(bed):
+        jobs = nearest("device = ? AND follows_patient", device)
+        shared = f"patient_id = ? AND follows_patient AND device != ? AND {HAS_VALUES_OF.format('?')}"
+        for patient in {it.patient.key for it in history.periods_between(db, bed, since_ms, until_ms) if it.patient}:
+            jobs += nearest(shared, patient, device, device)
+    else:
+        jobs = nearest("bed = ?", bed)
     return [
         _described(db, job, with_messages=True) for job in sorted(jobs, key=lambda job: (job["time_ms"], job["id"]))
     ]
@@ -100,6 +110,8 @@ def _described(db: Connection, job: dict[str, Any], with_messages: bool = False)
         body = decode_body(row[0]) if row else body
     job["values"] = body.event.values if body.event else body.values
     job["event"] = f"{body.event.rule} {body.event.phase}{', waveforms' * bool(body.waves)}" if body.event else None
+    if body.sources:
+        job["sources"] = {channel: device.name for channel, device in body.sources.items()}
     job["device_ms"], job["received_ms"] = body.device_ms, body.received_ms
     messages = dicts(
         db,

@@ -20,6 +20,10 @@ from adapter.store.states import State
 Unassigned = Literal["send", "hold", "drop"]
 NO_PATIENT = "no patient"
 STRIP = "strip"
+HAS_VALUES_OF = """EXISTS (SELECT 1 FROM json_each(
+    iif(json_valid(CAST(body AS TEXT)), CAST(body AS TEXT), '0'), '$.sources'
+) WHERE json_extract(value, '$.name') = {})"""
+"""The SQL condition that a record of several devices has values of the one whose parameter fills the braces."""
 
 
 class Body(msgspec.Struct, omit_defaults=True):

@@ -3,7 +3,7 @@
 from adapter.patients.subjects import device_subject
 from adapter.store import misplaced
 from adapter.store.records import decode_body
-from tests.delivery.rig import until
+from tests.delivery.rig import START_MS, until
 from tests.patients.rig import site_with
 from tests.support.adt import is_withdrawal, patient_of
 from tests.support.hl7 import readings
@@ -61,6 +61,23 @@ async def test_a_retracted_message_of_two_devices_goes_again_in_parts_to_both_pa
         await eventually(lambda: len(engine.accepted) == 4)
         assert is_withdrawal(engine.accepted[1])
         assert sorted(chart(engine)[2:], key=str) == [("A", {HR: 61}), ("B", {SPO2: 95})]
+
+
+async def test_a_shared_message_is_found_by_each_of_its_devices(tmp_path, engine):
+    async with site_with(tmp_path, engine=engine.url, destination=GROUPED) as site:
+        await site.admit()
+        await site.operate(ON_PATCH, "A", since=60)
+        site.measure("monitor/1", hr=61)
+        site.measure("patch/a", spo2=95)
+        site.daemon.pipeline.publisher.flush()
+        await until(lambda: site.query("SELECT 1 FROM jobs WHERE state = 'delivered'"))
+        period = {"since_ms": START_MS, "until_ms": START_MS + 120_000, "window_ms": 0}
+        for subject, device, values in (("ICU^1", "monitor-1", {"hr": 61}), (ON_PATCH, "patch-a", {"spo2": 95})):
+            found = await site.daemon.command("explain", period | {"bed": subject, "device": device})
+            assert [job["values"] for job in found["jobs"]] == [values]
+        await site.operate(ON_PATCH, "B", since=60)
+        listed = [await site.daemon.store.call(misplaced.listed, device=name) for name in ("patch-a", "patch-b")]
+        assert list(map(len, listed)) == [1, 0]
 
 
 async def stored(site, is_wanted):
