@@ -106,7 +106,7 @@ def publish(db: Connection, publication: Publication, facility: str) -> None:
     """Readings that a destination already has a job for are left out, so publishing twice changes nothing."""
     body = publication.body
     if body.event and body.waves:
-        _add(db, publication, f"{event_id(body.event)}:{STRIP}", facility)
+        _add(db, publication, strip_id(body.event), facility)
         return
     if event := body.event:
         remember_episode(db, event)
@@ -141,6 +141,10 @@ def publish_part(db: Connection, publication: Publication, facility: str) -> Non
 
 def event_id(event: Event) -> str:
     return f"{event.time_ms}:{digest(event.subject_key, event.rule, event.phase)}"
+
+
+def strip_id(event: Event) -> str:
+    return f"{event_id(event)}:{STRIP}"
 
 
 def remember_episode(db: Connection, event: Event) -> None:

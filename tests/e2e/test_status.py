@@ -53,7 +53,7 @@ def assert_named(ward, browser, cause):
     assert (report["ok"], report["level"]) == (False, "attention")
     assert cause in "\n".join(report["problems"])
     page = Page(browser, ward.url)
-    assert cause in page.text("#verdict")
+    assert cause in page.text("#problems")
     assert page.green("#verdict") == []
     status, _, text = fetch(ward.url + "healthz")
     assert (status, cause in text) == (503, True)
@@ -140,7 +140,7 @@ def test_a_nearly_full_disk_budget(ward, browser):
     ward.broker.publish("icu/08/vitals", [{"time": start + n / 100, "hr": 60 + n % 50} for n in range(1000)])
     wait_for(lambda: vitalgate.destination()["discarded"])
     report, page = assert_named(ward, browser, "the disk budget is nearly full")
-    assert "were discarded (disk budget)" in page.text("#verdict")
+    assert "were discarded (disk budget)" in page.text("#problems")
     assert "safe on disk" not in str(report["problems"])
 
 

@@ -20,6 +20,7 @@ from adapter.rules.unused import unused_channels
 from adapter.service.status import patients, problems, rules
 from adapter.service.status.assembly import assemble, destination_status, store_status
 from adapter.service.status.conditions import destination_condition, device_condition
+from adapter.service.status.event_log import EventLog
 from adapter.service.status.model import BrokerStatus, Condition, DestinationStatus, DeviceStatus, Report, seconds
 from adapter.service.status.parts import DaemonParts
 from adapter.service.status.readings import Reading, latest_readings, missing
@@ -42,7 +43,8 @@ class Reporter:
         self._logged: dict[str, str] = {}
         self._tracker = Tracker(lambda changed, ended: daemon.outbox.write(stored_problems.save, changed, ended))
         self.trends = Trends(daemon.pipeline.devices)
-        daemon.pipeline.observers.append(self.trends)
+        self.event_log = EventLog(daemon.pipeline.ward.subjects)
+        daemon.pipeline.observers += self.trends, self.event_log
 
     def restore(self, problems: Mapping[str, stored_problems.OpenProblem]) -> None:
         """Take over the problems that were open when the last run ended."""

@@ -1,134 +1,88 @@
-"""What each bed's tile shows: which readings, from which device, and whether they are still current."""
+"""Makes the tile of a place: its level, its open events with the values behind them, and its first values."""
 
-import asyncio
-import math
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
 
-from adapter.core.catalogue import Catalogue, Channel
-from adapter.core.clock import BoxClock
-from adapter.core.model import Frame
-from adapter.core.text import format_value
-from adapter.core.times import MINUTE, SECOND
-from adapter.delivery.builtin_emitters import DEVICE_DECIMALS
-from adapter.pipeline.signal_tracker import GAP_MS
-from adapter.service.status.model import DeviceStatus
-from adapter.service.status.trends import SLOT_MS, History, Trends
+from msgspec import Struct
 
-TRENDS_PER_TILE = 4
-_SLOW_CLOCK_MS = 2 * MINUTE
-"""How far behind a device's clock may run and still be believed."""
-_SLOWEST_PACE_MS = 2 * MINUTE
-"""A value from a monitor that sends once a minute is not stale between two messages."""
-_GIVING_READINGS = ("live", "clock fault")
-_FIRST = {
-    "hr": "HR",
-    "pulse": "Pulse",
-    "spo2": "SpO₂",
-    "rr": "RR",
-    "abp": "ABP",
-    "art": "ART",
-    "nibp": "NIBP",
-    "etco2": "EtCO₂",
-    "temp": "Temp",
-    "cvp": "CVP",
-}
-"""Channels and pressures that lead a tile, in this order and with these short labels."""
-_RANK = {name: rank for rank, name in enumerate(_FIRST)}
+from adapter.core.model import Event
+from adapter.core.times import SECOND
+from adapter.service.web.labels import name_of
+from adapter.service.web.snapshot import Place, Snapshot
+from adapter.service.web.values import Candidate, ShownValue, best_of, part_text, text_of
+
+_LEVELS = ("attention", "partial", "ok", "idle")
+"""The worst first."""
+_MOST_VALUES, _MOST_VALUES_WITH_TRENDS, _MOST_TRENDS = 6, 10, 4
+_MOST_VALUES_OF_EVENT = 3
 
 
-class Reading(NamedTuple):
-    name: str
-    """The name of the channel, or of the pressure that it is part of."""
-    channel: Channel
-    history: History
+class ShownEvent(Struct):
     text: str
-    age_ms: int
-    is_stale: bool
+    priority: str
+    age_s: int
+    values: list[ShownValue]
 
 
-async def tiles(
-    devices: Mapping[str, DeviceStatus], trends: Trends, catalogue: Catalogue, clock: BoxClock
-) -> list[dict[str, Any]]:
-    beds: dict[str, dict[str, str]] = {}
-    for name, device in devices.items():
-        beds.setdefault(device.bed, {})[name] = device.state
-    made = []
-    for bed, states in beds.items():
-        readings = [
-            reading
-            for device, state in states.items()
-            if (history := trends.of(device))
-            for reading in _readings(history, state in _GIVING_READINGS, catalogue, clock)
-        ]
-        made.append({"name": bed, "devices": list(states), "readings": _shown(readings, clock.wall_ms() // SLOT_MS)})
-        await asyncio.sleep(0)  # a large ward must not hold up the pipeline
-    return made
+class Tile(Struct, omit_defaults=True):
+    """The defaults are those of a bed that is well, which keeps a large ward's JSON small."""
+
+    name: str
+    values: list[ShownValue]
+    level: str = "ok"
+    state: str = "live"
+    cause: str = ""
+    events: list[ShownEvent] = []
+    """The open patient events, the most urgent first."""
+    has_bed: bool = True
 
 
-def _readings(history: History, gives_readings: bool, catalogue: Catalogue, clock: BoxClock) -> Iterator[Reading]:
-    history.write_slot()
-    wall_ms, monotonic_ms = clock.wall_ms(), clock.monotonic_ms()
-    for name, frame in history.latest.items():
-        if channel := catalogue.get(name):
-            stamp = frame.stamp
-            arrived_ago_ms = monotonic_ms - stamp.arrived_ms
-            age_ms = max(arrived_ago_ms, wall_ms - stamp.time_ms)
-            late_ms = max(arrived_ago_ms, age_ms - (0 if stamp.waited else _SLOW_CLOCK_MS))
-            is_old = late_ms > GAP_MS and late_ms > GAP_MS + min(history.measured[name].pace_ms(), _SLOWEST_PACE_MS)
-            is_stale = not gives_readings or (is_old and channel.kind != "episodic")
-            shown_as = channel.panel.name if channel.panel else name
-            yield Reading(shown_as, channel, history, _text(channel, frame), age_ms, is_stale)
+def tile(snapshot: Snapshot, place: Place, with_trends: bool) -> Tile:
+    readings, now_ms = snapshot.readings(place), snapshot.clock.wall_ms()
+    best = list(best_of(readings, snapshot.scores).values())
+    if with_trends:
+        values = [it.shown(now_ms) for it in best[:_MOST_TRENDS]]
+        values += [it.shown() for it in best[_MOST_TRENDS:_MOST_VALUES_WITH_TRENDS]]
+    else:
+        values = [it.shown() for it in best[:_MOST_VALUES]]
+    events = [shown_event(snapshot, event, readings) for event in place.open_events if not event.technical]
+    return Tile(place.name, values, *condition(snapshot, place), events, bool(place.bed))
 
 
-def _text(channel: Channel, frame: Frame) -> str:
-    """The value as it is shown, or empty if it is not valid. The parts of a pressure come from one frame."""
-    decimals = max(channel.precision, DEVICE_DECIMALS)  # as the chart gets it
-    names = channel.panel.channels if channel.panel else (channel.name,)
-    parts = [None if (value := frame.values.get(name)) is None else format_value(value, decimals) for name in names]
-    if not channel.panel or not any(parts):
-        return parts[0] or ""
-    systolic, diastolic, mean = parts
-    return f"{systolic or '-'}/{diastolic or '-'}" + (f" ({mean})" if mean else "")
+def condition(snapshot: Snapshot, place: Place) -> tuple[str, str, str]:
+    """The level, state and cause of a place's worst device. The level is the report's, as the headline's is."""
+    if not place.devices:
+        return "idle", "spot check", ""
+    name, device = min(place.devices.items(), key=lambda item: _LEVELS.index(item[1].level))
+    state, cause = device.state, device.cause
+    if state == "live" and cause:
+        state = "signal lost"
+    elif state == "live" and (problem := snapshot.problem_of.get(name)):
+        state = problem.runbook.replace("-", " ")
+    return device.level, state, f"{name}: {cause}" if cause and len(place.devices) > 1 else cause
 
 
-def _shown(readings: list[Reading], slot: int) -> list[dict[str, Any]]:
-    """Choose one reading of each name. If two devices give it, the second is shown only when the first fails."""
-    best: dict[str, Reading] = {}
-    for reading in sorted(readings, key=_preference):
-        # Some devices report every option that is not fitted, without a value.
-        if reading.text or reading.name in _FIRST or reading.history.had_value(reading.channel.name):
-            best.setdefault(reading.name, reading)
-    # Beside a heart rate, the oximeter's pulse says little more.
-    ranks = _RANK | {"pulse": len(_RANK)} if "hr" in best else _RANK
-    ordered = sorted(best.values(), key=lambda reading: ranks.get(reading.name, math.inf))
-    return [_described(it) | (_trend(it, slot) if n < TRENDS_PER_TILE else {}) for n, it in enumerate(ordered)]
+def shown_event(snapshot: Snapshot, event: Event, readings: Iterable[Candidate]) -> ShownEvent:
+    """An open event with the present values of its channels. One that has no valid value now gives the event's."""
+    readings, now_ms = list(readings), snapshot.clock.wall_ms()
+    own = [it for it in readings if it.device == event.device and it.text and not it.is_stale]
+    best = best_of(readings, snapshot.scores)
+    if event.rule in snapshot.scores:  # its text has the score, so the present one is added only if it is another
+        score = best.get(event.rule)
+        is_another = score and score.text != text_of(score.reading.channel, event.values)
+        behind = [score.shown()] if score and is_another else []
+    else:
+        behind = _values_behind(snapshot, event, best | best_of(own, ()))
+    return ShownEvent(event.text, event.priority, max(0, now_ms - event.started_ms) // SECOND, behind)
 
 
-def _preference(reading: Reading) -> tuple[bool, bool, int, bool]:
-    is_dated = reading.is_stale or reading.channel.kind == "episodic"
-    is_systolic = reading.channel.name.endswith("_sys")
-    return reading.is_stale, not reading.text, reading.age_ms // SECOND if is_dated else 0, not is_systolic
-
-
-def _described(reading: Reading) -> dict[str, Any]:
-    channel = reading.channel
-    return {
-        "name": reading.name,
-        "label": _FIRST.get(reading.name) or (channel.panel or channel).label,
-        "unit": "" if channel.unit.ucum == "1" else channel.unit.label,
-        "text": reading.text,
-        "age_s": reading.age_ms // SECOND,
-        "stale": reading.is_stale,
-        "episodic": channel.kind == "episodic",
-    }
-
-
-def _trend(reading: Reading, slot: int) -> dict[str, Any]:
-    """The measured and the charted values up to the present slot. A gap is NaN, which becomes null."""
-    history, name = reading.history, reading.channel.name
-    charted = enumerate(history.charted[name].up_to(slot))
-    return {
-        "trend": history.measured[name].up_to(slot).tolist(),
-        "charted": [(index, value) for index, value in charted if not math.isnan(value)],
-    }
+def _values_behind(snapshot: Snapshot, event: Event, best: Mapping[str, Candidate]) -> list[ShownValue]:
+    behind: dict[str, ShownValue] = {}
+    for channel in filter(None, map(snapshot.site.catalogue.get, (event.channel or "", *event.values))):
+        present = best.get(name_of(channel))
+        if present and present.reading.frame.values.get(channel.name) is not None:
+            behind.setdefault(present.name, present.shown())
+        elif channel.name in event.values and channel.kind != "waveform":
+            age_s = max(0, snapshot.clock.wall_ms() - event.time_ms) // SECOND
+            text = part_text(channel, event.values[channel.name])
+            behind.setdefault(channel.name, ShownValue(channel.name, text, age_s, channel.kind != "episodic"))
+    return list(behind.values())[:_MOST_VALUES_OF_EVENT]

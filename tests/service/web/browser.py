@@ -5,11 +5,21 @@ import re
 from contextlib import contextmanager
 
 from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
 
-from tests.support.needs import program
+from tests.support.needs import ROOT, program, unavailable
 from tests.support.waiting import wait_for
 
-WALL, PHONE = (1920, 1080), (390, 844)
+WALL, LAPTOP, PHONE = (1920, 1080), (1366, 768), (390, 844)
+AXE = ROOT / "tests/support/axe/node_modules/axe-core/axe.min.js"
+# Whether an element is drawn whole: inside the window, and inside each ancestor that cuts its content off.
+IS_IN_VIEW = """(() => {
+    const box = it.getBoundingClientRect(), frames = [new DOMRect(0, 0, innerWidth, innerHeight)];
+    for (let up = it.parentElement; up; up = up.parentElement)
+        if (getComputedStyle(up).overflowY != 'visible') frames.push(up.getBoundingClientRect());
+    const excess = (up) => Math.max(up.left - box.left, box.right - up.right, up.top - box.top, box.bottom - up.bottom);
+    return box.width > 0 && frames.every((up) => excess(up) < 2);
+})()"""
 FLAGS = (
     "--headless",
     "--disable-gpu",
@@ -36,7 +46,7 @@ def chromium():
 
 
 class Page:
-    """The status page as a person sees it. Each look is one script, since every poll replaces the elements."""
+    """The status page as a person sees it. Each look is one script, so that no poll comes in the middle of it."""
 
     def __init__(self, browser, url, size=WALL):
         self.browser, self.url = browser, url
@@ -47,8 +57,8 @@ class Page:
         metrics = {"width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False}
         self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
 
-    def load(self):
-        self.browser.get(self.url)
+    def load(self, query=""):
+        self.browser.get(self.url + query)
         wait_for(lambda: "Waiting" not in self.text("h1"))
         return self
 
@@ -59,6 +69,33 @@ class Page:
 
     def text(self, selector="body"):
         return "\n".join(self.each(selector, "it.innerText")).replace("\xa0", " ")
+
+    def in_view(self, selector):
+        """The text of each match that can be seen whole without scrolling, on one line."""
+        found = self.each(selector, f"{IS_IN_VIEW} ? it.innerText : null")
+        return [" ".join(text.split()) for text in found if text is not None]
+
+    def scrolls_sideways(self):
+        return any(self.each("html, header, nav, main, .bed, section", "it.scrollWidth > it.clientWidth + 1"))
+
+    def accessibility_faults(self):
+        """What axe finds, as each rule with the first element that breaks it."""
+        if not AXE.exists():
+            unavailable("needs axe-core, which `make test` installs with npm")
+        self.browser.execute_script(AXE.read_text())
+        found = self.browser.execute_script("return axe.run({resultTypes: ['violations']}).then((it) => it.violations)")
+        return [(it["id"], it["nodes"][0]["html"], it["nodes"][0]["failureSummary"]) for it in found]
+
+    def press(self, *keys):
+        ActionChains(self.browser).send_keys(*keys).perform()
+
+    def tab_to(self, text):
+        """Press Tab until the focus is on an element with this text."""
+        for _ in range(60):
+            self.press(Keys.TAB)
+            if self.text(":focus").strip() == text:
+                return
+        raise AssertionError(f"Tab never reaches {text}")
 
     def green(self, selector="body"):
         """The words that are drawn in green."""

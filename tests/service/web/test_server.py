@@ -22,7 +22,7 @@ from adapter.service.web_settings import Web
 from tests.service.web.ward import fetch
 from tests.support.waiting import eventually, free_port, wait_for
 
-ROUTES = ("", "page.js", "page.json", "metrics", "healthz")
+ROUTES = ("", "page.js", "page.json", "bed.json", "runbooks", "metrics", "healthz")
 TLS, PASSWORD = 'tls.cert_file = "web.pem"\n', 'password_file = "password"\n'
 
 

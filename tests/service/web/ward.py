@@ -51,8 +51,12 @@ class Ward:
         wait_for(lambda: self.vitalgate.status()["level"] == "ok" and not self.vitalgate.destination()["queued"])
 
     def readings(self, bed="ICU^07"):
-        (tile,) = (it for it in json.loads(fetch(self.url + "page.json")[2])["beds"] if it["name"] == bed)
-        return {reading["name"]: reading for reading in tile["readings"]}
+        """By name, the values on a bed's tile."""
+        fields = "name", "text", "age_s", "is_stale", "trend"
+        return {value[0]: dict(zip(fields, value, strict=False)) for value in self.tiles()[bed]["values"]}
+
+    def tiles(self):
+        return {tile["name"]: tile for tile in json.loads(fetch(self.url + "page.json")[2])["tiles"]}
 
     def families(self):
         return list(text_string_to_metric_families(fetch(self.url + "metrics")[2]))

@@ -1,39 +1,48 @@
-// Sizes the bed tiles to the window, since nobody scrolls a wall screen.
+// Sizes the tiles so that all are in view, since nobody scrolls a wall screen. If they cannot be, the view scrolls.
 
-const FULL_TILE = { width: 26, height: 16.5 }; // in em
-const DENSE_TILE = { width: 11.2, height: 4.9 };
-const [SMALLEST_REM, LARGEST_REM] = [0.8, 2]; // a tile's font
-const VERDICT_REM = 10; // with a few problems
-const FOOTER_REM = 3;
-const MOST_FULL_ON_PHONE = 12;
+// Each size of tile in em, with its gap, and the smallest font in rem at which it is used. The first that fits is taken.
+const SIZES = [
+  { size: "large", width: 20, height: 15.5, leastRem: 0.85 },
+  { size: "medium", width: 12.5, height: 7, leastRem: 0.85 },
+  { size: "small", width: 11, height: 4.25, leastRem: 0.7 },
+];
+const [LARGE, MEDIUM, SMALL] = SIZES;
+const LARGEST_REM = 1.9;
+const FEW_BEDS = 12; // so few scroll before they lose their units and causes
 
-export function fillScreen() {
-  const beds = document.getElementById("beds");
+// Size the tiles in `view`, and say which size they got and whether all are in view.
+export function fitTiles(view, hasTrends) {
+  const beds = view.firstChild;
   const count = beds.children.length;
-  if (!count) return;
   const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  const smallest = SMALLEST_REM * rem;
-  const [width, height] = [beds.clientWidth, innerHeight - (VERDICT_REM + FOOTER_REM) * rem];
-  const isPhone = getComputedStyle(document.body).display === "flex";
+  const isOneColumn = getComputedStyle(view).overflowY === "visible";
+  const [width, height, scrolled] = [view.offsetWidth, view.offsetHeight, view.scrollTop];
 
-  // Only the number of beds and the window decide the columns, so that no bed changes place when a fault comes.
-  function largest(tile) {
-    const most = Math.max(1, Math.floor(width / (tile.width * smallest)));
-    const choices = Array.from({ length: most }, (_, index) => {
-      const columns = index + 1;
-      const byHeight = isPhone ? rem : height / Math.ceil(count / columns) / tile.height;
-      return { columns, size: Math.min(width / columns / tile.width, byHeight, LARGEST_REM * rem) };
-    });
-    return isPhone ? choices.at(-1) : choices.reduce((best, choice) => (choice.size > best.size ? choice : best));
+  function apply({ size }, columns, fontPx) {
+    beds.className = `${size}-tiles`;
+    beds.style.gridTemplateColumns = `repeat(${columns}, 1fr)`;
+    beds.style.fontSize = `${fontPx}px`;
   }
 
-  const isDense = isPhone ? count > MOST_FULL_ON_PHONE : largest(FULL_TILE).size < 1.1 * smallest; // so they can still shrink
-  let { columns, size } = largest(isDense ? DENSE_TILE : FULL_TILE);
-  beds.classList.toggle("dense", isDense);
-  beds.style.gridTemplateColumns = `repeat(${columns}, 1fr)`;
-  const overflows = () => beds.lastChild.getBoundingClientRect().bottom + scrollY > innerHeight - FOOTER_REM * rem;
-  for (; ; size *= 0.95) {
-    beds.style.fontSize = `${Math.max(size, smallest)}px`;
-    if (isPhone || size <= smallest || !overflows()) return;
+  function fits(tile) {
+    // Only the number of beds and the window decide the columns, so that no bed changes place when a fault comes.
+    const fontFor = (columns) =>
+      Math.min(width / columns / tile.width, height / Math.ceil(count / columns) / tile.height, LARGEST_REM * rem);
+    const choices = Array.from({ length: count }, (_, index) => index + 1);
+    const columns = choices.reduce((best, choice) => (fontFor(choice) >= fontFor(best) ? choice : best));
+    for (let fontPx = fontFor(columns); fontPx >= tile.leastRem * rem; fontPx *= 0.96) {
+      apply(tile, columns, fontPx);
+      if (beds.offsetHeight <= height) return true;
+    }
+    return false;
   }
+
+  const isFew = count <= FEW_BEDS;
+  const allowed = SIZES.filter((tile) => (hasTrends || tile !== LARGE) && (!isFew || tile !== SMALL));
+  const fitting = !isOneColumn && allowed.find(fits);
+  if (fitting) return { size: fitting.size, fits: true };
+  const tile = isFew ? LARGE : isOneColumn ? MEDIUM : SMALL;
+  apply(tile, Math.max(1, Math.floor(width / (tile.width * rem))), rem);
+  view.scrollTop = scrolled; // trying a smaller size has moved it
+  return { size: tile.size, fits: false };
 }
