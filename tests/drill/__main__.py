@@ -20,7 +20,7 @@ def kill(folder, seed, kills):
     receipts, faults = drill.engine.receipts, drill.verdict()
     events = len(list(judge.events_of(drill.published)))
     lines = judge.serial_readings(judge.split_off(f"ICU^{SERIAL_BED}", receipts)[1])
-    print(f"kills: {listed(drill.blows)}")
+    print(f"kills: {listed(drill.blows)}; a full disk made a write fail {drill.full_disk_failures} times")
     print(f"MQTT: {len(drill.beds.published)} payloads, which call for {events} events")
     print(f"HL7 monitor: {len(drill.monitor.published)} reports; ADT: {drill.feed.moves} changes of patient")
     print(f"serial: {len(drill.serial.written)} lines, of which {len(lines)} arrived")

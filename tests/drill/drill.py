@@ -35,6 +35,7 @@ from tests.support.waiting import wait_for
 
 _PAUSE_S = 0.02
 _DISK_MEGABYTES = 400
+_FULL_DISK_S = 2
 _EVERY_SAMPLE = """
 min_interval = "0s"
 unassigned = "hold"
@@ -45,6 +46,8 @@ retry = { attempts = 1000, max_wait = "50ms" }
 class Drill:
     def __init__(self, folder, seed):
         self.blows = Counter()
+        self.full_disk_failures = 0
+        """How often a full disk made a write fail."""
         self.engine = MoodyEngine(Random(f"engine {seed}"))
         self.fhir = {mode: MoodyFhirServer(Random(f"{mode} {seed}")) for mode in ("batch", "single")}
         self._plan, self._turns = Random(f"plan {seed}"), Random(f"turns {seed}")
@@ -70,7 +73,7 @@ class Drill:
             for blow in self._blows(kills):
                 self.blows[blow.__name__.strip("_").replace("_", " ")] += 1
                 blow()
-                assert self._daemon.process.poll() is None, self._daemon.log
+                assert self._daemon.process.poll() is None, self._end_of_log()
                 self._daemon.kill()
                 self._ballast.unlink(missing_ok=True)
                 self._daemon.start(wait=False)
@@ -177,14 +180,20 @@ class Drill:
         self._publish_for(self._plan.uniform(0.1, 0.4))
 
     def _on_a_full_disk(self):
-        """Another program takes all the room, and again whatever the store gives up, until a write has failed."""
+        """Another program takes all the room, and again whatever the store gives up, until a write has failed.
 
-        def has_failed():
+        A large store can go on in the room of its delivered messages, so only the first time must a write fail.
+        """
+
+        def is_over():
             fill_up(self._ballast)
-            return self._daemon.status()["store"]["state"] == "failing"
+            has_failed = self._daemon.status()["store"]["state"] == "failing"
+            self.full_disk_failures += has_failed
+            return has_failed or (self.full_disk_failures and time.monotonic() > deadline)
 
         self._publish_until(self._answers)
-        self._publish_until(has_failed)
+        deadline = time.monotonic() + _FULL_DISK_S
+        self._publish_until(is_over)
         self._publish_for(self._plan.uniform(0, 0.4))
 
     def _end(self):
@@ -199,11 +208,14 @@ class Drill:
         wait_for(lambda: not any(it["queued"] for it in self._daemon.status()["destinations"].values()), 600)
 
     def _answers(self):
-        assert self._daemon.process.poll() is None, self._daemon.log
+        assert self._daemon.process.poll() is None, self._end_of_log()
         try:
             return self._daemon.status()
         except NotRunning:
             return None
+
+    def _end_of_log(self):
+        return self._daemon.log[-3000:]
 
     def _publish_for(self, seconds):
         deadline = time.monotonic() + seconds
@@ -212,7 +224,7 @@ class Drill:
     def _publish_until(self, condition):
         deadline = time.monotonic() + 60
         while not condition():
-            assert time.monotonic() < deadline, self._daemon.log
+            assert time.monotonic() < deadline, self._end_of_log()
             bed = self._turns.choice((*BEDS, *BUSY_BEDS, SERIAL_BED))
             self.serial.speak() if bed == SERIAL_BED else self.beds.publish(bed)
             time.sleep(_PAUSE_S)
