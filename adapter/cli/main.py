@@ -4,7 +4,7 @@ import errno
 import os
 import sys
 from contextlib import suppress
-from importlib import import_module, metadata
+from importlib import import_module
 from io import TextIOWrapper
 from typing import Annotated
 
@@ -67,6 +67,8 @@ def _replace_closed_streams() -> None:
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib import metadata  # it would be a fifth of the time that `status` takes
+
         print("vitalgate", metadata.version("vitalgate"))
         raise typer.Exit
 

@@ -7,8 +7,6 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from dateutil import parser
-
 from adapter.core.entities import Patient
 from adapter.core.errors import UsageError
 from adapter.core.records import Record, read_records
@@ -108,6 +106,8 @@ def _birth_date(record: Record, day_first: set[bool]) -> str:
 
 def _meanings(text: str) -> dict[bool, date]:
     """By whether the day comes first, the date that the text then means. Where the order is plain, both agree."""
+    from dateutil import parser  # the daemon needs only CensusRow, and this is a megabyte
+
     found: dict[bool, date] = {}
     if not re.search(r"\d{4}", text):
         return found

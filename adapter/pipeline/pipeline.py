@@ -230,11 +230,13 @@ class Pipeline:
         subject, watch = self.placement.place(device, frame.patient_ids, stamp)
         if subject.bed != frame.bed:
             frame = replace(frame, bed=subject.bed)
-        valid = len(frame.values) - list(frame.values.values()).count(None)
+        values = frame.values.values()
+        invalid = 0 if all(values) else list(values).count(None)  # comparing each number with None is slow
+        valid = len(values) - invalid
         if valid or device.intake.repeated_ms == stamp.arrived_ms:
             device.samples += valid
             device.good_ms = stamp.arrived_ms
-        signals = device.signals.observe(frame, device.intake.normaliser.causes, device.note)
+        signals = device.signals.observe(frame, not invalid, device.intake.normaliser.causes, device.note)
         if watch:
             if events := watch.observe(frame, device.evidence.named is not None and self.placement.is_in_doubt(device)):
                 self.ward.announce(subject, events, stamp.by_gateway)

@@ -31,15 +31,15 @@ class SignalTracker:
         self._valid_at: dict[str, int] = {}  # on the steady timeline; a lost channel leaves it
         self._talking_since_ms = self._last_steady_ms = -FOREVER
         # While every frame has just these channels, all valid, only the two times move.
-        self._routine: set[str] = set()
+        self._routine: tuple[str, ...] = ()
         self._last_ms = -FOREVER
 
-    def observe(self, frame: Frame, causes: Mapping[str, str], note: str) -> Sequence[tuple[str, bool]]:
+    def observe(self, frame: Frame, is_all_valid: bool, causes: Mapping[str, str], note: str) -> Sequence[tuple[str, bool]]:
         """The channels that are now lost (True), or that have a value after having none (False)."""
         values, time_ms = frame.values, frame.stamp.time_ms
         steady_ms = time_ms - frame.stamp.jump_ms
         self._changed = True
-        if values.keys() == self._routine and 0 <= time_ms - self._last_ms <= GAP_MS and None not in values.values():
+        if is_all_valid and tuple(values) == self._routine and 0 <= time_ms - self._last_ms <= GAP_MS:
             self._last_ms, self._last_steady_ms = time_ms, steady_ms
             return ()
         if len(frame.once) == len(values):
@@ -58,7 +58,8 @@ class SignalTracker:
                 changes += [] if channel in self._valid_at else [(channel, False)]
                 self._valid_at[channel] = steady_ms
         changes += [(channel, True) for channel in self._newly_lost(values, steady_ms)]
-        self._routine = continuous if self._valid_at.keys() == continuous == frame.valid.keys() - frame.once else set()
+        is_routine = self._valid_at.keys() == continuous == frame.valid.keys() - frame.once
+        self._routine = tuple(channel for channel in values if channel in continuous) if is_routine else ()
         return changes
 
     def note(self, time_ms: int, text: str) -> None:
@@ -69,7 +70,7 @@ class SignalTracker:
     def forget_signals(self) -> None:
         """Forget which channels had values, so that the last patient's probes are not missed on the next."""
         self._catch_up()
-        self._valid_at, self._routine = {}, set()
+        self._valid_at, self._routine = {}, ()
 
     def take_spans(self, with_open: bool) -> list[SignalSpan]:
         spans, self._closed = self._closed, []

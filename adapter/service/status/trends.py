@@ -27,11 +27,22 @@ class Series:
         self._points, self._last_slot = _BLANK[:], 0
         self.has_had_value = False
 
-    def put(self, slot: int, value: float | None) -> None:
-        if not self._last_slot - SLOTS < slot <= self._last_slot:
+    def put(self, slot: int, value: Value | None) -> None:
+        """Set a slot's value. Text has no trend, and leaves a gap."""
+        if value is None or type(value) is str:
+            point = math.nan
+        else:
+            point, self.has_had_value = float(value), True
+        ahead = slot - self._last_slot
+        if ahead == 1:
+            del self._points[0]
+            self._points.append(point)
+            self._last_slot = slot
+        elif -SLOTS < ahead <= 0:
+            self._points[ahead - 1] = point
+        else:
             self._points, self._last_slot = self.up_to(slot), slot
-        self._points[slot - self._last_slot - 1] = math.nan if value is None else value
-        self.has_had_value |= value is not None
+            self._points[-1] = point
 
     def up_to(self, slot: int) -> "array[float]":
         ahead = max(-SLOTS, min(slot - self._last_slot, SLOTS))
@@ -52,19 +63,21 @@ class History:
         self.measured: defaultdict[str, Series] = defaultdict(Series)
         self.charted: defaultdict[str, Series] = defaultdict(Series)
         self.since_ms = self._newest_ms = first.stamp.time_ms
-        self._slot = self.since_ms // SLOT_MS
+        self._slot_end_ms = _end_of_slot(self.since_ms)
 
     def add(self, frame: Frame) -> None:
-        if frame.stamp.time_ms < self._newest_ms:
+        time_ms, latest = frame.stamp.time_ms, self.latest
+        if time_ms < self._newest_ms:
             self._add_late(frame)
             return
-        self._newest_ms = frame.stamp.time_ms
-        if (slot := frame.stamp.time_ms // SLOT_MS) != self._slot:
+        self._newest_ms = time_ms
+        if time_ms >= self._slot_end_ms:
             self.write_slot()
-            self._slot = slot
-        elif None in frame.values.values():  # or a value that lasted less than a slot would leave no trace
-            self.write_slot()
-        self.latest.update(dict.fromkeys(frame.values, frame))
+            self._slot_end_ms = _end_of_slot(time_ms)
+        for channel, value in frame.values.items():
+            if value is None and (last := latest.get(channel)) and last.values[channel] is not None:
+                self.write_slot()  # or a value that lasted less than a slot would leave no trace
+            latest[channel] = frame
 
     def had_value(self, channel: str) -> bool:
         return self.measured[channel].has_had_value
@@ -77,17 +90,18 @@ class History:
             shown = self.latest.get(channel, frame).stamp
             if shown.time_ms <= stamp.time_ms or stamp.arrived_ms - shown.arrived_ms > GAP_MS:
                 self.latest[channel] = frame
-                self.measured[channel].put(stamp.time_ms // SLOT_MS, _number(value))
+                self.measured[channel].put(stamp.time_ms // SLOT_MS, value)
 
     def write_slot(self) -> None:
+        start_ms = self._slot_end_ms - SLOT_MS
+        slot, measured = start_ms // SLOT_MS, self.measured
         for channel, frame in self.latest.items():
-            if frame.stamp.time_ms // SLOT_MS == self._slot:
-                self.measured[channel].put(self._slot, _number(frame.values[channel]))
+            if frame.stamp.time_ms >= start_ms:
+                measured[channel].put(slot, frame.values[channel])
 
 
-def _number(value: Value | None) -> float | None:
-    """Text has no trend."""
-    return None if isinstance(value, str) else value
+def _end_of_slot(time_ms: int) -> int:
+    return (time_ms // SLOT_MS + 1) * SLOT_MS
 
 
 class Trends(Observer):
@@ -107,17 +121,19 @@ class Trends(Observer):
         return self._histories.get(subject, {})
 
     def frame(self, frame: Frame, subject: Subject) -> None:
-        if not subject.occupancy.since_ms <= lookup_ms(frame.stamp) < subject.occupancy.until_ms:
+        since_ms, until_ms, _ = subject.occupancy
+        if not since_ms <= lookup_ms(frame.stamp) < until_ms:
             return  # a late reading of another patient
-        histories = self._histories.setdefault(subject, {})
-        if frame.device not in histories:
-            histories[frame.device] = History(frame)
-        histories[frame.device].add(frame)
+        try:
+            history = self._histories[subject][frame.device]
+        except KeyError:
+            history = self._histories.setdefault(subject, {})[frame.device] = History(frame)
+        history.add(frame)
 
     def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, Value]) -> None:
         if (history := self.of(device)) and time_ms >= history.since_ms:
             for channel, value in values.items():
-                history.charted[channel].put(time_ms // SLOT_MS, _number(value))
+                history.charted[channel].put(time_ms // SLOT_MS, value)
 
     def new_occupant(self, subject: Subject) -> None:
         self._histories.pop(subject, None)
