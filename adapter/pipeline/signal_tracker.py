@@ -34,7 +34,9 @@ class SignalTracker:
         self._routine: tuple[str, ...] = ()
         self._last_ms = -FOREVER
 
-    def observe(self, frame: Frame, is_all_valid: bool, causes: Mapping[str, str], note: str) -> Sequence[tuple[str, bool]]:
+    def observe(
+        self, frame: Frame, is_all_valid: bool, causes: Mapping[str, str], note: str
+    ) -> Sequence[tuple[str, bool]]:
         """The channels that are now lost (True), or that have a value after having none (False)."""
         values, time_ms = frame.values, frame.stamp.time_ms
         steady_ms = time_ms - frame.stamp.jump_ms

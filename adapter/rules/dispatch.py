@@ -14,11 +14,14 @@ from typing import Any
 from adapter.core.catalogue import SCORE, Catalogue, Channel
 from adapter.core.model import Block, Event
 from adapter.rules.operators import Range, around
+from adapter.rules.pace import FAST_MS
 from adapter.rules.rule import Plan, Rule
 from adapter.rules.run import RuleRun, ended
 from adapter.rules.saved import SavedRules
 from adapter.rules.signals import Signal
 from adapter.rules.timeline import JITTER_MS, NEVER, SampleTime, SteadyClock, Timeline
+
+_MOST_KINDS_OF_FRAME = 32
 
 
 @dataclass(slots=True)
@@ -34,6 +37,15 @@ class _Input:
     near: Range = ()
     woken_near: tuple[int, ...] = ()
     """Those of `without_band` that could begin a pass while all values stay in their `near`."""
+    quiet_low: float = -math.inf
+    quiet_high: float = math.inf
+    """A value between these two wakes no rule."""
+
+    def update_quiet_range(self) -> None:
+        self.quiet_low, self.quiet_high = self.low, self.high
+        if self.without_band:
+            low, high = self.near if self.near and not self.woken_near else (math.inf, -math.inf)
+            self.quiet_low, self.quiet_high = max(self.low, low), min(self.high, high)
 
 
 class Dispatcher:
@@ -44,6 +56,8 @@ class Dispatcher:
     ) -> None:
         self._timeline = timeline
         self._inputs: dict[str, list[_Input]] = {}
+        self._inputs_by_channels: dict[tuple[str, ...], list[tuple[str, _Input]]] = {}
+        self._last = NEVER
         self.runs: list[RuleRun] = []
         self._never_asleep: set[int] = set()
         """The rules that a missing value can set off, and that therefore never sleep."""
@@ -88,22 +102,20 @@ class Dispatcher:
                 signal.forget()
 
     def observe(self, values: Mapping[str, Any], sample: SampleTime) -> Sequence[Event]:
-        inputs, awake, moved = self._inputs, self._awake, False
-        for channel, value in values.items():
-            for each in inputs.get(channel, ()):
-                if each.signal.take(sample, value) and value is not None:
-                    if each.is_text:
-                        awake.update(each.without_band)
-                        continue
-                    if not each.low < value < each.high:
-                        awake.update(each.woken_outside)
-                    if each.without_band:
-                        is_near = each.near and each.near[0] <= value <= each.near[1]
-                        awake.update(each.woken_near if is_near else each.without_band)
-                        moved = moved or not is_near
+        last, self._last, moved = self._last, sample, False
+        just_before = last if sample.clock is last.clock and 0 < sample.steady_ms - last.steady_ms <= FAST_MS else None
+        channels = tuple(values)
+        for channel, each in self._inputs_by_channels.get(channels) or self._find_inputs(channels):
+            value = values[channel]
+            if not each.signal.take(sample, value, just_before) or value is None:
+                continue
+            if each.is_text:
+                self._awake.update(each.without_band)
+            elif not each.quiet_low < value < each.quiet_high:
+                moved |= self._wake(each, value)
         if moved:
             self._update_near_ranges()
-        return self._evaluate(sample) if awake or self._episodes_to_end else ()
+        return self._evaluate(sample) if self._awake or self._episodes_to_end else ()
 
     def observe_block(self, block: Block) -> Sequence[Event]:
         if block.channel not in self._inputs or not block.samples:
@@ -129,12 +141,27 @@ class Dispatcher:
                     self._sleep_if_idle(index)
         return events
 
+    def _find_inputs(self, channels: tuple[str, ...]) -> list[tuple[str, _Input]]:
+        found = [(channel, each) for channel in channels for each in self._inputs.get(channel, ())]
+        if len(self._inputs_by_channels) < _MOST_KINDS_OF_FRAME:
+            self._inputs_by_channels[channels] = found
+        return found
+
+    def _wake(self, each: _Input, value: float) -> bool:
+        """Wake the rules that this value could set off. Return whether it has left its `near`."""
+        if not each.low < value < each.high:
+            self._awake.update(each.woken_outside)
+        is_near = each.near and each.near[0] <= value <= each.near[1]
+        self._awake.update(each.woken_near if is_near else each.without_band)
+        return bool(each.without_band) and not is_near
+
     def _update_near_ranges(self) -> None:
         inputs = [each for inputs in self._inputs.values() for each in inputs if each.without_band]
         indexes = {index for each in inputs for index in each.without_band}
         in_reach = {index for index in indexes if self.runs[index].may_begin_nearby}
         for each in inputs:
             each.near, each.woken_near = around(each.signal.value), tuple(in_reach.intersection(each.without_band))
+            each.update_quiet_range()
 
     def _evaluate(self, sample: SampleTime) -> list[Event]:
         events = [ended(episode, sample.stamp.time_ms, "rule removed") for episode in self._episodes_to_end]
@@ -188,6 +215,7 @@ class Dispatcher:
                 each.woken_outside += (index,)
             else:
                 each.without_band += (index,)
+            each.update_quiet_range()
         if first.asks_missing:
             self._never_asleep.add(index)
         return {channel: each.signal for channel, each in inputs.items()}

@@ -66,9 +66,17 @@ class Signal:
         else:
             self.windows[key] = WINDOWS[function](span_ms)
 
-    def take(self, sample: SampleTime, value: Value | None) -> bool:
-        """Take a value and return True, unless it is a redelivery, out of order, or from a device not followed."""
+    def take(self, sample: SampleTime, value: Value | None, just_before: SampleTime | None = None) -> bool:
+        """Take a value and return True, unless it is a redelivery, out of order, or from a device not followed.
+
+        `just_before` is a sample of the same device that is at most `FAST_MS` older. It only saves work.
+        """
         last = self.sample
+        if last is just_before and self._ignored_interval_ms >= FAST_MS and not self.windows:
+            self.sample, self.value = sample, value
+            if self.highest:
+                self._note_highest()
+            return True
         if sample.clock is not last.clock:
             if not self._switches_device(sample, value):
                 return False
@@ -81,9 +89,8 @@ class Signal:
                 self._restart_windows()
             for key in self.windows:
                 self._add(key, sample.steady_ms, (value,))
-        if self.highest and value is not None:
-            for highest in self.highest.values():
-                highest.add(sample.steady_ms + sample.clock.offset_ms, value)  # type: ignore[arg-type]  # never text
+        if self.highest:
+            self._note_highest()
         if interval_ms > self._ignored_interval_ms:
             self.pace.add(interval_ms)
             self._follow_pace()
@@ -120,6 +127,12 @@ class Signal:
     def forget(self) -> None:
         self.sample, self.value = NEVER, None
         self.highest = {span_ms: Highest(span_ms) for span_ms in self.highest}
+
+    def _note_highest(self) -> None:
+        if self.value is not None:
+            time_ms = self.sample.steady_ms + self.sample.clock.offset_ms
+            for highest in self.highest.values():
+                highest.add(time_ms, self.value)  # type: ignore[arg-type]  # never text
 
     def _follow_pace(self) -> None:
         self.max_age_ms = self.fixed_age_ms or age_for(self.pace.interval_ms)

@@ -34,11 +34,10 @@ class DeviceClock:
     def __init__(self, zone: tzinfo = UTC, charted: bool = True, saved: bytes = b"{}") -> None:
         earlier = msgspec.json.decode(saved, type=_Saved)
         self.zone = zone
-        self.state = (charted and earlier.fault) or State.TRUSTED
+        self._charted = charted
+        self._enter((charted and earlier.fault) or State.TRUSTED)
         self.skew_ms = earlier.skew_ms
         """How far the device's clock is ahead of the box's."""
-        self.is_trusted = charted and self.state not in FAULTS
-        self._charted = charted
         self._local = earlier.local
         """The latest time that the device gave without an offset."""
         self._latest_ms = 0
@@ -47,14 +46,6 @@ class DeviceClock:
         self._last: Stamp | None = None
         self._device_jump_ms = 0
         self._gateway_jump_ms = 0
-
-    @property
-    def fault(self) -> str:
-        return self.state.value if self._charted and not self.is_trusted else ""
-
-    @property
-    def undecided(self) -> bool:
-        return self.state is State.UNDECIDED
 
     def dump(self) -> bytes:
         """What a restart must not forget. It changes only during a fault, and around a change of the zone's clocks."""
@@ -174,4 +165,11 @@ class DeviceClock:
     def _change_state(self, finding: Finding) -> None:
         sources, target = TRANSITIONS[finding]
         if self._charted and self.state in sources:
-            self.state, self.is_trusted = target, target not in FAULTS
+            self._enter(target)
+
+    def _enter(self, state: State) -> None:
+        """Set the state, and with it what each frame asks about it."""
+        self.state = state
+        self.is_trusted = self._charted and state not in FAULTS
+        self.fault = state.value if self._charted and not self.is_trusted else ""
+        self.undecided = state is State.UNDECIDED
