@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from adapter.core.entities import Patient
 from adapter.core.model import PatientCheck, PatientFrom, PatientId
+from adapter.patients.details import other_numbers
 from adapter.patients.itinerary import Itinerary
 from adapter.patients.model import OPERATOR, Movement
 from adapter.patients.subjects import device_subject
@@ -149,8 +150,7 @@ def _cross_check(history: History, patient: Patient | None, named: Patient, chec
     # Monitors often send an authority of their own making, so the number alone is enough for doubt.
     if (known := exact or history.known_key(named.id)) and not (patient and known == patient.key):
         return NAMES_ANOTHER
-    other_numbers = (patient.visit, patient.account, *(each[0] for each in patient.other_ids)) if patient else ()
-    return NOT_CONFIRMED if check == "strict" and named.id not in other_numbers else ""
+    return NOT_CONFIRMED if check == "strict" and not (patient and named.id in other_numbers(patient)) else ""
 
 
 def _follow_moved_visit(history: History, named: Patient, time_ms: int) -> tuple[Patient, str]:

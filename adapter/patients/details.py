@@ -22,6 +22,11 @@ def has_numbers(patient: Patient, numbers: Patient) -> bool:
     return bool(numbers.account) and patient.account == numbers.account
 
 
+def other_numbers(patient: Patient) -> tuple[str, ...]:
+    """What a wristband may bear instead of the patient's id."""
+    return patient.visit, patient.account, *(each[0] for each in patient.other_ids)
+
+
 def person(patient: Patient) -> Patient:
     """The patient without what belongs to one visit."""
     return replace(patient, visit="", account="", patient_class="", location=())

@@ -67,9 +67,18 @@ class Placement:
         if not evidence.named or evidence.patient_from == "reading":
             return evidence.is_unclear
         named, subject = whereabouts.key_of(evidence.named), device.subject
-        if named == subject.occupancy.patient_id or patient_subject(named) == subject.key:
+
+        def is_the_patient(key: str) -> bool:
+            return key == subject.occupancy.patient_id or patient_subject(key) == subject.key
+
+        if is_the_patient(named):
             return False
-        return evidence.check == "strict" or whereabouts.knows(named)
+        # As in `attribute`, the number alone is enough for doubt, and a number of the patient's visit confirms them.
+        known = next(filter(whereabouts.knows, (named, whereabouts.survivor(evidence.named.id))), None)
+        if known and not is_the_patient(known):
+            return True
+        patient = self.patient_of(device, device.latest_ms)
+        return evidence.check == "strict" and not (patient and whereabouts.has_number(patient, evidence.named.id))
 
     def combined_evidence(
         self, device: str, subject: Subject, others: Mapping[str, DeviceState], time_ms: int

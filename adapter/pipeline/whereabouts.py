@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from adapter.core.entities import Patient
 from adapter.core.model import PatientId
 from adapter.core.times import FOREVER
+from adapter.patients.details import other_numbers
 from adapter.patients.model import Stay
 from adapter.patients.subjects import is_bed
 
@@ -52,6 +53,10 @@ class Whereabouts:
 
     def knows(self, key: str) -> bool:
         return key in self._by_patient
+
+    def has_number(self, key: str, number: str) -> bool:
+        """Whether this is one of the patient's further ids, or the number of a visit or account of theirs."""
+        return any(number in other_numbers(stay.patient) for stay in self._stays_of(key))
 
     def bed_of(self, key: str, time_ms: int) -> str | None:
         stays = [stay for stay in self._stays_of(key) if is_bed(stay.bed) and stay.since_ms <= time_ms < stay.until_ms]

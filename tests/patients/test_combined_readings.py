@@ -1,5 +1,7 @@
 """Messages, scores and strips that are made of several devices' readings, when one device turns out to be another's."""
 
+from adapter.core.model import PatientId
+from adapter.driver import Readings
 from adapter.patients.subjects import device_subject
 from adapter.store import misplaced
 from adapter.store.records import decode_body
@@ -119,6 +121,26 @@ async def test_a_spot_check_under_the_wrong_wristband_stops_counting_for_the_sco
         site.measure("monitor/1", rr=22)
         let_the_score_be_made(site)
         assert await scores(site) == [("B", 3), ("A", 2)]
+
+
+async def test_under_strict_a_monitor_that_names_its_patients_visit_is_scored(tmp_path):
+    async with site_with(tmp_path, top='scores = ["news2"]', monitor='patient_check = "strict"') as site:
+        await site.admit()
+        site.measure("monitor/1", patient="V1", rr=25)
+        let_the_score_be_made(site)
+        assert await scores(site) == [("A", 3)]
+
+
+async def test_a_monitor_that_names_another_patient_under_its_own_authority_adds_nothing_to_a_score(tmp_path):
+    async with site_with(tmp_path, top='scores = ["news2"]') as site:
+        await site.admit()
+        await site.admit("B", "ICU^2", "V2", "AC2")
+        site.measure("monitor/1", etco2=35)
+        pipeline, wrong = site.daemon.pipeline, Readings({"rr": 25}, patient=[PatientId("B", "Hospital", "PI")])
+        pipeline.handle(pipeline.devices["monitor-1"], wrong, site.daemon.clock.arrival())
+        site.measure("trolley", patient="A", temp=35.5)
+        let_the_score_be_made(site)
+        assert await scores(site) == [("A", 1)]
 
 
 async def test_a_strip_is_held_if_a_device_whose_wave_it_shows_was_on_another_patient(tmp_path):
