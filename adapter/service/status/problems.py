@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 
 from adapter.core.text import counted
 from adapter.core.times import DAY, MINUTE, SECOND, to_iso
-from adapter.service.status import patients, rules
+from adapter.service.status import patients
 from adapter.service.status.kinds import Kind, Problem
 from adapter.service.status.model import DestinationStatus, DeviceStatus, StoreStatus, device_at, first_few
+from adapter.service.status.rules import RuleFindings
 from adapter.store.queries import OPERATOR
 from adapter.store.records import NO_PATIENT
 from adapter.store.summary import Discards, Summary
@@ -53,7 +54,9 @@ def bad_configuration(mistake: str, age_s: float) -> Problem:
     return Problem(Kind.CONFIGURATION, "file", f"the daemon runs, but would not start again: {mistake}", age_s=age_s)
 
 
-def in_daemon(daemon: "DaemonParts", summary: Summary, store_answers: bool, now_ms: int) -> Iterator[Problem]:
+def in_daemon(
+    daemon: "DaemonParts", summary: Summary, rules: RuleFindings, store_answers: bool, now_ms: int
+) -> Iterator[Problem]:
     """The problems that only a running daemon knows of."""
     if not daemon.is_started:
         yield no_daemon(f"the daemon runs, but waits for its store ({daemon.store.obstacle})")
@@ -73,7 +76,7 @@ def in_daemon(daemon: "DaemonParts", summary: Summary, store_answers: bool, now_
             yield Problem(Kind.INPUT_REFUSED, link.name, text, causes)
     yield from _unstored(daemon)
     yield from patients.devices_without_patient(daemon, summary)
-    yield from rules.problems(daemon)
+    yield from rules.problems()
     if not store_answers:
         yield Problem(Kind.STORE_FAILING, "no-answer", "store: it does not answer")
 

@@ -17,13 +17,14 @@ from adapter.links.contract import Entry
 from adapter.links.mqtt.link import MqttLink
 from adapter.pipeline.device import DeviceState
 from adapter.rules.unused import unused_channels
-from adapter.service.status import patients, problems, rules
+from adapter.service.status import patients, problems
 from adapter.service.status.assembly import assemble, destination_status, store_status
 from adapter.service.status.conditions import destination_condition, device_condition
 from adapter.service.status.event_log import EventLog
 from adapter.service.status.model import BrokerStatus, Condition, DestinationStatus, DeviceStatus, Report, seconds
 from adapter.service.status.parts import DaemonParts
 from adapter.service.status.readings import Reading, latest_readings, missing
+from adapter.service.status.rules import RuleFindings
 from adapter.service.status.tracker import Tracker
 from adapter.service.status.trends import Trends
 from adapter.store import problems as stored_problems
@@ -32,7 +33,7 @@ from adapter.store.summary import Summary, summary
 log = logging.getLogger(__name__)
 
 _STORE_TIMEOUT_S = 2
-_DEVICES_AT_ONCE = 25
+_DEVICES_AT_ONCE = 10
 
 
 class Reporter:
@@ -67,7 +68,7 @@ class Reporter:
         with suppress(Exception):  # the report must come all the more when the store is failing
             reading = daemon.store.call(summary, daemon.clock.wall_ms())
             self._summary, store_answers = await asyncio.wait_for(reading, _STORE_TIMEOUT_S), True
-        devices = await self._devices()
+        devices, rules = await self._devices()
         now_ms, wall_ms = daemon.clock.monotonic_ms(), daemon.clock.wall_ms()
         in_use = {device.entry for device in daemon.pipeline.devices.values()}
         for name, entry in daemon.inputs.entries.items():
@@ -81,14 +82,14 @@ class Reporter:
             devices,
             {name: self._destination(name, it.health, now_ms) for name, it in daemon.consumers.by_destination.items()},
             [event for subject in daemon.pipeline.ward.subjects.values() for event in subject.open_episodes],
-            problems.in_daemon(daemon, self._summary, store_answers, now_ms),
+            problems.in_daemon(daemon, self._summary, rules, store_answers, now_ms),
             wall_ms,
             lambda found: self._tracker.update(found, wall_ms, now_ms - self._started_ms) if daemon.is_started else {},
         )
         return replace(
             report,
             running=True,
-            notes=list(self._notes(now_ms)),
+            notes=list(self._notes(rules, now_ms)),
             brokers={
                 name: BrokerStatus(link.connection.state_in_words, link.connection.problem, dict(link.faults))
                 for name, link in self._brokers().items()
@@ -105,18 +106,19 @@ class Reporter:
             return []
         return list(latest_readings(history, self._daemon.site.catalogue, clock.wall_ms(), clock.monotonic_ms()))
 
-    async def _devices(self) -> dict[str, DeviceStatus]:
-        devices = {}
+    async def _devices(self) -> tuple[dict[str, DeviceStatus], RuleFindings]:
+        devices, rules, site = {}, RuleFindings(), self._daemon.site
+        unused = set(unused_channels(site.catalogue, site.catalogue, site.rules, site.scores))
         for number, device in enumerate(list(self._daemon.pipeline.devices.values()), 1):
-            devices[device.name] = self._device(device)
+            devices[device.name] = self._device(device, unused)
+            rules.add(device)
             if number % _DEVICES_AT_ONCE == 0:
                 await asyncio.sleep(0)  # a large ward must not hold up an event
-        return devices
+        return devices, rules
 
-    def _device(self, device: DeviceState) -> DeviceStatus:
+    def _device(self, device: DeviceState, unused: set[str]) -> DeviceStatus:
         now_ms, clock = self._daemon.clock.monotonic_ms(), device.intake.clock
-        site, absent = self._daemon.site, self._missing(device)
-        sent = {name for name in device.intake.normaliser.channels if name in site.catalogue}
+        absent = self._missing(device)
         condition = device_condition(device, now_ms, absent, partial(self._is_unused, device))
         entry = self._daemon.inputs.entries.get(device.entry)
         return DeviceStatus(
@@ -127,7 +129,7 @@ class Reporter:
             samples=device.samples,
             errors=dict(device.intake.faults),
             unmapped=dict(device.intake.normaliser.unmapped),
-            unused=unused_channels(sent, site.catalogue, site.rules, site.scores),
+            unused=sorted(unused.intersection(device.intake.normaliser.channels)),
             clock_skew_s=seconds(clock.skew_ms),
             charted_clock="device" if clock.is_trusted and clock.skew_ms is not None else "gateway",
             link=entry.link.name if entry else "",
@@ -203,11 +205,11 @@ class Reporter:
             outage_code=(health.outage and health.outage_code) or None,
         )
 
-    def _notes(self, now_ms: int) -> Iterator[str]:
+    def _notes(self, rules: RuleFindings, now_ms: int) -> Iterator[str]:
         """Describe what went wrong lately and needs nobody now."""
         daemon = self._daemon
         yield from patients.notes(daemon)
-        yield from rules.notes(daemon)
+        yield from rules.notes()
         if step := daemon.clock.last_step:
             size, ago = format_duration(step[0]), format_duration(now_ms - step[1])
             yield f"clock: it was stepped by {size}, {ago} ago; readings not yet sent were corrected"

@@ -28,7 +28,7 @@ class Trend(Struct):
     is_episodic: bool
 
 
-class ShownValue(Struct, array_like=True, omit_defaults=True):
+class ShownValue(Struct, array_like=True, omit_defaults=True, gc=False):
     """It is sent as an array, since a large ward has thousands."""
 
     name: str
