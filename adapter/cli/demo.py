@@ -34,7 +34,7 @@ def demo(
     _check_range("--seconds", seconds, 1, 86_400)
     _check_range("--speed", speed, 0.1, 10_000)
     if not find_spec("amqtt"):
-        raise UsageError("the demo needs the MQTT broker amqtt: install vitalgate with its extra, as 'vitalgate[demo]'")
+        raise UsageError("the demo needs the MQTT broker amqtt: in a clone of vitalgate, run pip install '.[demo]'")
 
     from rich.console import Console
 

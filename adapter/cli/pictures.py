@@ -21,7 +21,7 @@ def preparing_plot(file: Path) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError:
-        raise UsageError("--plot needs matplotlib: install vitalgate with its extra, as 'vitalgate[plot]'") from None
+        raise UsageError("--plot needs matplotlib: in a clone of vitalgate, run pip install '.[plot]'") from None
 
 
 def save_plot(figure: "Figure", file: Path) -> None:

@@ -65,9 +65,12 @@ def probe(
 
 
 def _configured(name: str, path: Path) -> tuple[Device, Site]:
-    site = load_site(path)
-    if name not in site.config.devices:
-        raise UsageError(f"{path}: no device named {name!r}{suggest(name, site.config.devices)}")
+    try:
+        site = load_site(path)
+        if name not in site.config.devices:
+            raise UsageError(f"{path}: no device named {name!r}{suggest(name, site.config.devices)}")
+    except UsageError as error:
+        raise UsageError(f"{error}\nIf {name!r} is a port, add --driver.") from None
     return site.config.devices[name], site
 
 

@@ -90,7 +90,7 @@ def resend(
     yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
-    """Queue parked or delivered messages again, rendered afresh. After correcting a mapping, reload first."""
+    """Queue parked or delivered messages again, with today's settings. After correcting a mapping, reload first."""
     if delivered:
         if ids or everything:
             raise UsageError("--delivered picks by --bed, --since and --until, and takes no ids and no --all")

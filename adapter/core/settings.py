@@ -4,7 +4,7 @@ import os
 import re
 import ssl
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -33,18 +33,26 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, table: Any) -> Any:
+    def _refuse_unknown_keys(cls, table: Any, info: ValidationInfo) -> Any:
         if isinstance(table, Mapping):
             known = [field.alias or name for name, field in cls.model_fields.items()]
-            if unknown := [f"unknown key {key!r}{suggest(str(key), known)}" for key in table if key not in known]:
+            top_level = (info.context or {}).get("top_level", ())
+            if unknown := [_unknown_key(str(key), known, top_level) for key in table if key not in known]:
                 raise ValueError(" and ".join(unknown))
         return table
+
+
+def _unknown_key(key: str, known: Sequence[str], top_level: Collection[str]) -> str:
+    if key in top_level:  # TOML puts a line that is added at the end of a file into its last table
+        return f"unknown key {key!r}; the top-level key of that name goes above the first [table]"
+    return f"unknown key {key!r}{suggest(key, known)}"
 
 
 SectionT = TypeVar("SectionT", bound=Section)
 
 _CAUSES = {
     "missing": "is required",
+    "union_tag_invalid": "{discriminator} must be one of {expected_tags}",
     "path_type": "write a path, in quotes",
     **dict.fromkeys(("model_type", "dict_type"), "must be a table"),
     **dict.fromkeys(("tuple_type", "frozen_set_type"), "must be a list, in [square brackets]"),
@@ -65,14 +73,18 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path}: its lists or tables are nested too deeply") from None
 
 
-def parse_section(model: type[SectionT], table: object, file: Path) -> SectionT:
-    """Validate a table read from `file`; each mistake becomes a line with file, key and cause."""
+def parse_section(model: type[SectionT], table: object, file: Path, top_level: Collection[str] = ()) -> SectionT:
+    """Validate a table read from `file`; each mistake becomes a line with file, key and cause.
+
+    A key of `top_level` that stands in an inner table is reported as misplaced.
+    """
     try:
-        return model.model_validate(table, context={"folder": file.absolute().parent})
+        return model.model_validate(table, context={"folder": file.absolute().parent, "top_level": top_level})
     except ValidationError as error:
         lines = []
         for mistake in error.errors():
-            cause = _CAUSES.get(mistake["type"]) or mistake["msg"].removeprefix("Value error, ")
+            cause = _CAUSES.get(mistake["type"], "").format_map(mistake.get("ctx", {}))
+            cause = cause or mistake["msg"].removeprefix("Value error, ")
             lines.append(": ".join(filter(None, [str(file), ".".join(map(str, mistake["loc"])), cause])))
         raise UsageError("\n".join(lines)) from None
     except RecursionError:

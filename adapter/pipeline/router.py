@@ -15,6 +15,7 @@ from adapter.store.outbox import Outbox
 
 _LONG_SILENCE_MS = 5 * MINUTE
 """After this long, a device that has no `silent_after` counts as silent when room is needed."""
+_NO_SENDER = "nothing fills {device}; name it in the topic, or in an option such as device_field or device_key"
 
 
 class Router:
@@ -68,9 +69,8 @@ class Router:
         name, bed = fill(entry.name, captures), fill(entry.config.bed, captures)
         device = devices.get(name or "")
         if name is None or bed is None:
-            entry.link.refuse(
-                output.cause if isinstance(output, Fault) else "the topic or payload names no usable device"
-            )
+            cause = _NO_SENDER if driver_names_it and not sender else "the topic or payload names no usable device"
+            entry.link.refuse(output.cause if isinstance(output, Fault) else cause)
             return None
         if device and device.entry != entry.name:
             entry.link.refuse("two entries give one device name")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from adapter.core.catalogue import Catalogue, standard_catalogue
 from adapter.core.errors import UsageError, suggest
@@ -40,11 +41,24 @@ class Site(PipelineSettings):
 
 def load_config(file: Path) -> Config:
     """Read the configuration file alone, which is all that the commands on patients and the queue need."""
-    return parse_section(Config, read_toml(file), file)
+    return _read_config(file)[0]
+
+
+def _read_config(file: Path) -> tuple[Config, dict[str, Any]]:
+    """The configuration, and the table that it was made from."""
+    try:
+        table = read_toml(file)
+    except UsageError as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            raise UsageError(
+                f"{error}; name the configuration with -c FILE, or write one with `vitalgate init`"
+            ) from None
+        raise
+    return parse_section(Config, table, file, top_level=Config.model_fields), table
 
 
 def load_site(file: Path) -> Site:
-    config = parse_section(Config, table := read_toml(file), file)
+    config, table = _read_config(file)
     catalogue = standard_catalogue()
     if config.channels:
         catalogue = load_site_channels(config.channels, catalogue)

@@ -233,7 +233,7 @@ def test_plots_are_written(replay, tmp_path):
 def test_a_plot_without_matplotlib_names_the_extra(replay, monkeypatch):
     monkeypatch.delitem(sys.modules, "adapter.replay.plot", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib.axes", None)
-    assert "vitalgate[plot]" in replay(LOW, "--plot=night.png", status=2).err
+    assert "pip install '.[plot]'" in replay(LOW, "--plot=night.png", status=2).err
 
 
 def test_a_long_file_shows_progress_on_a_terminal_and_not_among_the_events(tmp_path):

@@ -165,7 +165,7 @@ def test_bad_usage_is_refused_before_anything_starts(start, tmp_path, words, con
 
 def test_without_the_extra_it_says_what_to_install(start):
     process = start(prelude="import sys; sys.modules['amqtt'] = None")
-    assert "vitalgate[demo]" in process.communicate()[1] and process.returncode == 2
+    assert "pip install '.[demo]'" in process.communicate()[1] and process.returncode == 2
 
 
 @pytest.mark.parametrize("speed", [0.1, 0.9, 1, 1.1, 60])

@@ -99,6 +99,17 @@ async def test_a_flood_waits_at_its_sender_and_loses_nothing(tmp_path, monkeypat
     assert 0 < most_waiting <= 150
 
 
+async def test_an_entry_whose_driver_names_no_device_says_which_option_is_missing(tmp_path):
+    with Callers(free_port()) as callers:
+        entry = (
+            f'[devices."m{{device}}"]\ndriver = "json"\nurl = "listen://127.0.0.1:{callers.port}"\nbed = "{{device}}"\n'
+        )
+        async with daemon_in(tmp_path, site(entry), subscribed=False) as daemon:
+            (link,) = daemon.inputs.links.values()
+            await callers.call(hr=70)
+            await eventually(lambda: any("device_key" in cause for cause in link.faults))
+
+
 async def test_a_flood_of_new_names_does_not_keep_out_a_bed_that_has_a_patient(tmp_path):
     with Callers(free_port()) as callers:
         async with daemon_in(tmp_path, site(station(callers.port), top="max_devices = 2"), subscribed=False) as daemon:

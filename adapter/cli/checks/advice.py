@@ -17,6 +17,7 @@ from adapter.core.catalogue import Catalogue
 from adapter.core.settings import Secret, Tls
 from adapter.core.times import to_datetime
 from adapter.delivery.samples import charted_channels
+from adapter.links.placeholders import PLACEHOLDER
 from adapter.links.settings import Device
 from adapter.rules.load import notes_on_files
 from adapter.service.config import Config
@@ -32,6 +33,7 @@ def advice(site: Site, now_ms: int) -> Iterator[Finding]:
     yield from _omissions(config)
     for name, device in config.devices.items():
         yield from _device(f"devices.{name}", device)
+        yield from _shared_bed(name, device)
     for name, destination in config.destinations.items():
         yield from _plain_text(f"destinations.{name}.url", destination.url)
         yield from _preferences(f"destinations.{name}.prefer", destination.prefer, config.devices)
@@ -64,6 +66,14 @@ def _device(key: str, device: Device) -> Iterator[Finding]:
     if device.scheme == "listen" and not device.peer:
         yield Finding("warning", f"{key}.url", "whatever connects is charted at this bed; set peer to its address")
     yield from _plain_text(f"{key}.url", device.url)
+
+
+def _shared_bed(name: str, device: Device) -> Iterator[Finding]:
+    """Warn of an entry whose messages name their devices, as a central station's do, and that has only one bed."""
+    filled_by_driver = set(PLACEHOLDER.findall(name)) - set(PLACEHOLDER.findall(device.topic or ""))
+    if filled_by_driver and device.patient_from == "bed" and not PLACEHOLDER.search(device.bed):
+        text = f"all its devices are charted at {device.bed}; if they are at several beds, put {{device}} in bed"
+        yield Finding("warning", f"devices.{name}.bed", text)
 
 
 def _preferences(key: str, prefer: Mapping[str, Sequence[str]], entries: Collection[str]) -> Iterator[Finding]:

@@ -16,6 +16,8 @@ LOGIN = 'username = "u"\npassword_file = "{}"\n'
 
 MISTAKES = [
     ("facilty = 'X'", "unknown key 'facilty'; did you mean 'facility'?"),
+    (ENGINE + "scores = ['news2']", "destinations.e: unknown key 'scores'; the top-level key of that name goes above"),
+    (FHIR + "auth.type = 'oauth'", "destinations.f.auth: 'type' must be one of 'bearer', 'basic', 'oauth2', 'smart'"),
     ("facility = X", "not valid TOML"),
     ("facility = 'X'".encode("utf-16"), "not UTF-8 text"),
     ("rules = 'adult'", "rules: must be a list"),
@@ -50,6 +52,7 @@ MISTAKES = [
 ]
 
 ADVICE = [
+    (MQTT.replace(".a]", '."m-{device}"]'), "warning: devices.m-{device}.bed: all its devices are charted at A;"),
     (SERIAL.replace("serial/by-id/x", "ttyUSB0"), "warning: devices.s.url: /dev/ttyUSB0 can be another bed's"),
     (SERIAL.replace("/dev/serial/by-id/x", "listen://127.0.0.1:1"), "warning: devices.s.url: whatever connects"),
     (ENGINE.replace("127.0.0.1", "engine.example"), "warning: destinations.e.url: it crosses the network unencrypted"),
@@ -85,6 +88,19 @@ def test_a_sound_configuration_gets_no_warning_and_a_valid_sample(command, tmp_p
     output = command("check", config=f"\ufeff{MQTT}{SERIAL}{ENGINE}channels = ['hr']\n".replace("\n", "\r\n"))
     assert "warning" not in output
     assert_valid("\r".join(re.findall(r"^    (.+)", output, re.MULTILINE)).encode())
+
+
+@pytest.mark.parametrize("bed", ['bed = "A^{device}"', 'patient_from = "association"'])
+def test_devices_that_have_beds_of_their_own_or_none_get_no_warning(command, bed):
+    assert "charted at" not in command("check", config=MQTT.replace(".a]", '."m-{device}"]').replace('bed = "A"', bed))
+
+
+def test_a_missing_configuration_is_named_with_the_ways_to_give_one(command):
+    assert "No such file or directory; name the configuration with -c FILE" in command("check", expect=2)
+
+
+def test_probing_a_port_without_a_driver_asks_for_one(command):
+    assert "If 'tty0' is a port, add --driver" in command("probe", "tty0", config=MQTT, expect=2)
 
 
 def test_under_systemd_a_missing_credential_is_an_error(command, monkeypatch, tmp_path):

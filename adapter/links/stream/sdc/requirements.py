@@ -9,7 +9,7 @@ from adapter.links.settings import Device
 
 def require_library() -> None:
     if not find_spec("sdc11073"):
-        raise UsageError("SDC needs the library sdc11073: install vitalgate with its extra, as 'vitalgate[sdc]'")
+        raise UsageError("SDC needs the library sdc11073: in a clone of vitalgate, run pip install '.[sdc]'")
 
 
 def tls_contexts(device: Device) -> tuple[ssl.SSLContext, ssl.SSLContext] | None:
