@@ -307,7 +307,7 @@ class Consumer(Listener):
         if not self.health.outage:
             log.warning("destination %s is down: %s", self.route.name, outcome.cause)
         self.health.outage = self.health.last_error = outcome.cause
-        self.health.outage_code = outcome.code
+        self.health.outage_code, self.health.login_refused = outcome.code, outcome.login_refused
         self.health.last_error_ms = self.health.progress_ms = self._clock.monotonic_ms()
         self._batch_size = 1
         return outcome

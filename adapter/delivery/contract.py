@@ -55,6 +55,8 @@ class Outcome:
     retry_after_ms: int = 0
     may_be_stored: bool = True
     """False if the receiver certainly has none of the message: it never left, or was refused whole."""
+    login_refused: bool = False
+    """The receiver, its token endpoint or its broker refused the credentials or their permissions."""
     patient_wait_ms: int = 0
     """Set if the receiver does not know the patient or the visit yet: how long their messages are to wait for that."""
 

@@ -16,6 +16,8 @@ class Health:
     outage: str = ""
     outage_code: str = ""
     """The ACK code or HTTP status behind the outage. If there is one, the network is not at fault."""
+    login_refused: bool = False
+    """Whether the outage is a refusal of the credentials."""
     standby: str = ""
     """Why messages go to `fallback_url`; empty while they do not."""
     is_rejecting: bool = False

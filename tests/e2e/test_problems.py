@@ -103,6 +103,24 @@ def test_a_401_is_a_refused_login_and_no_fault_of_the_network(vitalgate, broker)
     assert "credentials" in problem["next_step"]
 
 
+def test_a_refusal_by_the_token_endpoint_is_a_problem_of_the_login(vitalgate, broker, tmp_path):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.send_error(400)
+
+    (tmp_path / "secret").write_text("expired")
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/"
+        auth = f'type = "oauth2", client_id = "a", client_secret_file = "{tmp_path}/secret", token_url = "{url}"'
+        config = ward_config(broker.url, url, "").replace('"hl7-pcd"', f'"json"\nauth = {{ {auth} }}')
+        vitalgate.configure(config).start().wait_until_subscribed()
+        broker.publish("icu/07/vitals", {"time": time.time(), "hr": 72})
+        problem = wait_for(lambda: details(vitalgate).get("login-refused:engine"))
+        server.shutdown()
+    assert "token endpoint" in problem["text"]
+
+
 def test_a_lost_probe_is_not_ok_at_once_and_a_problem_after_half_a_minute_also_after_a_restart(ward):
     vitalgate = ward.start().vitalgate
     ward.publish(ago_s=40, hr=72, spo2=97)

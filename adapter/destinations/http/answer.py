@@ -83,7 +83,8 @@ def judge_status(status: int, reason: str, *, of_entry: bool = False) -> Outcome
     if verdict is Verdict.ACCEPTED:
         return Outcome(verdict, code=str(status))
     cause = f"HTTP {status}{' for an entry' if of_entry else ''}: {meaning.text}"
-    return Outcome(verdict, cause, str(status), reason[:MAX_REASON_LENGTH], may_be_stored=meaning.may_be_stored)
+    outcome = Outcome(verdict, cause, str(status), reason[:MAX_REASON_LENGTH], may_be_stored=meaning.may_be_stored)
+    return replace(outcome, login_refused=status in (401, 403))
 
 
 def _seconds_to_new_quota(header: str) -> float:

@@ -29,6 +29,8 @@ RENEW_AT = 0.8
 _JSON = {"Accept": "application/json"}
 _FORM = _JSON | {"Content-Type": "application/x-www-form-urlencoded"}
 _TOKEN = re.compile(r"[!-~]+")
+_REFUSALS = (400, 401, 403)
+"""OAuth 2 refuses a client or a scope with 400 too."""
 _OAUTH_ERRORS = ("invalid_client", "invalid_grant", "invalid_request", "invalid_scope", "unauthorized_client")
 
 
@@ -102,7 +104,8 @@ class Credentials:
             return f"Bearer {grant.access_token}", grant.expires_in or inf
         error = f" ({grant.error})" if grant.error in _OAUTH_ERRORS else ""
         outcome = unavailable(f"the token endpoint gave none, with HTTP {answer.status}{error}; check auth").outcome
-        raise AttemptFailed(replace(outcome, retry_after_ms=answer.retry_after_ms(str(answer.status))))
+        wait_ms = answer.retry_after_ms(str(answer.status))
+        raise AttemptFailed(replace(outcome, retry_after_ms=wait_ms, login_refused=answer.status in _REFUSALS))
 
     async def _discover_token_url(self) -> str:
         answer = await self._transport.exchange("GET", f"{self._base_url}/.well-known/smart-configuration", _JSON)

@@ -7,6 +7,7 @@ might still hold can never go out after its readings have moved to another patie
 import asyncio
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
@@ -25,6 +26,7 @@ from adapter.links.mqtt.broker import CONNECT_TIMEOUT_S, KEEP_ALIVE_S, Broker
 
 _ABOUT_THE_MESSAGE = ("Topic name invalid", "Payload format invalid")
 """Any other refusal is about the client or the broker, and so is an outage."""
+_ABOUT_THE_LOGIN = ("Bad user name or password", "Not authorized")
 
 
 class _Connection:
@@ -85,7 +87,7 @@ class MqttSender(Sender):
     async def connect(self) -> Outcome | None:
         if self._connection and self._connection.is_open:
             return None
-        code = ""
+        code, login_refused = "", False
         try:
             self._connection = connection = _Connection(self._broker, self._settings.mqtt_version)
             await in_thread(connection.client.connect, *self._settings.address, KEEP_ALIVE_S)
@@ -93,16 +95,14 @@ class MqttSender(Sender):
             answer = await connection.answer(CONNECT_TIMEOUT_S)
             if not answer.is_failure:
                 return None
-            code, cause = (
-                str(answer.value),
-                f"{self._peer} refused the login: {answer}; check username and password_file",
-            )
+            code, login_refused = str(answer.value), str(answer) in _ABOUT_THE_LOGIN
+            cause = f"{self._peer} refused the login: {answer}; check username and password_file"
         except UsageError as error:
             cause = str(error)
         except OSError as error:
             cause = why_no_connection(error, self._settings.address, CONNECT_TIMEOUT_S * SECOND, bool(self._broker.tls))
         await self.close()
-        return Outcome(Verdict.UNAVAILABLE, cause, code, may_be_stored=False)
+        return Outcome(Verdict.UNAVAILABLE, cause, code, may_be_stored=False, login_refused=login_refused)
 
     async def send(self, message_id: str, payload: bytes) -> Outcome:
         if failure := await self.connect():
@@ -120,7 +120,8 @@ class MqttSender(Sender):
             return Outcome(Verdict.ACCEPTED, code=str(answer.value), answer=f"PUBACK: {answer}")
         verdict = Verdict.REJECTED if str(answer) in _ABOUT_THE_MESSAGE else Verdict.UNAVAILABLE
         cause = f"{self._peer} refused a message: {answer}"
-        return Outcome(verdict, cause, str(answer.value), answer=f"PUBACK: {answer}", may_be_stored=False)
+        outcome = Outcome(verdict, cause, str(answer.value), answer=f"PUBACK: {answer}", may_be_stored=False)
+        return replace(outcome, login_refused=str(answer) in _ABOUT_THE_LOGIN)
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None

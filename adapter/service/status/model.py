@@ -70,6 +70,7 @@ class DestinationStatus(Struct):
     stray_acks: int = 0
     outage_code: str | None = None
     """What it answers, if it is down although it is reached."""
+    login_refused: bool = False
     level: Level = "partial"
 
     @property

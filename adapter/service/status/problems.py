@@ -129,8 +129,10 @@ def _destinations(destinations: Mapping[str, DestinationStatus], summary: Summar
 
 def _destination_kind(destination: DestinationStatus) -> Kind:
     """An outage in which the receiver answers is no fault of the network."""
+    if destination.login_refused:
+        return Kind.LOGIN_REFUSED
     if destination.outage_code:
-        return Kind.LOGIN_REFUSED if destination.outage_code in ("401", "403") else Kind.DESTINATION_REFUSING
+        return Kind.DESTINATION_REFUSING
     return _BY_DESTINATION_STATE[destination.state]
 
 

@@ -203,6 +203,7 @@ class Reporter:
             rejections=health.rejections,
             stray_acks=health.stray_answers,
             outage_code=(health.outage and health.outage_code) or None,
+            login_refused=bool(health.outage) and health.login_refused,
         )
 
     def _notes(self, rules: RuleFindings, now_ms: int) -> Iterator[str]:

@@ -137,6 +137,7 @@ async def test_a_refused_login_or_topic_is_named(cleanup, sender, tmp_path):
     (tmp_path / "acl").write_text("topic readwrite allowed\n")
     closed = cleanup.enter_context(Mosquitto(tmp_path / "closed", settings=["allow_anonymous false"]))
     strict = cleanup.enter_context(Mosquitto(tmp_path, settings=["allow_anonymous true", f"acl_file {tmp_path}/acl"]))
-    assert "refused the login" in (await sender(closed.url, topic="a").connect()).cause
+    refusal = await sender(closed.url, topic="a").connect()
+    assert "refused the login" in refusal.cause and refusal.login_refused
     outcome = await sender(strict.url, topic="other", mqtt_version=5).send("1", encode(vitals(hr=70)))
     assert (outcome.verdict, outcome.cause.endswith("Not authorized")) == (Verdict.UNAVAILABLE, True)
