@@ -1,12 +1,13 @@
 """How long an event takes from the deciding sample's publication to the receiver, beside other work."""
 
+import gzip
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from statistics import median, quantiles
 from threading import Event
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 from benchmarks.load import adt_message, outage, recorded
 from benchmarks.receiver import Receiver
@@ -32,8 +33,9 @@ def latency() -> None:
 
 def page() -> None:
     """The same events while the status page of the 1,000 beds is refreshed every 2 s"""
-    (earlier_bytes, earlier), (our_bytes, ours) = map(_with_page, both_versions())
-    ratio_at_most("kB of a refresh, against the first release", our_bytes / 1000, earlier_bytes / 1000, 0.1)
+    (earlier_body, earlier), (body, ours) = map(_with_page, both_versions())
+    ratio_at_most("kB of a refresh, against the first release", len(body) / 1000, len(earlier_body) / 1000, 0.1)
+    figure("the same before compression", f"{len(gzip.decompress(body)) / 1000:.0f} kB")
     at_most("p99 of the events", _p99(ours), 10, "ms", _p99(earlier))
     figure("the slowest event", f"{max(ours):.1f} ms, {max(ours) / max(earlier):.2f} x {max(earlier):.1f}")
 
@@ -54,20 +56,22 @@ def _with_backlog(version: Version, queued: int) -> list[float]:
         return delays_ms
 
 
-def _with_page(version: Version) -> tuple[int, list[float]]:
-    port, sizes = free_port(), []
+def _with_page(version: Version) -> tuple[bytes, list[float]]:
+    """Give the last refresh as it was sent, and the events' delays."""
+    port, bodies = free_port(), []
+    request = Request(f"http://127.0.0.1:{port}/page.json", headers={"Accept-Encoding": "gzip"})  # as a browser asks
 
     def refresh(finished: Event) -> None:
         while not finished.wait(_PAGE_EVERY_S):
-            with urlopen(f"http://127.0.0.1:{port}/page.json") as answer:
-                sizes.append(len(answer.read()))
+            with urlopen(request) as answer:
+                bodies.append(answer.read())
 
     with Rig(version) as rig:
         receiver = rig.start_receiver()
         rig.start_daemon(end=f'[web]\nlisten = "127.0.0.1:{port}"')
         with _meanwhile(refresh):
             delays_ms = _event_delays_ms(rig, receiver)
-        return sizes[-1], delays_ms
+        return bodies[-1], delays_ms
 
 
 def _with_rebinding(version: Version, beds: int = 200, records: int = 50_000) -> list[float]:
