@@ -31,6 +31,7 @@ from adapter.store.pipeline_state import KnownDevice, save_device, save_signal_s
 from adapter.store.records import decode_body
 
 _LONGEST_TEXT = 200
+_TICKED_AT_ONCE = 100
 
 
 class Observer:
@@ -144,17 +145,25 @@ class Pipeline:
         elif isinstance(output, Alarms):
             self._alarms(device, output, arrival)
 
-    def tick(self) -> None:
-        """Act on the passing of time: silence, deadlines, and patients leaving."""
-        now = self._clock.arrival()
-        for device in list(self.holding):
-            self._release(device, now.monotonic_ms)
-        self.publisher.tick(now.monotonic_ms)
-        self._strips.flush()
-        waiting = {name: device.subject.key for name, device in self.devices.items() if device.link.is_waiting}
-        self.ward.tick(now, waiting, set(waiting.values()))
+    @property
+    def tick_parts(self) -> int:
+        """Into how many parts a tick must be split, so that no event waits long for one."""
+        return 1 + max(len(self.devices), len(self.ward.subjects)) // _TICKED_AT_ONCE
+
+    def tick(self, part: int = 0, parts: int = 1) -> None:
+        """Act on the passing of time: silence, deadlines, and patients leaving. Each part takes its share of them."""
+        now, share = self._clock.arrival(), slice(part, None, parts)
+        if part == 0:
+            for device in list(self.holding):
+                self._release(device, now.monotonic_ms)
+            self.publisher.tick(now.monotonic_ms)
+            self._strips.flush()
+        devices = list(self.devices.values())
+        links = {link for link in {device.link for device in devices} if link.is_waiting}
+        waiting = {device.name: device.subject.key for device in devices if device.link in links} if links else {}
+        self.ward.tick(now, waiting, set(waiting.values()), share)
         self.progress.tick(now)
-        for device in self.devices.values():
+        for device in devices[share]:
             if device.name in waiting:
                 device.expected_ms = now.monotonic_ms
             elif now.monotonic_ms - device.expected_ms > QUIET_MS:

@@ -17,6 +17,8 @@ BUSY_EVERY_MS = 5 * SECOND
 """For a subject with a hold under way or a new spot check. A crash loses at most this much of them."""
 IDLE_EVERY_MS = 5 * MINUTE
 LONGEST_STOP_MS = 4 * HOUR
+_AT_ONCE = 10
+"""Few enough to hold up no event. A ward with more subjects has more ticks, so all are reached in time."""
 
 
 class _Saved(msgspec.Struct):
@@ -35,14 +37,18 @@ class ProgressSaver:
     def __init__(self, ward: Ward, outbox: Outbox) -> None:
         self._ward, self._outbox = ward, outbox
         self._looked_ms = -FOREVER
+        self._to_look_at: list[str] = []
         self._saved: dict[str, tuple[int, bool]] = {}
         """By subject: when it was last saved, on the monotonic clock, and whether it was busy then."""
 
     def tick(self, now: Arrival) -> None:
-        if now.monotonic_ms - self._looked_ms >= BUSY_EVERY_MS:
-            self._looked_ms = now.monotonic_ms
-            self._saved = {key: saved for key, saved in self._saved.items() if key in self._ward.subjects}
-            self._save([subject for subject in self._ward.subjects.values() if self._is_due(subject, now)], now)
+        """Look at every subject now and then, a few at a time, and save those that are due."""
+        subjects = self._ward.subjects
+        if not self._to_look_at and now.monotonic_ms - self._looked_ms >= BUSY_EVERY_MS:
+            self._looked_ms, self._to_look_at = now.monotonic_ms, list(subjects)
+            self._saved = {key: saved for key, saved in self._saved.items() if key in subjects}
+        keys, self._to_look_at = self._to_look_at[:_AT_ONCE], self._to_look_at[_AT_ONCE:]
+        self._save([it for key in keys if (it := subjects.get(key)) and self._is_due(it, now)], now)
 
     def flush(self, now: Arrival) -> None:
         self._save(list(self._ward.subjects.values()), now)

@@ -118,8 +118,8 @@ class Ward:
         subject.occupancy, subject.first_seen_ms, subject.seen_ms = occupancy_at(subject.stays, at_ms), at_ms, at_ms
         return self.start_watch(subject)
 
-    def tick(self, now: Arrival, waiting: Container[str], waiting_subjects: Container[str]) -> None:
-        for subject in self.subjects.values():
+    def tick(self, now: Arrival, waiting: Container[str], waiting_subjects: Container[str], share: slice) -> None:
+        for subject in list(self.subjects.values())[share]:
             if not subject.watch:
                 continue
             if events := subject.watch.tick(now.monotonic_ms, waiting):

@@ -270,8 +270,10 @@ class Daemon:
     async def _tick(self) -> None:
         closed_ms = open_ms = self.clock.monotonic_ms()
         while True:
-            await asyncio.sleep(TICK_S)
-            self.pipeline.tick()
+            parts = self.pipeline.tick_parts
+            for part in range(parts):
+                await asyncio.sleep(TICK_S / parts)
+                self.pipeline.tick(part, parts)
             self.inputs.acknowledge()
             now_ms = self.clock.monotonic_ms()
             if now_ms - closed_ms >= SPANS_EVERY_MS:

@@ -57,6 +57,7 @@ async def _serve(site: Site, store: Store, handler: ThinningHandler) -> None:
         if interval_s := watchdog_interval_s():
             daemon.start_task("watchdog", _ping_watchdog(daemon, interval_s))
         gc.freeze()  # what start-up made lives for good, and need not be walked at each collection
+        gc.set_threshold(2000, 2, 100)  # events wait for a collection, so most are small and few are of everything
         entries = counted(len(site.config.devices), "device entry", "device entries")
         log.info("started with %s and %s", entries, counted(len(site.routes), "destination"))
         notify("READY=1")
@@ -131,7 +132,7 @@ async def _report_to_systemd(daemon: Daemon) -> None:
 async def _status_or_none(daemon: Daemon) -> Report | None:
     """Get the status report, or None if that fails: a fault in it must not stop the readings."""
     try:
-        return await daemon.reporter.status()
+        return await daemon.reporter.status(is_routine=True)
     except Exception:
         log.exception("the status report cannot be made")
         return None

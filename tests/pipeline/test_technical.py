@@ -1,6 +1,9 @@
 """Events about the equipment, and deadlines in silence."""
 
 from adapter.driver import Alarm, Alarms, Readings
+from adapter.pipeline.progress import BUSY_EVERY_MS
+from adapter.service.daemon import TICK_S
+from adapter.store import rule_progress
 from tests.pipeline.rig import Box
 
 UNCHECKED = """
@@ -82,3 +85,25 @@ def test_a_destination_can_leave_out_technical_events(tmp_path):
     box.stream(16, spo2=85)
     box.wait(60)
     assert ([event.name for event in box.events], box.vitals) == (["desaturation"], [])
+
+
+def test_the_parts_of_a_tick_reach_every_bed_of_a_large_ward(tmp_path):
+    (tmp_path / "rules.toml").write_text(UNCHECKED)
+    box = Box(tmp_path, top='rules = ["rules.toml"]')
+    pipeline, beds, saved = box.pipeline, {f"ICU^{number}" for number in range(250)}, set()
+    box.write = lambda function, *args: saved.update(args[0] if function is rule_progress.save else ())
+    for bed in beds:
+        box.device = pipeline.add_device(bed, "monitor", bed, box.device.config, box)
+        box.send(abp_mean=50)
+    box.now += 60
+    assert pipeline.tick_parts > 1
+    for part in range(pipeline.tick_parts):
+        pipeline.tick(part, pipeline.tick_parts)
+    for name in ("unchecked", "device-silent"):
+        assert sorted(event.bed for event in box.events if event.name == name and event.phase == "start") == sorted(
+            beds
+        )
+    for _ in range(round(BUSY_EVERY_MS / 1000 / TICK_S) - 1):
+        for part in range(pipeline.tick_parts):
+            pipeline.tick(part, pipeline.tick_parts)
+    assert saved == beds

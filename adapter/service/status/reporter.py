@@ -61,10 +61,14 @@ class Reporter:
         self._tracker.apply(changed)
         return [texts[key] for key in changed]
 
-    async def status(self) -> Report:
-        """Make the report. If the store does not answer, its last summary is used."""
+    async def status(self, is_routine: bool = False) -> Report:
+        """Make the report. If the store does not answer, its last summary is used.
+
+        A routine report costs the disk no commit, and so may count a message as queued that was just accepted.
+        """
         daemon, store_answers = self._daemon, False
-        daemon.consumers.write_results()
+        if not is_routine:
+            daemon.consumers.write_results()
         with suppress(Exception):  # the report must come all the more when the store is failing
             reading = daemon.store.call(summary, daemon.clock.wall_ms())
             self._summary, store_answers = await asyncio.wait_for(reading, _STORE_TIMEOUT_S), True
@@ -156,7 +160,9 @@ class Reporter:
             for broker, link in self._brokers().items():
                 problem = link.connection.problem.removeprefix(f"{link.name}: ")
                 states[f"broker {broker}"] = Condition("down", problem, True) if problem else Condition("connected")
-            for device in self._daemon.pipeline.devices.values():
+            for number, device in enumerate(list(self._daemon.pipeline.devices.values()), 1):
+                if number % (4 * _DEVICES_AT_ONCE) == 0:
+                    await asyncio.sleep(0)
                 if not device.link.is_waiting:  # else the broker's log line covers it
                     states[f"device {device.name}"] = device_condition(
                         device, now_ms, (), partial(self._is_unused, device)

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import islice
 from weakref import WeakKeyDictionary
 
 from adapter.core.model import Frame, Value
@@ -50,7 +51,7 @@ class Series:
 
     def pace_ms(self) -> int:
         """The shorter of the last two pauses between values, since one long pause is an outage and no pace."""
-        filled = [index for index, point in enumerate(self._points) if not math.isnan(point)][-3:]
+        filled = list(islice((ago for ago, point in enumerate(reversed(self._points)) if not math.isnan(point)), 3))
         return min(filled[1] - filled[0], filled[2] - filled[1]) * SLOT_MS if len(filled) == 3 else 0
 
 
