@@ -14,7 +14,7 @@ from adapter.delivery.emitter import Emitter, EmitterContext
 from adapter.delivery.route import Route
 from adapter.store import binding, jobs, splitting
 from adapter.store.jobs import Blocked, Job, Message, Ready
-from adapter.store.records import NO_PATIENT, Record, read_records
+from adapter.store.records import NO_PATIENT, Record, action_without_patient, read_records
 from adapter.store.states import State
 
 _ENTITY_TYPES = {"vitals": Vitals, "event": Alert, "strip": Strip}
@@ -73,7 +73,7 @@ class Renderer:
         if job.patient_id or job.withdraws:
             return True
         # After a retraction, a receiver that files by bed would put it straight back into the wrong chart.
-        unassigned = "hold" if job.series or job.hold else self._route.config.unassigned
+        unassigned = "hold" if job.series else action_without_patient(job.hold, self._route.config.unassigned)
         if unassigned == "hold":
             jobs.move(db, job.id, State.HELD, job.hold)
         elif unassigned == "drop":

@@ -21,6 +21,8 @@ AMBIGUOUS_TIME = "its local time came twice, and the patient changed in between"
 EARLIER_PARTS = "it rests on readings from before this patient came"
 OTHERS_PARTS = "it rests on readings of a device that was not on this patient"
 WRONG_WRISTBAND = "the device names a patient whose visit the ADT feed has moved to someone else"
+IN_DOUBT = "its bed or device is in doubt"
+"""A destination that sends unassigned readings sends such a one too, without a patient. Every other holds it."""
 DEVICES_DISAGREE = "its devices had different patients, so each one's values go in a message of their own"
 """Such a record is not held, but split as it is about to leave."""
 
@@ -50,7 +52,7 @@ class Attribution(NamedTuple):
     patient: Patient | None
     bed: str
     hold: str = ""
-    """Why the reading must wait for a person or the feed, whatever its destination does with unassigned ones."""
+    """Why the reading must wait for a person or the feed, and is not merely unassigned."""
 
 
 class Reading(NamedTuple):
@@ -125,7 +127,7 @@ def _at_one_time(history: History, reading: Reading, device: str, evidence: Evid
             hold = _cross_check(history, patient, named, evidence.check)
     bed = evidence.device_bed if evidence.follows_patient else reading.bed
     if hold or not patient:
-        return Attribution(None, bed, hold)
+        return Attribution(None, bed, hold or (IN_DOUBT if period and period.cause else ""))
     return _located(history, patient, bed, time_ms) if evidence.follows_patient else Attribution(patient, bed)
 
 

@@ -8,6 +8,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from adapter.core.times import DAY, FOREVER
+from adapter.patients.attribution import IN_DOUBT
 from adapter.store.checksums import intact
 from adapter.store.integrity import park_damaged
 from adapter.store.payloads import pack, unpack
@@ -204,8 +205,9 @@ def park_delivered(db: Connection, destination: str, message_id: str, reason: st
 
 
 def release_held(db: Connection, destination: str) -> None:
-    """For a destination that no longer holds what has no patient."""
-    transition(db, Trigger.STOP_HOLDING, "destination = ? AND series = 0 AND reason = ''", (destination,))
+    """Queue again what a destination held only because of its `unassigned`, which may have changed."""
+    where = "destination = ? AND series = 0 AND reason IN ('', ?)"
+    transition(db, Trigger.STOP_HOLDING, where, (destination, IN_DOUBT))
 
 
 def discard_jobs(db: Connection, where: str, parameters: Sequence[object], cause: str) -> int:

@@ -10,7 +10,7 @@ from adapter.core.catalogue import standard_catalogue
 from adapter.core.entities import Device, Patient
 from adapter.core.ids import digest
 from adapter.core.model import DeviceKind, Event, Value, Wave
-from adapter.patients.attribution import DEVICES_DISAGREE, Evidence, Reading, attribute
+from adapter.patients.attribution import DEVICES_DISAGREE, IN_DOUBT, Evidence, Reading, attribute
 from adapter.store import history
 from adapter.store.checksums import intact
 from adapter.store.jobs import discard_jobs
@@ -186,6 +186,11 @@ def binding_of(lookup: history.Lookup, bed: str, time_ms: int, patient_time_ms: 
     return Binding(None, None, found.bed, "" if body.event and not body.waves else found.hold)
 
 
+def action_without_patient(hold: str, unassigned: Unassigned) -> Unassigned:
+    """What a destination does with a record that has no patient. One that a person may yet settle is never dropped."""
+    return unassigned if not hold or (hold, unassigned) == (IN_DOUBT, "send") else "hold"
+
+
 def _not_among(known: set[tuple[str, Value]], values: Mapping[str, Value]) -> dict[str, Value]:
     """A pressure that is new takes the rest of its panel along."""
     catalogue = standard_catalogue()
@@ -233,11 +238,12 @@ def _add(db: Connection, p: Publication, external_id: str, facility: str) -> Non
     for destination, unassigned in p.destinations.items():
         if destination in served:
             continue
-        waits = hold != DEVICES_DISAGREE and (hold or (patient_id is None and unassigned == "hold"))
+        action = "send" if patient_id or hold == DEVICES_DISAGREE else action_without_patient(hold, unassigned)
+        state, reason = (State.HELD, hold) if action == "hold" else (State.QUEUED, "")
         job = db.execute(
             """INSERT INTO jobs (record, destination, precedence, order_key, state, reason, sequence, queued_up)
                VALUES (?, ?, ?, ?, ?, ?, ?, uptime())""",
-            (record, destination, precedence, order_key, State.HELD if waits else State.QUEUED, hold, p.sequence),
+            (record, destination, precedence, order_key, state, reason, p.sequence),
         ).lastrowid
-        if patient_id is None and unassigned == "drop" and not hold:
+        if action == "drop":
             discard_jobs(db, "jobs.id = ?", (job,), NO_PATIENT)

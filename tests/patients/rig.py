@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from itertools import count
 
 from adapter.core.clock import BoxClock
+from adapter.patients.attribution import IN_DOUBT
 from adapter.store import binding
 from tests.delivery.rig import START_MS, daemon_in
 
@@ -134,8 +135,9 @@ class Site:
         return await self.daemon.store.call(lambda db: db.execute(query, parameters).fetchall())
 
     async def whose(self, *times):
-        """For the vitals of each time: the patient, "held" or None."""
-        rows = await self.query("SELECT time_ms, iif(hold = '', patient_id, 'held') FROM records WHERE kind = 'vitals'")
+        """For the vitals of each time: the patient; "held"; or None, also in doubt."""
+        query = "SELECT time_ms, iif(hold IN ('', ?), patient_id, 'held') FROM records WHERE kind = 'vitals'"
+        rows = await self.query(query, IN_DOUBT)
         by_time = {(time_ms - START_MS) / 1000: patient for time_ms, patient in rows}
         return [by_time[time] for time in times]
 

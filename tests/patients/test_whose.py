@@ -7,7 +7,7 @@ from adapter.patients.subjects import device_subject
 from adapter.store import binding, history
 from adapter.store.records import decode_body
 from tests.delivery.rig import START_MS
-from tests.patients.rig import adt_message, mrg, pcim_message, pid, pv1, segment, site_with
+from tests.patients.rig import EVERY_READING, adt_message, mrg, pcim_message, pid, pv1, segment, site_with
 from tests.support.adt import patient_of
 from tests.support.waiting import eventually
 
@@ -73,6 +73,18 @@ async def test_a_bed_is_in_doubt_until_a_person_settles_it_after(tmp_path, messa
         assert "vitalgate patient assign 'ICU^1'" in await site.problems()
         await site.operate("ICU^1", "A", since=before)
         assert (await site.whose(during), await site.problems()) == (["A"], "")
+
+
+@pytest.mark.parametrize(("unassigned", "in_doubt"), [("drop", "held"), ("hold", "held"), ("send", "queued")])
+async def test_the_readings_of_a_bed_in_doubt_are_never_dropped(tmp_path, unassigned, in_doubt):
+    jobs = "SELECT state, patient_id FROM jobs JOIN records ON records.id = record"
+    async with site_with(tmp_path, destination=f'{EVERY_READING}\nunassigned = "{unassigned}"') as site:
+        await site.admit()
+        await site.adt("A08", pid("A", "AC1"), pv1("ICU^2", "V1"))
+        during = site.measure("monitor/1")
+        assert await site.query(jobs) == [(in_doubt, None)]
+        await site.operate("ICU^1", "A", since=during)
+        assert await site.query(jobs) == [("queued", "A")]
 
 
 @pytest.mark.parametrize("event", ["A06", "A07", "A08"])
