@@ -142,7 +142,7 @@ def _resend_delivered(site: Config, selection: Selection, destination: str | Non
 
 
 def _load(file: Path, destination: str | None) -> Config:
-    """A destination that was taken out of the file may still have messages; any other name is a slip."""
+    """Load the configuration, and refuse a destination that is neither in it nor has messages waiting."""
     site = load_config(file)
     is_unknown = destination is not None and destination not in site.destinations
     if is_unknown and not ask(site.state_dir, "list", states=list(Waiting), destination=destination, limit=1):

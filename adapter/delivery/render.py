@@ -25,7 +25,7 @@ _Entities = dict[str, Entity | BaseException]
 
 
 def installed_emitters() -> list[Emitter]:
-    """A plug-in's emitter comes before the built-in one for the same type."""
+    """Make all installed emitters. A plug-in's comes before the built-in one for the same type."""
     emitters = map(_make_emitter, plugins.installed(plugins.EMITTERS))
     return sorted(emitters, key=lambda emitter: type(emitter).__module__.startswith("adapter."))
 

@@ -70,7 +70,7 @@ class Pipeline:
         self._absent = {device.name: device for device in devices}
 
     def configure(self, settings: PipelineSettings) -> None:
-        """What has not changed keeps its state."""
+        """Switch to new settings. What has not changed keeps its state."""
         old, self._settings = self._settings, settings
         if settings.rules_as_written != old.rules_as_written:
             self.ward.set_rules(settings.rules, settings.scores, settings.catalogue)

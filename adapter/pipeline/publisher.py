@@ -33,7 +33,7 @@ class Publisher:
         self._sequence = random.getrandbits(24) << 36
 
     def configure(self, routes: Mapping[str, Route], catalogue: Catalogue) -> None:
-        """A destination that has not changed keeps its state."""
+        """Switch to these destinations. A destination that has not changed keeps its state."""
         kept = {name: it for name, it in self._destinations.items() if it.route == routes.get(name)}
         for name, destination in self._destinations.items():
             if destination.intervals and name not in kept and name in routes:
@@ -74,7 +74,7 @@ class Publisher:
         )
 
     def accepted(self, destination: str, device: str, body: Body, sequence: int) -> None:
-        """The receiver has accepted vitals: the only way by which a gate's value is committed."""
+        """Commit vitals to the gate, now that the receiver has accepted them. Nothing else commits a value."""
         if found := self._destinations.get(destination):
             for name, values in body.values_by_device(device).items():
                 stream = _stream(name, body.evidence.get(name, FIXED_TO_BED))
@@ -164,12 +164,18 @@ class Publisher:
 
 
 def _stream(device: str, evidence: Evidence) -> str:
-    """A device that names another patient is another stream, so that a held reading holds no other back."""
+    """The name under which the gate keeps a device's state.
+
+    A device that names another patient is another stream, so that a held reading holds no other back.
+    """
     return f"{device}/{evidence.named.id}" if evidence.named else device
 
 
 def _picked(stream: str) -> str:
-    """Picked values come an interval late, when the device may have its next patient, so they have their own gate."""
+    """The name of the stream for a device's picked values.
+
+    Picked values come an interval late, when the device may have its next patient, so they have their own gate.
+    """
     return f"{stream}/picked"
 
 

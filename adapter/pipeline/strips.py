@@ -26,7 +26,10 @@ class _DueStrip(NamedTuple):
 
 
 class StripPublisher:
-    """Cutting a strip takes milliseconds, so it is left to `flush` and no alert waits for it."""
+    """Publishes the strip of each event.
+
+    Cutting a strip takes milliseconds, so it is left to `flush` and no alert waits for it.
+    """
 
     def __init__(self, devices: Mapping[str, DeviceState], placement: Placement, publisher: Publisher) -> None:
         self._devices, self._placement, self._publisher = devices, placement, publisher

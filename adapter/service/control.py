@@ -43,7 +43,7 @@ async def serve(folder: Path, handle: Handler) -> AsyncIterator[None]:
 
 
 async def _answer(request: bytes, handle: Handler) -> bytes:
-    """Whatever goes wrong becomes the answer, and so ends neither the daemon nor the command in silence."""
+    """Answer one request. Whatever goes wrong becomes the answer, and so cannot end the daemon."""
     name = "the request"
     try:
         name, arguments = json.decode(request, type=tuple[str, dict[str, Any]])

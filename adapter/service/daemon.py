@@ -220,7 +220,7 @@ class Daemon:
             self.start_task("adt", self.adt.run())
 
     def _feed(self) -> Feed:
-        """It outlives a reload that changes only devices or destinations, and so asks for the site each time."""
+        """Make the ADT feed. It outlives a reload of devices or destinations, and so asks for the site each time."""
         return Feed(
             self.site.config.patients,
             self.site.config.timezone,

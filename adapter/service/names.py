@@ -55,7 +55,7 @@ class Names:
         return fixed or whole[:1] or filled
 
     def _find_bed(self, text: str) -> str:
-        """Nothing if the bed is not one that we follow."""
+        """Our name for the bed; empty if it is not one that we follow."""
         spellings = without_universal_ids(text), normal_bed(text)
         if known := self._by_spelling.get(spellings[1]) or self._by_spelling.get(spellings[0]):
             return known

@@ -55,7 +55,7 @@ class Picked(NamedTuple):
 
     @property
     def for_the_gate(self) -> Frame:
-        """Timed at the end of the whole interval, so that the gate sees intervals exactly one length apart."""
+        """The frame, timed at the end of the whole interval so that the gate sees them exactly one length apart."""
         return replace(self.frame, stamp=replace(self.frame.stamp, time_ms=self.interval_end_ms))
 
 
@@ -160,7 +160,10 @@ class Intervals:
         return interval
 
     def _close_passed(self, by_end: dict[int, _Interval], current_ms: int, stamp: Stamp) -> None:
-        """A shared interval waits a moment, since the subject's other devices may not have passed its end yet."""
+        """Close the intervals that a sample has passed.
+
+        A shared interval waits a moment, since the subject's other devices may not have passed its end yet.
+        """
         for end_ms in sorted(end_ms for end_ms in by_end if end_ms < current_ms):
             interval = by_end[end_ms]
             interval.deadline_ms = min(interval.deadline_ms, stamp.arrived_ms + GRACE_MS)
