@@ -78,7 +78,7 @@ class History(Protocol):
         """The patient who had this id at that time, marked if another authority has a patient of that number."""
 
     def itinerary(self, key: str) -> Itinerary | None:
-        """Of the patient who has or once had this key; None if the history does not know them."""
+        """The itinerary of the patient who has or once had this key; None if the history does not know them."""
 
     def known_key(self, key: str) -> str | None:
         """The key that this patient has now; None if the history does not know them."""

@@ -43,7 +43,7 @@ class CensusRow(NamedTuple):
 def read_census(
     path: Path, config: Patients, find_bed: Callable[[str], str], read_time: Callable[[str], int]
 ) -> list[CensusRow]:
-    """Raises UsageError, naming the row, at the first that is bad. So do the two callbacks, without the row."""
+    """Read a census. Raises UsageError, naming the row, at the first that is bad. The two callbacks may raise it too."""
     records = read_records(path, _COLUMNS)
     if not records or "id" not in records[0].cells:
         raise UsageError(f"{path}: a census needs the columns bed and id, and at least one row")
@@ -105,7 +105,7 @@ def _birth_date(record: Record, day_first: set[bool]) -> str:
 
 
 def _meanings(text: str) -> dict[bool, date]:
-    """By whether the day comes first, the date that the text then means. Where the order is plain, both agree."""
+    """The date that the text means if the day comes first (True), and if not. Where the order is plain, both agree."""
     from dateutil import parser  # the daemon needs only CensusRow, and this is a megabyte
 
     found: dict[bool, date] = {}

@@ -180,7 +180,7 @@ def _cancel_admission(steps: list[Step], cancellation: Step) -> list[Step]:
         step.cancelled = True
         if step.movement.kind in (Kind.ADMIT, Kind.REGISTER):
             admitted_ms = step.since_ms
-    cancellation.cancelled = True  # So it ends an operator's assignment, but no admission entered afresh.
+    cancellation.cancelled = True  # So it ends an operator's assignment, but no admission entered anew.
     return [cancellation]
 
 

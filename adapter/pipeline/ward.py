@@ -189,7 +189,7 @@ class Ward:
         return next((scale for key, scale in scales.items() if patient_subject(key) == subject.key), 1)
 
     def _end_earlier_episodes(self, subject: Subject) -> None:
-        """End the episodes from before the occupant came, which were someone else's, and start the rules afresh."""
+        """End the episodes from before the occupant came, which were someone else's, and start the rules anew."""
         for episode in subject.open_episodes:
             if subject.patient_time_of(episode) < subject.occupancy.since_ms:
                 self._end(subject, episode)

@@ -113,7 +113,7 @@ def _concerned(db: Connection, changes: history.Changes) -> Iterator[tuple[str, 
 
 
 def _is_purged(db: Connection, bed: str, time_ms: int, body: Body) -> bool:
-    """A record that outlives its stay, in a long backlog, keeps the patient that it has."""
+    """Whether the history of that time has been purged. A record in a long backlog then keeps its patient."""
     subjects = [device_subject(name) if it.follows_patient else bed for name, it in body.evidence.items()] or [bed]
     return any(time_ms < (purged_until(db, subject) or -FOREVER) for subject in subjects)
 

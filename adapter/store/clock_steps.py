@@ -12,12 +12,12 @@ _WITHOUT_OTHER_TIME = "CAST(json_remove(CAST(body AS TEXT), '$.other_ms', '$.ear
 
 
 def mark_clock(db: Connection) -> None:
-    """Records up to here were stamped in an earlier run, so no step of the clock from now on applies to them."""
+    """Mark the records so far as an earlier run's, so that no later step of the clock applies to them."""
     db.execute("REPLACE INTO meta (key, value) SELECT 'stamped_after', coalesce(max(id), 0) FROM records")
 
 
 def correct_times(db: Connection, step_ms: int) -> None:
-    """The box's clock was stepped: move what it stamped in this run, unless that has left."""
+    """Move what the box's clock stamped in this run by the step that it has made, unless that has left."""
     records = db.execute(
         """SELECT id, bed, device, follows_patient, time_ms, patient_time_ms FROM records
            WHERE id > (SELECT value FROM meta WHERE key = 'stamped_after') AND by_gateway
@@ -42,7 +42,9 @@ def correct_times(db: Connection, step_ms: int) -> None:
 
 
 def _known_to_lie_between(changes: list[Change], time_ms: int, patient_time_ms: int) -> tuple[int, int]:
-    """The new clock may be wrong too, so a step never takes a reading across a change that it is known to follow.
+    """The times between which a reading is known to lie.
+
+    The new clock may be wrong too, so a step never takes a reading across a change that it is known to follow.
 
     It follows what had been recorded when it was stamped, and the arrival of the occupant that it was given to while
     the clock was behind. A change by hand was dated by the same clock, so it stays on its side of that either way.

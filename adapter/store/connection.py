@@ -116,7 +116,10 @@ def _read_format(path: Path) -> int:
 
 @contextmanager
 def _reading_unknown_bytes() -> Iterator[None]:
-    """SQLite has further errors for a broken header or definition, and their text may itself be broken."""
+    """Turn the errors of a broken file into StoreDamaged.
+
+    SQLite has further errors for a broken header or definition, and their text may itself be broken.
+    """
     try:
         yield
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:

@@ -39,7 +39,10 @@ class DamagedFile:
             return []
 
     def has_sound_pages(self, table: str) -> bool:
-        """A page that has lost count of its rows gives no error when it is read, so `incomplete` is not enough."""
+        """Whether SQLite finds a table's pages in order.
+
+        A page that has lost count of its rows gives no error when it is read, so `incomplete` is not enough.
+        """
         return table not in self.incomplete and self.query(f"PRAGMA integrity_check({table})") == [("ok",)]
 
     def rows(self, table: str, columns: list[str], key: list[str]) -> Iterator[Row]:

@@ -21,7 +21,7 @@ def explain(
     device: str | None = None,
     with_strip: bool = False,
 ) -> dict[str, Any]:
-    """`bed` is a subject, and `device` picks one of a bed's devices.
+    """Gather what `vitalgate explain` shows. `bed` is a subject, and `device` picks one of a bed's devices.
 
     `window_ms` is how far either side of the period the gate's last and next message can lie.
     """

@@ -192,7 +192,7 @@ def move(db: Connection, job: int, state: State, reason: str = "") -> None:
 
 
 def park_delivered(db: Connection, destination: str, message_id: str, reason: str, answer: str) -> bool:
-    """The receiver has refused a message that it had taken. False if that is not among the recent ones."""
+    """Park a message that the receiver has refused after taking it. False if it is not among the recent ones."""
     row = db.execute(
         """SELECT messages.id, job FROM messages CROSS JOIN jobs ON jobs.id = job
            WHERE messages.id > (SELECT max(id) FROM messages) - ? AND message_id = ? AND destination = ?""",

@@ -24,7 +24,10 @@ _RETRY_S = 1.0
 
 
 class Outbox:
-    """Writes are numbered as they come, and `stored` says how many of them are on disk."""
+    """Queues the pipeline's writes to the store, in order.
+
+    Writes are numbered as they come, and `stored` says how many of them are on disk.
+    """
 
     def __init__(self, store: Store, facility: str) -> None:
         self.facility = facility
@@ -51,7 +54,7 @@ class Outbox:
             self.overflow[destination] = count + 1, min(first_ms, time_ms), max(last_ms, time_ms)
 
     def write(self, function: Callable[Concatenate[Connection, P], object], *args: P.args, **kwargs: P.kwargs) -> None:
-        """Any other write that must keep its place among the publications."""
+        """Queue any other write that must keep its place among the publications."""
         if len(self._waiting) < 3 * MAX_WAITING:
             self._submit(lambda db: function(db, *args, **kwargs))
         else:
@@ -63,7 +66,7 @@ class Outbox:
 
     @property
     def is_behind(self) -> bool:
-        """Sources that can wait should do so now, while there is still room for what they have in hand."""
+        """Whether sources that can wait should do so now, while there is still room for what they have in hand."""
         return len(self._waiting) >= MAX_WAITING // 4
 
     def when_stored(self, callback: Callable[[], object]) -> None:

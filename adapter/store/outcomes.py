@@ -51,7 +51,7 @@ def stored_body(db: Connection, external_id: str) -> bytes | None:
 
 
 def _latest(db: Connection, where: str, key: str, since_ms: int, until_ms: int) -> list[RecentRecord]:
-    """Newest first. A damaged record is left out: `status` reports it."""
+    """Load records, newest first. A damaged one is left out: `status` reports it."""
     rows = db.execute(
         f"""SELECT id, time_ms, device, patient_id, iif(kind = 'strip', NULL, body) FROM records
             WHERE {where} AND patient_time_ms >= ? AND patient_time_ms < ? AND {intact("records")}

@@ -57,7 +57,7 @@ def count_delivered(db: Connection, selection: Sequence[Any], after: Sequence[An
 
 
 def resend_delivered(db: Connection, selection: Sequence[Any], after: Sequence[Any] | None, to: list[str]) -> Page:
-    """Queue again what was delivered to these destinations. It is rendered afresh, and keeps its id if unchanged."""
+    """Queue again what was delivered to these destinations. It is rendered anew, and keeps its id if unchanged."""
     records, last = _page(db, selection, after)
     changes = "outdated = 1, sequence = 0, queued_up = uptime()"  # without a sequence, its ACK says nothing to the gate
     parameters = json.dumps(records), json.dumps(to)

@@ -62,7 +62,7 @@ def jobs_between(db: Connection, bed: str, since_ms: int, until_ms: int, limit: 
 
 
 def resend(db: Connection, names: list[str] | None, destination: str | None) -> int:
-    """Queue parked jobs again, all or the named ones, to be rendered afresh. A named one may also be queued."""
+    """Queue parked jobs again, all or the named ones, to be rendered anew. A named one may also be queued."""
     where, parameters = _selection(db, names, destination, ["parked", "queued"] if names else ["parked"])
     return transition(db, Trigger.RESEND, where, parameters, also="outdated = 1")
 

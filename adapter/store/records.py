@@ -57,7 +57,7 @@ class Body(msgspec.Struct, omit_defaults=True):
         self.serial, self.model, self.kind, self.eui64 = device.serial, device.model, device.kind, device.eui64
 
     def values_by_device(self, device: str) -> dict[str, dict[str, Value]]:
-        """`device` is the record's."""
+        """The values, by the device that gave each. `device` is the record's own."""
         if not self.sources:
             return {device: self.values}
         by_device: dict[str, dict[str, Value]] = {}
@@ -103,7 +103,10 @@ _decode_patient = msgspec.json.Decoder(Patient).decode
 
 
 def publish(db: Connection, publication: Publication, facility: str) -> None:
-    """Readings that a destination already has a job for are left out, so publishing twice changes nothing."""
+    """Store a record with its jobs.
+
+    Readings that a destination already has a job for are left out, so publishing twice changes nothing.
+    """
     body = publication.body
     if body.event and body.waves:
         _add(db, publication, strip_id(body.event), facility)
@@ -177,7 +180,10 @@ class Binding(NamedTuple):
 
 
 def binding_of(lookup: history.Lookup, bed: str, time_ms: int, patient_time_ms: int, body: Body) -> Binding:
-    """An event is never held for doubt about its patient: without one, it still brings someone to the bed."""
+    """Decide whose a record is.
+
+    An event is never held for doubt: without a patient, it still brings someone to the bed.
+    """
     arrived_ms = body.received_ms or time_ms
     times = patient_time_ms, arrived_ms, body.other_ms, body.earliest_ms, body.sample_times
     found = attribute(lookup, Reading(bed, body.evidence, *times))
@@ -192,7 +198,7 @@ def action_without_patient(hold: str, unassigned: Unassigned) -> Unassigned:
 
 
 def _not_among(known: set[tuple[str, Value]], values: Mapping[str, Value]) -> dict[str, Value]:
-    """A pressure that is new takes the rest of its panel along."""
+    """The values that are not among the known ones. A pressure that is new takes the rest of its panel along."""
     catalogue = standard_catalogue()
     new = {channel for channel, value in values.items() if (channel, value) not in known}
     panels = [panel for name in new if name in catalogue and (panel := catalogue[name].panel)]

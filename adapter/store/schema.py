@@ -216,11 +216,14 @@ def definitions(version: int) -> list[Definition]:
 
 
 def has_its_definitions(db: sqlite3.Connection, version: int) -> bool:
-    """Damage to the text of a table or trigger may leave one that SQLite accepts, and that means something else."""
+    """Whether the tables and triggers are those of the store's format.
+
+    Damage to the text of a table or trigger may leave one that SQLite accepts, and that means something else.
+    """
     found, expected = ({_tokens(it) for it in each} for each in (db.execute(_DEFINITIONS), definitions(version)))
     return expected <= found if version else not found
 
 
 def _tokens(definition: Sequence[object]) -> tuple[str, ...]:
-    """Comments, spacing and quotes are left out, since releases of ours and of SQLite differ in them."""
+    """The tokens of a definition, without the comments, spacing and quotes in which releases differ."""
     return tuple(re.findall(r'\w+|[^\s"]', re.sub("--.*", "", "\n".join(map(str, definition)))))

@@ -17,7 +17,7 @@ def hand_over(db: Connection, reused_key: str, former_owner: str) -> None:
 
 
 def load(db: Connection) -> dict[str, int]:
-    """By the key that the patient had then, oldest first: after a merge, the later choice holds."""
+    """Load the scales by the key that the patient had then, oldest first: after a merge, the later choice holds."""
     require_intact(db, "spo2_scales")
     return dict(db.execute("SELECT patient, scale FROM spo2_scales ORDER BY written_up, rowid"))
 

@@ -279,7 +279,10 @@ def _candidates(tables: list[_Table], members: tuple[str, ...]) -> list[_Row]:
 
 
 def _choose(candidates: list[_Row], pick: Pick) -> _Row | None:
-    """Of a pressure, only the most complete samples compete. Its median goes by the mean, else the systolic."""
+    """Pick one of an interval's samples.
+
+    Of a pressure, only the most complete samples compete. Its median goes by the mean, else the systolic.
+    """
     column = 0
     if candidates and len(candidates[0]) > 2:
         gaps = [

@@ -19,7 +19,7 @@ def remember(db: Connection, movement: Movement) -> bool:
 def _compared(m: Movement) -> Movement:
     """The fields by which a repeat is known. Control ids recur, so the content counts too.
 
-    Left out are the times that a repeat may be stamped with afresh, and all that store format 1 did not read from a
+    Left out are the times that a repeat may be stamped with anew, and all that store format 1 did not read from a
     message, since its hashes must still match.
     """
     kind, at_ms = Kind.ADMIT if m.kind == Kind.REGISTER else m.kind, 0 if m.kind == Kind.DOUBT else m.at_ms

@@ -92,7 +92,7 @@ def add_claims(db: Connection, claims: Iterable[Claim]) -> None:
 
 
 def claims_where(db: Connection, where: str, *parameters: object) -> list[Claim]:
-    """In the order in which they were stored, which decides between two claims of one movement."""
+    """Load claims in the order in which they were stored, which decides between two claims of one movement."""
     rows = select(db, "bed_claims", "rowid, body", f"WHERE {where}", parameters)
     return [decode_claim(body) for _, body in sorted(rows)]
 
