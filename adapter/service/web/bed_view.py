@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from adapter.core.model import Event, Value
+from adapter.core.model import RANK, Event, Value
 from adapter.core.threads import in_thread
 from adapter.core.times import FOREVER, MINUTE, SECOND
 from adapter.patients.subjects import device_of, patient_subject
@@ -32,8 +32,7 @@ class BedView:
             subject.occupancy if subject.watch else occupancy_at(subject.stays, snapshot.clock.wall_ms())
         )
         episodes = event_log.episodes(subject, self._occupancy.since_ms)
-        episodes.sort(key=lambda events: (events[-1].phase == "end", events[0].technical, -events[0].started_ms))
-        self._episodes = episodes[:_MOST_EPISODES]
+        self._episodes = sorted(episodes, key=_episode_order)[:_MOST_EPISODES]
 
     async def describe(self) -> dict[str, Any]:
         snapshot, place = self._snapshot, self._place
@@ -163,6 +162,13 @@ class BedView:
             elif channel.kind != "waveform":
                 shown[channel.name] = part_text(channel, values[channel.name])
         return [ShownValue(name, text) for name, text in shown.items()]
+
+
+def _episode_order(events: Sequence[Event]) -> tuple[bool, bool, int, int]:
+    """Open episodes come first, by priority, and then those that have ended, the latest first."""
+    last = events[-1]
+    has_ended = last.phase == "end"
+    return has_ended, last.technical, 0 if has_ended else -RANK[last.priority], -last.started_ms
 
 
 async def _answer(call: asyncio.Future[T]) -> T | None:

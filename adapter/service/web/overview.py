@@ -56,7 +56,7 @@ async def overview(snapshot: Snapshot, unit: str | None = None) -> dict[str, Any
             async for place, event in _in_turns(patient[:MOST_LISTED])
         ],
         "event_count": len(patient),
-        "technical_events": [(place.name, event.text) for place, event in technical[:MOST_LISTED]],
+        "technical_events": [(place.name, it.priority, it.text) for place, it in technical[:MOST_LISTED]],
         "technical_event_count": len(technical),
         "destinations": report.destinations,
         "store": report.store,

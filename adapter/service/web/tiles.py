@@ -21,6 +21,8 @@ class ShownEvent(Struct):
     priority: str
     age_s: int
     values: list[ShownValue]
+    was: str
+    """What the first value was at the event, in words; empty if it is the same now."""
 
 
 class Tile(Struct, omit_defaults=True):
@@ -69,10 +71,11 @@ def shown_event(snapshot: Snapshot, event: Event, readings: Iterable[Candidate])
     if event.rule in snapshot.scores:  # its text has the score, so the present one is added only if it is another
         score = best.get(event.rule)
         is_another = score and score.text != text_of(score.reading.channel, event.values)
-        behind = [score.shown()] if score and is_another else []
+        behind, was = [score.shown()] if score and is_another else [], ""
     else:
-        behind = _values_behind(snapshot, event, best | best_of(own, ()))
-    return ShownEvent(event.text, event.priority, max(0, now_ms - event.started_ms) // SECOND, behind)
+        best |= best_of(own, ())
+        behind, was = _values_behind(snapshot, event, best), _was(snapshot, event, best)
+    return ShownEvent(event.text, event.priority, max(0, now_ms - event.started_ms) // SECOND, behind, was)
 
 
 def _values_behind(snapshot: Snapshot, event: Event, best: Mapping[str, Candidate]) -> list[ShownValue]:
@@ -86,3 +89,13 @@ def _values_behind(snapshot: Snapshot, event: Event, best: Mapping[str, Candidat
             text = part_text(channel, event.values[channel.name])
             behind.setdefault(channel.name, ShownValue(channel.name, text, age_s, channel.kind != "episodic"))
     return list(behind.values())[:_MOST_VALUES_OF_EVENT]
+
+
+def _was(snapshot: Snapshot, event: Event, best: Mapping[str, Candidate]) -> str:
+    """An event stays open for a while after its value has recovered, and would then look unfounded."""
+    channel = snapshot.site.catalogue.get(event.channel or "")
+    if not channel or not (present := best.get(name_of(channel))):
+        return ""
+    then, now = (part_text(channel, it.get(channel.name)) for it in (event.values, present.reading.frame.values))
+    part = f"{channel.name.rpartition('_')[2]} " if channel.panel else ""
+    return f"{part}was {then}" if then and now and then != now else ""

@@ -19,6 +19,9 @@ steps = [{ when = "abp_mean < 65" }]
 text = "Extreme tachycardia"
 priority = "high"
 steps = [{ when = "hr > 140" }]
+[rules.suppression]
+priority = "low"
+steps = [{ when = "bis_spectral_edge < 10.5" }]
 [rules.fever]
 text = "Fever"
 priority = "low"
@@ -63,7 +66,7 @@ def test_a_few_beds_keep_pressure_temperature_units_and_cause_on_a_small_or_zoom
 def test_a_hundred_beds_fit_a_laptop_and_their_trouble_is_in_view_by_priority_on_a_phone_too(ward, browser):
     start(ward)
     beds = {f"{unit}^{number}": {} for unit in ("CCU", "ICU", "Surgical", LONG_UNIT) for number in range(1, 26)}
-    beds |= {"CCU^1": {"temp": 39}, "ICU^9": LOW_PRESSURE, "Surgical^25": {"hr": 155, "temp": 39}}
+    beds |= {"CCU^1": {"bis_spectral_edge": 10.25}, "ICU^9": LOW_PRESSURE, "Surgical^25": {"hr": 155, "temp": 39}}
     ward.engine.stop()
     fill(ward, beds)
     by_priority = ["Surgical^25", "ICU^9"]
@@ -74,6 +77,7 @@ def test_a_hundred_beds_fit_a_laptop_and_their_trouble_is_in_view_by_priority_on
         assert page.in_view(f"{bed('ICU^9')} .event .value") == ["78/40 (52)"]
         assert page.in_view(f"{bed('Surgical^25')} :is(.marks, .event .value, .more-events)") == ["!!!", "155", "+1"]
         assert page.in_view(f"{bed('ICU^1')} .value") == ["118", "100", "22", "148/82", "36.8"]
+        assert page.in_view(f"{bed('CCU^1')} .event .value") == ["10.25"]  # though its label is long
         assert "Temp in °C" in page.text("#legend")
         assert page.in_view("#events a")[:2] == by_priority
         assert page.in_view("#problems a") == ["Runbook: destination down"]

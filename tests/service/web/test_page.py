@@ -99,6 +99,8 @@ def test_a_lost_probe_shows_in_the_tile_and_the_headline_and_a_stale_value_is_ke
     page = Page(browser, ward.url)
     assert page.in_view(".bed .event") == ["!! Low SpO₂ 85 %"]
     assert page.green(".bed") == ["live"]
+    ward.publish(hr=72, spo2=88)
+    wait_for(lambda: page.in_view(".bed .event") == ["!! Low SpO₂ 88 % was 85"])
 
     ward.publish(hr=72, spo2=None)
     wait_for(lambda: page.text(".bed .state") == "signal lost")

@@ -7,13 +7,7 @@ import { ask } from "./requests.js";
 import { ago, duration, joined, marks, query, state } from "./words.js";
 
 const PHASES = { start: "Started", escalate: "Escalated", end: "Ended" };
-const OUTCOMES = {
-  delivered: ["ok", "accepted"],
-  queued: ["partial", "queued"],
-  held: ["attention", "held"],
-  parked: ["attention", "parked"],
-  discarded: ["attention", "discarded"],
-};
+const OUTCOMES = { delivered: ["ok", "accepted"], queued: ["partial", "queued"] }; // any other needs attention
 
 const strips = new Map(); // by its address, each strip that has been opened: what is drawn for it
 
@@ -85,8 +79,7 @@ function episodes(bed, page, redraw) {
     );
   });
   const hint = !bed.keeps_strips && "No strips are kept, since no destination has waveforms = true.";
-  const heading = element("header", "", element("h3", "", "Events"), element("span", "quiet", blocks.length ? hint : "None"));
-  return element("section", { key: "episodes", id: "episodes" }, heading, blocks);
+  return section("episodes", "Events", blocks.length ? hint : "None", blocks);
 }
 
 function strip(address, time, redraw) {
@@ -106,13 +99,17 @@ function strip(address, time, redraw) {
 
 function records(found, page) {
   const note = found ? !found.length && "Nothing yet" : "The store does not answer.";
-  const heading = element("header", "", element("h3", "", "Latest messages"), element("span", "quiet", note));
   const rows = found?.map(({ time_ms, time, device, has_patient, what, values, outcomes }) =>
     tableRow(time_ms, time, joined(what, device, !has_patient && "no patient"), values, outcomes, page),
   );
   const titles = element("tr", "", ["Measured", "Content", "Destinations"].map((it) => element("th", "", it)));
   const table = rows?.length && element("table", "", element("thead", "", titles), element("tbody", "", rows));
-  return element("section", { key: "records", id: "records" }, heading, table);
+  return section("records", "Latest messages", note, table);
+}
+
+function section(id, title, note, content) {
+  const heading = element("header", "", element("h3", "", title), element("span", "quiet", note));
+  return element("section", { key: id, id }, heading, content);
 }
 
 function tableRow(timeMs, time, what, values, outcomes, page) {
@@ -122,7 +119,8 @@ function tableRow(timeMs, time, what, values, outcomes, page) {
 
 function outcomeList(outcomes) {
   const items = outcomes.map(([destination, jobState, reason, isMisplaced]) => {
-    const [level, words] = isMisplaced ? ["attention", "went to another patient"] : OUTCOMES[jobState];
+    const outcome = isMisplaced ? "went to another patient" : jobState;
+    const [level, words] = OUTCOMES[outcome] ?? ["attention", outcome];
     return state(level, `${destination}: ${words}${reason && ` (${reason})`}`);
   });
   return element("div", "outcomes", items);

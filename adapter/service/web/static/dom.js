@@ -47,7 +47,8 @@ function byKey(children) {
 
 function create({ tag }) {
   if (!tag) return document.createTextNode("");
-  return SVG_TAGS.includes(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  if (SVG_TAGS.includes(tag)) return document.createElementNS("http://www.w3.org/2000/svg", tag);
+  return document.createElement(tag);
 }
 
 const isInUse = (node) => node.contains(document.activeElement) || getSelection().containsNode(node, true);

@@ -1,6 +1,6 @@
 // Sizes the tiles so that all are in view, since nobody scrolls a wall screen. If they cannot be, the view scrolls.
 
-// Each size of tile in em, with its gap, and the smallest font in rem at which it is used. The first that fits is taken.
+// Each size of tile in em, with its gap, and its smallest font in rem. The first that fits is taken.
 const SIZES = [
   { size: "large", width: 20, height: 15.5, leastRem: 0.85 },
   { size: "medium", width: 12.5, height: 7, leastRem: 0.85 },

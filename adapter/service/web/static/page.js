@@ -58,8 +58,10 @@ function eventCounts() {
 function unitLinks() {
   const names = Object.keys(page.units).sort(byName);
   if (names.length < 2 && !bed && !unit) return [];
-  const link = (href, isCurrent, name, badge) =>
-    element("a", { key: href, href, title: name, "aria-current": isCurrent ? "page" : null }, element("span", "name", name), badge);
+  function link(href, isCurrent, name, badge) {
+    const attributes = { key: href, href, title: name, "aria-current": isCurrent ? "page" : null };
+    return element("a", attributes, element("span", "name", name), badge);
+  }
   const links = names.map((name) => {
     const priority = PRIORITIES.find((it) => page.units[name][it]);
     const badge = priority && element("span", `event ${priority}`, marks(priority));
@@ -82,9 +84,10 @@ async function poll() {
   }
 }
 
-// This keeps the banner counting. It also covers a phone that wakes up, and shows its old picture until the next answer.
+// This keeps the banner counting. It also covers a phone that wakes up with its old picture.
 function checkAge() {
-  if (!advice && Date.now() - answeredAt <= POLL_MS + PATIENCE_MS) return;
+  const isOverdue = !document.hidden && Date.now() - answeredAt > POLL_MS + PATIENCE_MS; // a hidden tab polls seldom
+  if (!advice && !isOverdue) return;
   advice ||= NO_ANSWER;
   document.body.classList.add("lost");
   drawLoss();

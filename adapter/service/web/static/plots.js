@@ -3,7 +3,7 @@
 import { classes, element } from "./dom.js";
 
 const MOST_BIG_DOTS = 20;
-const LEAST_SLOTS = 24; // a young trend is stretched no further
+const LEAST_SLOTS = 12; // a young trend is stretched no further
 const LEAST_RANGE = 0.12; // of the value, so that a steady trend is drawn flat
 const HEIGHT = 100;
 

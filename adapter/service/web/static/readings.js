@@ -28,7 +28,9 @@ export function reading([name, text, ageS = null, isStale, trend], page, { slots
 
 export const readingsInLine = (values, page) => element("span", "behind", values.map((it) => reading(it, page)));
 
-export function eventLine({ text, priority, values }, page) {
+export function eventLine({ text, priority, values, was }, page) {
   const title = element("b", "", marks(priority), " ", text);
-  return element("p", `event event-line ${priority}`, title, readingsInLine(values, page));
+  const [first, ...others] = values.map((it) => reading(it, page));
+  const behind = element("span", "behind", first, was && element("span", "was", was), others);
+  return element("p", `event event-line ${priority}`, title, behind);
 }

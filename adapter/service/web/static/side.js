@@ -2,12 +2,14 @@
 
 import { draw, element } from "./dom.js";
 import { eventLine } from "./readings.js";
-import { ago, bedLink, duration, joined, megabytes, state } from "./words.js";
+import { ago, bedLink, duration, joined, marks, megabytes, state } from "./words.js";
 
 const OLDEST_SHOWN_FROM_S = 5;
 
 export function drawSide(side, page) {
-  const technical = page.technical_events.map(([bed, text]) => element("li", "", bedLink(bed), " ", text));
+  const technical = page.technical_events.map(([bed, priority, text]) =>
+    element("li", { key: `${bed} ${text}` }, bedLink(bed), " ", marks(priority), " ", text),
+  );
   draw(
     side,
     section("events", "Patient events", eventRows(page), page.event_count),
@@ -15,10 +17,10 @@ export function drawSide(side, page) {
     element(
       "div",
       { id: "services", tabindex: 0, role: "group", "aria-label": "Services" },
+      technical.length && section("technical-events", "Technical events", technical, page.technical_event_count),
       section("destinations", "Destinations", Object.entries(page.destinations).map(destinationRow)),
       section("links", "Links", linkRows(page)),
       section("store", "Store", [storeRow(page.store)]),
-      technical.length && section("technical-events", "Technical events", technical, page.technical_event_count),
       page.notes.length && section("notes", "Notes", page.notes.map((it) => element("li", "", detail(it)))),
     ),
   );
@@ -36,7 +38,8 @@ function eventRows(page) {
   const rows = page.events.map(([bed, event]) => {
     const since = element("span", "", joined(event.priority, duration(event.age_s)));
     const heading = element("div", "row", bedLink(bed), since);
-    return element("li", { key: `${bed} ${event.text}`, class: `event ${event.priority}` }, heading, eventLine(event, page));
+    const attributes = { key: `${bed} ${event.text}`, class: `event ${event.priority}` };
+    return element("li", attributes, heading, eventLine(event, page));
   });
   return rows.length ? rows : [element("li", "quiet", "None open")];
 }
@@ -55,14 +58,16 @@ function problemRow({ key, text, since, age_s, next_step, command, runbook, ackn
 }
 
 function row(level, name, words, ...details) {
-  return element("li", { key: name }, element("div", "row", element("b", "", name), state(level, words)), details.map(detail));
+  const heading = element("div", "row", element("b", "", name), state(level, words));
+  return element("li", { key: name }, heading, details.map(detail));
 }
 
 function destinationRow([name, it]) {
   const counts = ["parked", "held", "discarded"].map((key) => it[key] && `${it[key]} ${key}`);
   const oldest = it.oldest_age_s > OLDEST_SHOWN_FROM_S && `oldest ${duration(it.oldest_age_s)}`;
   const lastAck = it.last_ack_age_s === null ? "no ACK yet" : `last ACK ${ago(it.last_ack_age_s)}`;
-  return row(it.level, name, it.state, !it.needs_person && it.cause, joined(`${it.queued} queued`, oldest, ...counts, lastAck));
+  const cause = !it.needs_person && it.cause; // else it is among the problems
+  return row(it.level, name, it.state, cause, joined(`${it.queued} queued`, oldest, ...counts, lastAck));
 }
 
 function storeRow(store) {
