@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -54,7 +54,7 @@ def list_jobs(
         ("ID", "DESTINATION", "STATE", "BED", "MEASURED", "CONTENT", "MESSAGE ID", "REASON"),
         (
             (
-                *(job["id"], job["destination"], job["state"], job["bed"], local(job["time_ms"], site.timezone)),
+                *(job["id"], job["destination"], job["state"], _source_of(job), local(job["time_ms"], site.timezone)),
                 *(job["event"] or job["kind"], job["message_id"], reason_of(job)),
             )
             for job in jobs
@@ -62,6 +62,11 @@ def list_jobs(
     )
     if len(jobs) == limit:
         say(f"These are the first {limit}; --limit shows more.")
+
+
+def _source_of(job: dict[str, Any]) -> str:
+    """The job's bed or, for a trolley or a wearable that has none, its device."""
+    return str(job["bed"] or f"device {job['device']}")
 
 
 @queue.command()

@@ -74,6 +74,14 @@ def test_a_slip_in_a_queue_command_is_named(vitalgate, words, status, message):
     assert message in vitalgate.run("queue", *words.split(), expect=status)
 
 
+def test_a_held_message_without_a_bed_is_listed_with_its_device(vitalgate, broker, engine):
+    patch = f'[devices.patch]\ndriver = "json"\nurl = "{broker.url}"\ntopic = "p"\npatient_from = "association"\n'
+    config = ward_config(broker.url, engine.url, 'unassigned = "hold"') + patch
+    vitalgate.configure(config).start().wait_until_subscribed()
+    broker.publish("p", {"hr": 70})
+    wait_for(lambda: "device patch" in vitalgate.run("queue", "list"))
+
+
 def test_each_destination_gets_its_share_and_a_stalled_one_disturbs_none(vitalgate, broker, engine):
     (vitalgate.folder / "rules.toml").write_text(RULE)
     with Hl7Server() as bed, Hl7Server() as channel, Hl7Server() as events:

@@ -13,7 +13,7 @@ class Kind(Enum):
     BOX_CLOCK = "Set the box's clock, and check its time server.", "timedatectl"
     ADT_FEED = "Tell the team that runs the ADT feed, and assign new patients by hand meanwhile.", ""
     STATUS_PAGE = "Free the port, or change web.listen and reload.", ""
-    INPUT_REFUSED = "Correct the sender, or raise the limit that is named and reload.", ""
+    INPUT_REFUSED = "Correct the sender, or the limit or option that is named, and reload.", ""
     RULE_FAILING = "Do not rely on this rule. Correct its function, then restart.", ""
     RULE_CANNOT_FIRE = "Do not rely on this rule there. Have the device send more often, or change the rule.", ""
 
@@ -29,7 +29,7 @@ class Kind(Enum):
     DESTINATION_REMOVED = "Put it back in the configuration, or discard its messages.", "vitalgate queue list -d {}"
     PATIENT_UNKNOWN = "Ask the receiver's team to register the patient, or correct the id.", "vitalgate queue list"
     PARKED = "Have the cause mended, then send them again.", "vitalgate queue resend --all -d {}"
-    HELD = "Find their beds, and assign the patients who were in them.", "vitalgate queue list -d {}"
+    HELD = "Find their beds or devices, and record whose they were.", "vitalgate queue list -d {}"
 
     LINK_DOWN = "Check the cable, the network or the broker.", "vitalgate check --connect"
     DEVICE_SILENT = "Check that the device is on and plugged in. If the bed is empty, release it.", ""
