@@ -43,7 +43,7 @@ class CensusRow(NamedTuple):
 def read_census(
     path: Path, config: Patients, find_bed: Callable[[str], str], read_time: Callable[[str], int]
 ) -> list[CensusRow]:
-    """Read a census. Raises UsageError, naming the row, at the first that is bad. The two callbacks may raise it too."""
+    """Read a census. Raises UsageError, naming the row, at the first that is bad. The callbacks may raise it too."""
     records = read_records(path, _COLUMNS)
     if not records or "id" not in records[0].cells:
         raise UsageError(f"{path}: a census needs the columns bed and id, and at least one row")
