@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
 import msgspec
 
@@ -17,6 +18,7 @@ from device_drivers.toolbox.paced import PacedSimulator
 
 _LONGEST_LINE = 64 * 1024
 _decode_flat = msgspec.json.Decoder(dict[str, float | str | None]).decode
+_decode_numbers = msgspec.json.Decoder(dict[str, float | None]).decode
 _C_NOT_FINITE = re.compile(r"(?<=[:,\[]) ?-?(?:nan|inf)(?= ?[,\]}])")
 
 
@@ -36,10 +38,11 @@ class JsonPayload(Driver[JsonOptions]):
         self._reader = RecordReader(options)
         self._lines = Splitter(_LONGEST_LINE)
         self._first_line = True
+        self._has_sent_text = False
 
     def on_message(self, payload: bytes, levels: Mapping[str, str], now_ms: int) -> Iterable[Output]:
         try:
-            if self._no_options and "channel" not in levels and (readings := _plain_readings(payload)):
+            if self._no_options and "channel" not in levels and (readings := self._read_plain(payload)):
                 return (readings,)
             return self._read(payload, levels.get("channel", self.options.channel))
         except Unreadable as error:
@@ -63,6 +66,19 @@ class JsonPayload(Driver[JsonOptions]):
         """Reads a last line that has no line end, if its closing bracket shows that it is whole."""
         last = [line for line in self._lines.feed(b"\n") if isinstance(line, bytes) and _is_bracketed(line)]
         return self.on_message(last[0], {}, now_ms) if last else ()
+
+    def _read_plain(self, payload: bytes) -> Readings | None:
+        """Read one flat object quickly, which is the commonest payload. None leaves it to the general reader."""
+        if not self._has_sent_text:  # until it has, its values need not be searched for text
+            try:
+                return _plain_readings(_decode_numbers(payload), may_have_text=False)
+            except ValueError:
+                self._has_sent_text = True
+        try:
+            values = _decode_flat(payload)
+        except ValueError:
+            return None
+        return _plain_readings(values, may_have_text=True)
 
     def _read(self, payload: bytes, channel: str | None) -> list[Output]:
         text = payload.decode("utf-8-sig", "replace").strip(" \t\r\n\0")
@@ -94,17 +110,12 @@ def _is_bracketed(line: bytes) -> bool:
     return line.rstrip().endswith((b"}", b"]"))
 
 
-def _plain_readings(payload: bytes) -> Readings | None:
-    """Reads one flat object quickly, which is the commonest payload. None leaves it to the general reader."""
-    try:
-        values = _decode_flat(payload)
-    except ValueError:
-        return None
+def _plain_readings(values: dict[str, Any], may_have_text: bool) -> Readings | None:
     time = values.pop("time", None)
     if not 0 < len(values) < MOST_KEYS or "time" in "".join(values).lower():
         return None
     when = None if time is None else read_time(time)
-    if str not in map(type, values.values()):
+    if not may_have_text or str not in map(type, values.values()):
         return Readings(values, None, when)
     if any(map(is_ambiguous, values.values())):
         return None

@@ -54,7 +54,7 @@ class _Stream:
     quiet_until: int = 0
     slow_ms: int = 0
     routine: tuple[str, ...] = ()
-    """The last frame's channels, if nothing in a frame like it can be due before `early_from`."""
+    """The last frame's channels, if they are all among `quiet_channels` and there are no `texts`."""
     routine_ms: int = 0
     """When such a frame last came. To save work, `seen_ms` learns of it only when another kind of frame comes."""
 
@@ -99,7 +99,8 @@ class Throttle:
         if not (stream.wanted and frame.values):
             return None
         channels = tuple(frame.values)
-        if channels == stream.routine and stream.quiet_from <= now_ms < stream.early_from and not frame.once:
+        is_routine = channels == stream.routine and stream.quiet_from <= now_ms < stream.quiet_until and not frame.once
+        if is_routine and (now_ms < stream.early_from or now_ms - stream.routine_ms <= stream.slow_ms):
             stream.routine_ms = now_ms
             return None
         stream.note_seen(stream.routine, stream.routine_ms)
