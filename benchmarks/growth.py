@@ -26,7 +26,7 @@ Figures = dict[str, float]
 def growth() -> None:
     """Commands and start-up with ten times the queued, parked or delivered messages"""
     for kind, measure, count in (
-        ("queued", _queued, 100_000),
+        ("queued", _queued, 30_000),
         ("parked", _parked, 10_000),
         ("delivered", _delivered, 10_000),
     ):

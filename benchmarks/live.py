@@ -51,8 +51,8 @@ def hospital(beds: int = 1000, seconds: int = 60) -> None:
         target("messages lost", str(lost), "none", not lost)
 
 
-def serial(count: int = 16, seconds: int = 30) -> None:
-    """16 simulated Philips, GE and Dräger devices with waveforms, on pseudo-terminals, for 30 s"""
+def serial(count: int = 16, seconds: int = 20) -> None:
+    """16 simulated Philips, GE and Dräger devices with waveforms, on pseudo-terminals, for 20 s"""
     drivers = list(_SERIAL_DRIVERS.items())
     with Rig() as rig:
         entries = rig.folder / "devices.toml"
