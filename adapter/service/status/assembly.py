@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 
 from adapter.core.model import Event
 from adapter.core.times import HOUR, format_duration, to_iso
@@ -37,7 +38,7 @@ def assemble(
     store: StoreStatus,
     devices: dict[str, DeviceStatus],
     destinations: dict[str, DestinationStatus],
-    events: Iterable[Event],
+    events: Iterable[OpenEvent],
     known_problems: Iterable[Problem],
     now_ms: int,
     track: Callable[[list[Problem]], Mapping[str, OpenProblem]],
@@ -67,10 +68,7 @@ def assemble(
         devices=devices,
         destinations=destinations,
         store=store,
-        events=[
-            OpenEvent(e.bed, e.device, e.text, e.priority, e.technical, e.alert_id, e.name, to_iso(e.started_ms))
-            for e in sorted(events, key=lambda event: (event.bed, event.started_ms))
-        ],
+        events=sorted(events, key=lambda event: (event.bed, datetime.fromisoformat(event.since))),
         conflicts=summary.conflicts,
         misplaced=summary.misplaced,
     )
@@ -87,12 +85,15 @@ def report_without_daemon(config: Config, summary: Summary | None, why: str, now
             devices[device.name] = DeviceStatus(device.bed, config.devices[device.entry].driver, *unknown)
     destinations = {name: destination_status(name, stored, unknown) for name in config.destinations}
     down = no_daemon(why, seconds(now_ms - stored.last_run_ms) if 0 < stored.last_run_ms <= now_ms else None)
-    report = assemble(
-        config, stored, store, devices, destinations, stored.events, [down], now_ms, lambda _: stored.problems
-    )
+    events = map(open_event, stored.events)
+    report = assemble(config, stored, store, devices, destinations, events, [down], now_ms, lambda _: stored.problems)
     if summary is None and store.state == "ok":
         report.store.state = "unknown"
     return report
+
+
+def open_event(it: Event) -> OpenEvent:
+    return OpenEvent(it.bed, it.device, it.text, it.priority, it.technical, it.alert_id, it.name, to_iso(it.started_ms))
 
 
 def destination_status(name: str, summary: Summary, condition: Condition) -> DestinationStatus:

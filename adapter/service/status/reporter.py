@@ -18,7 +18,7 @@ from adapter.links.mqtt.link import MqttLink
 from adapter.pipeline.device import DeviceState
 from adapter.rules.unused import unused_channels
 from adapter.service.status import patients, problems
-from adapter.service.status.assembly import assemble, destination_status, store_status
+from adapter.service.status.assembly import assemble, destination_status, open_event, store_status
 from adapter.service.status.conditions import destination_condition, device_condition
 from adapter.service.status.event_log import EventLog
 from adapter.service.status.model import BrokerStatus, Condition, DestinationStatus, DeviceStatus, Report, seconds
@@ -27,13 +27,13 @@ from adapter.service.status.readings import Reading, latest_readings, missing
 from adapter.service.status.rules import RuleFindings
 from adapter.service.status.tracker import Tracker
 from adapter.service.status.trends import Trends
+from adapter.service.status.turns import FEW, MANY, in_turns
 from adapter.store import problems as stored_problems
 from adapter.store.summary import Summary, summary
 
 log = logging.getLogger(__name__)
 
 _STORE_TIMEOUT_S = 2
-_DEVICES_AT_ONCE = 10
 
 
 class Reporter:
@@ -73,6 +73,8 @@ class Reporter:
             reading = daemon.store.call(summary, daemon.clock.wall_ms())
             self._summary, store_answers = await asyncio.wait_for(reading, _STORE_TIMEOUT_S), True
         devices, rules = await self._devices()
+        subjects = in_turns(daemon.pipeline.ward.subjects.values(), MANY)
+        events = [open_event(event) async for subject in subjects for event in subject.open_episodes]
         now_ms, wall_ms = daemon.clock.monotonic_ms(), daemon.clock.wall_ms()
         in_use = {device.entry for device in daemon.pipeline.devices.values()}
         for name, entry in daemon.inputs.entries.items():
@@ -85,7 +87,7 @@ class Reporter:
             store_status(config, self._summary, daemon.store.failure, daemon.housekeeper.time_left_ms),
             devices,
             {name: self._destination(name, it.health, now_ms) for name, it in daemon.consumers.by_destination.items()},
-            [event for subject in daemon.pipeline.ward.subjects.values() for event in subject.open_episodes],
+            events,
             problems.in_daemon(daemon, self._summary, rules, store_answers, now_ms),
             wall_ms,
             lambda found: self._tracker.update(found, wall_ms, now_ms - self._started_ms) if daemon.is_started else {},
@@ -113,11 +115,9 @@ class Reporter:
     async def _devices(self) -> tuple[dict[str, DeviceStatus], RuleFindings]:
         devices, rules, site = {}, RuleFindings(), self._daemon.site
         unused = set(unused_channels(site.catalogue, site.catalogue, site.rules, site.scores))
-        for number, device in enumerate(list(self._daemon.pipeline.devices.values()), 1):
+        async for device in in_turns(self._daemon.pipeline.devices.values(), FEW):
             devices[device.name] = self._device(device, unused)
             rules.add(device)
-            if number % _DEVICES_AT_ONCE == 0:
-                await asyncio.sleep(0)  # a large ward must not hold up an event
         return devices, rules
 
     def _device(self, device: DeviceState, unused: set[str]) -> DeviceStatus:
@@ -160,9 +160,7 @@ class Reporter:
             for broker, link in self._brokers().items():
                 problem = link.connection.problem.removeprefix(f"{link.name}: ")
                 states[f"broker {broker}"] = Condition("down", problem, True) if problem else Condition("connected")
-            for number, device in enumerate(list(self._daemon.pipeline.devices.values()), 1):
-                if number % (4 * _DEVICES_AT_ONCE) == 0:
-                    await asyncio.sleep(0)
+            async for device in in_turns(self._daemon.pipeline.devices.values(), MANY):
                 if not device.link.is_waiting:  # else the broker's log line covers it
                     states[f"device {device.name}"] = device_condition(
                         device, now_ms, (), partial(self._is_unused, device)

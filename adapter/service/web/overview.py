@@ -1,41 +1,37 @@
 """Makes the JSON that the page polls: what every view shows beside the beds, and the ward's tiles."""
 
-import asyncio
-from collections import Counter
-from collections.abc import AsyncIterator, Iterable
+from collections import Counter, defaultdict
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from adapter.core.times import SECOND, to_ms
 from adapter.service.status.model import ProblemStatus
 from adapter.service.status.trends import SLOT_MS
+from adapter.service.status.turns import FEW, MANY, in_turns
 from adapter.service.web.labels import labels
 from adapter.service.web.snapshot import Snapshot, urgency
 from adapter.service.web.tiles import shown_event, tile
 
-T = TypeVar("T")
-
 MOST_TILES_WITH_TRENDS = 30
 MOST_LISTED = 100
 """Of problems, and of each kind of event. The page says how many more there are."""
-_AT_ONCE = 10
 
 
 async def ward_view(snapshot: Snapshot, unit: str | None) -> dict[str, Any]:
     """The view of all beds, or of one unit's."""
     places = [place for place in snapshot.places.values() if unit in (None, place.unit)]
     with_trends = len(places) <= MOST_TILES_WITH_TRENDS
-    tiles = [tile(snapshot, place, with_trends) async for place in _in_turns(places)]
+    tiles = [tile(snapshot, place, with_trends) async for place in in_turns(places, FEW)]
     return await overview(snapshot, unit) | {"tiles": tiles, "has_trends": with_trends}
 
 
 async def overview(snapshot: Snapshot, unit: str | None = None) -> dict[str, Any]:
     """The verdict and all that needs a look. Only the lists of events are limited to the unit."""
     report = snapshot.report
-    units: dict[str, Counter[str]] = {}
+    units: defaultdict[str, Counter[str]] = defaultdict(Counter)
     events = []
-    for place in snapshot.places.values():
-        counts = units.setdefault(place.unit, Counter())
+    async for place in in_turns(snapshot.places.values(), MANY):
+        counts = units[place.unit]
         for event in place.open_events:
             counts[event.priority] += not event.technical
             if unit in (None, place.unit):
@@ -53,7 +49,7 @@ async def overview(snapshot: Snapshot, unit: str | None = None) -> dict[str, Any
         "units": units,
         "events": [
             (place.name, shown_event(snapshot, event, snapshot.readings(place)))
-            async for place, event in _in_turns(patient[:MOST_LISTED])
+            async for place, event in in_turns(patient[:MOST_LISTED], FEW)
         ],
         "event_count": len(patient),
         "technical_events": [(place.name, it.priority, it.text) for place, it in technical[:MOST_LISTED]],
@@ -86,11 +82,3 @@ def _problem(snapshot: Snapshot, problem: ProblemStatus) -> dict[str, Any]:
 
 def _to_ms(iso: str) -> int:
     return to_ms(datetime.fromisoformat(iso))
-
-
-async def _in_turns(items: Iterable[T]) -> AsyncIterator[T]:
-    """Give the items, and let the daemon work after every few, so that a large ward holds up no event."""
-    for number, item in enumerate(items):
-        if number % _AT_ONCE == 0:
-            await asyncio.sleep(0)
-        yield item

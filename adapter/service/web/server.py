@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler, Middleware
 from msgspec import json
 
 from adapter.core.text import printable
+from adapter.core.threads import in_thread
 from adapter.core.times import SECOND
 from adapter.service.site import Site
 from adapter.service.status.parts import DaemonParts
@@ -106,8 +107,9 @@ class WebServer:
         async with self._looking:
             if not self._snapshot or self._daemon.clock.monotonic_ms() >= self._snapshot_until_ms:
                 report = await self._reporter.status()
-                await asyncio.sleep(0)
-                self._snapshot, self._ward_views = Snapshot(self._daemon, self._reporter.trends, report), {}
+                snapshot = Snapshot(self._daemon, self._reporter.trends, report)
+                await snapshot.find_places()
+                self._snapshot, self._ward_views = snapshot, {}
                 self._snapshot_until_ms = self._daemon.clock.monotonic_ms() + min(len(report.devices), SECOND)
             return self._snapshot
 
@@ -133,7 +135,7 @@ class WebServer:
         return BedView(snapshot, place, self._reporter.event_log, self._daemon.store) if place else None
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        body = metrics.render(await self._reporter.status())
+        body = await in_thread(metrics.render, await self._reporter.status())  # a large ward takes a while
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _health(self, request: web.Request) -> web.Response:

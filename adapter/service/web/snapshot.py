@@ -1,17 +1,17 @@
 """The daemon as the page sees it at one moment: the status report, and the places that get a tile."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
 from adapter.core.model import RANK, Event
 from adapter.core.times import to_datetime
-from adapter.patients.subjects import is_bed
+from adapter.patients.subjects import device_subject, is_bed
 from adapter.pipeline.subject import Subject
 from adapter.service.status.model import DeviceStatus, Report
 from adapter.service.status.parts import DaemonParts
 from adapter.service.status.readings import latest_readings
 from adapter.service.status.trends import Trends
+from adapter.service.status.turns import MANY, in_turns
 from adapter.service.web.values import Candidate, candidates
 
 NO_UNIT = "No unit"
@@ -26,6 +26,8 @@ class Place:
     """Empty if it is no bed."""
     subject: Subject | None
     """None for an entry from which no device has been made."""
+    open_events: list[Event]
+    """The most urgent first."""
     devices: dict[str, DeviceStatus] = field(default_factory=dict)
     """Those that are there now. A trolley has none once it has moved on."""
     name: str = ""
@@ -35,11 +37,6 @@ class Place:
     def unit(self) -> str:
         unit, separator, _ = (self.subject.bed if self.subject else self.bed).partition("^")
         return unit if unit and separator else NO_UNIT
-
-    @property
-    def open_events(self) -> list[Event]:
-        """The most urgent first."""
-        return sorted(self.subject.open_episodes, key=urgency) if self.subject and self.subject.episodes else []
 
 
 def urgency(event: Event) -> tuple[int, int]:
@@ -55,7 +52,21 @@ class Snapshot:
         """By device, the first problem that names it."""
         self._pipeline, self._trends = daemon.pipeline, trends
         self.places: dict[str, Place] = {}
-        for place in sorted(self._find_places(), key=lambda it: not it.bed):
+        """By name. `find_places` fills it."""
+
+    async def find_places(self) -> None:
+        """Give a place to each device, and to each subject that has an open event or a spot check to show."""
+        places: dict[str, Place] = {}
+        async for name, status in in_turns(self.report.devices.items(), MANY):
+            device = self._pipeline.devices.get(name)
+            key = device.subject.key if device else status.bed or device_subject(name)
+            if key not in places:
+                places[key] = self._place(key)
+            places[key].devices[name] = status
+        async for key in in_turns(self._pipeline.ward.subjects.keys() - places.keys(), MANY):
+            if (place := self._place(key)).open_events or self._has_spot_check(place):
+                places[key] = place
+        for _, place in sorted(places.items(), key=lambda item: (not item[1].bed, item[0])):
             place.name = name = place.bed or self._name_without_bed(place)
             if name in self.places:
                 place.name = next(it for n in count(2) if (it := f"{name} ({n})") not in self.places)
@@ -78,16 +89,9 @@ class Snapshot:
         then, now = (to_datetime(it, self.site.timezone) for it in (time_ms, self.clock.wall_ms()))
         return f"{then:%H:%M:%S}" if then.date() == now.date() else f"{then:%Y-%m-%d %H:%M}"
 
-    def _find_places(self) -> Iterator[Place]:
-        places = {key: Place(key if is_bed(key) else "", it) for key, it in self._pipeline.ward.subjects.items()}
-        for name, status in self.report.devices.items():
-            if device := self._pipeline.devices.get(name):
-                places[device.subject.key].devices[name] = status
-            elif status.bed:
-                places.setdefault(status.bed, Place(status.bed, None)).devices[name] = status
-            else:
-                yield Place("", None, {name: status})
-        yield from (it for it in places.values() if it.devices or it.open_events or self._has_spot_check(it))
+    def _place(self, key: str) -> Place:
+        subject = self._pipeline.ward.subjects.get(key)
+        return Place(key if is_bed(key) else "", subject, sorted(subject.open_episodes, key=urgency) if subject else [])
 
     def _has_spot_check(self, place: Place) -> bool:
         """Without a bed, nobody could tell whose a spot check was, so only an open event gives it a tile."""
