@@ -28,6 +28,7 @@ def kill(folder, seed, kills):
     print(f"HL7 engine: {len(receipts)} messages, of which {repeats} repeats; answers: {listed(drill.engine.habits)}")
     for mode, server in drill.fhir.items():
         print(f"FHIR {mode}: {len(server.observations)} Observations; answers: {listed(server.habits)}")
+    print(f"discarded, by the daemon's own count: {listed(drill.discarded)}")
     return [f"{name}: {listed(found)}" for name, found in faults.items()]
 
 
@@ -45,15 +46,16 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--corruptions", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
-    arguments, faults = parser.parse_args(), []
+    arguments, has_failed = parser.parse_args(), False
     for part, count in ((kill, arguments.kills), (corrupt, arguments.corruptions)):
         if count:
             started = time.monotonic()
             with TemporaryDirectory() as folder:
-                faults += part(Path(folder), arguments.seed, count)
-            print(f"seed {arguments.seed}, {time.monotonic() - started:.0f} s\n")
-    print(f"faults: {'; '.join(faults) or 'none'}")
-    return bool(faults)
+                faults = part(Path(folder), arguments.seed, count)
+            print(f"seed {arguments.seed}, {time.monotonic() - started:.0f} s")
+            print(f"faults: {'; '.join(faults) or 'none'}\n", flush=True)
+            has_failed |= bool(faults)
+    return has_failed
 
 
 raise SystemExit(main())

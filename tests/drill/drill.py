@@ -36,6 +36,7 @@ from tests.support.waiting import wait_for
 _PAUSE_S = 0.02
 _DISK_MEGABYTES = 400
 _FULL_DISK_S = 2
+_SMALL_BACKLOG = 100
 _EVERY_SAMPLE = """
 min_interval = "0s"
 unassigned = "hold"
@@ -48,6 +49,8 @@ class Drill:
         self.blows = Counter()
         self.full_disk_failures = 0
         """How often a full disk made a write fail."""
+        self.discarded = {}
+        """By destination, what the daemon says that it gave up. It explains a verdict, and is no part of one."""
         self.engine = MoodyEngine(Random(f"engine {seed}"))
         self.fhir = {mode: MoodyFhirServer(Random(f"{mode} {seed}")) for mode in ("batch", "single")}
         self._plan, self._turns = Random(f"plan {seed}"), Random(f"turns {seed}")
@@ -183,6 +186,7 @@ class Drill:
         """Another program takes all the room, and again whatever the store gives up, until a write has failed.
 
         A large store can go on in the room of its delivered messages, so only the first time must a write fail.
+        The backlog is sent first: of a large one the disk budget would give up a part, which the judge would miss.
         """
 
         def is_over():
@@ -192,6 +196,7 @@ class Drill:
             return has_failed or (self.full_disk_failures and time.monotonic() > deadline)
 
         self._publish_until(self._answers)
+        self._drain(down_to=_SMALL_BACKLOG)
         deadline = time.monotonic() + _FULL_DISK_S
         self._publish_until(is_over)
         self._publish_for(self._plan.uniform(0, 0.4))
@@ -205,7 +210,11 @@ class Drill:
         self.feed.finish()
         self.beds.publish(LAST_BED)  # once this has come through the broker, so has all before it
         wait_for(lambda: any(b"ICU^99" in receipt.payload for receipt in self.engine.receipts[-500:]), 120)
-        wait_for(lambda: not any(it["queued"] for it in self._daemon.status()["destinations"].values()), 600)
+        self._drain(down_to=0)
+        self.discarded = {name: it["discarded"] for name, it in self._daemon.status()["destinations"].items()}
+
+    def _drain(self, down_to):
+        wait_for(lambda: all(it["queued"] <= down_to for it in self._daemon.status()["destinations"].values()), 600)
 
     def _answers(self):
         assert self._daemon.process.poll() is None, self._end_of_log()
