@@ -31,7 +31,10 @@ def after_salvage(db: Connection, incomplete: set[str], now_ms: int) -> str:
         _begin_anew(db, bed, now_ms)
     if len(lost) > 1 and is_empty:
         return "the history of patients is lost, and every bed must be assigned again"
-    return f"{counted(len(beds), 'bed is', 'beds are')} in doubt" if beds else "the history of patients is whole"
+    in_doubt = f"{counted(len(beds), 'bed is', 'beds are')} in doubt"
+    if len(lost) > 1:  # a bed may have gone from every table, and then cannot be named
+        return f"{in_doubt}, and any other bed may have lost its patient"
+    return in_doubt if beds else "the history of patients is whole"
 
 
 def after_restore(db: Connection, backup_ms: int, user: str, now_ms: int) -> list[str]:

@@ -20,6 +20,7 @@ from adapter.store.summary import summary
 from tests.delivery.rig import QUICK, daemon_in, queue_in, until
 from tests.drill.engine import MoodyEngine
 from tests.support.mosquitto import Mosquitto
+from tests.support.needs import ROOT
 from tests.support.process import ward_config
 from tests.support.waiting import eventually
 
@@ -28,6 +29,8 @@ QUEUED, DELIVERED = 600, 60
 FORMAT_NUMBER_AT = 63
 """A flip in this one byte reads as a newer release's store, which is refused by name."""
 NEW_RATE = 222
+KEPT = ROOT / "build/drill"
+"""Where each damaged store that led to a fault is left."""
 
 
 def flip_bits(data, random):
@@ -67,9 +70,12 @@ class CorruptionDrill:
                 damage, data = KINDS[seed % len(KINDS)], bytearray(self._sound)
                 damage(data, Random(seed))
                 try:
-                    faults = self._judge(damage.__name__.replace("_", " "), *await self._run_on(data))
+                    faults = list(self._judge(damage.__name__.replace("_", " "), *await self._run_on(data)))
                 except Exception as error:
-                    faults = [f"did not start or flow ({error!r})"]
+                    faults = [f"did not start or flow ({error!r}, after {len(self._engine.receipts)} messages)"]
+                if faults:  # the store has the time of day in it, so the seed alone does not give it again
+                    KEPT.mkdir(parents=True, exist_ok=True)
+                    (KEPT / f"seed-{seed}.db").write_bytes(data)
                 self.faults.update(f"seed {seed}: {fault}" for fault in faults)
         return self
 
@@ -144,7 +150,7 @@ class CorruptionDrill:
             yield "sent something altered"
         if any(patient not in (self._new_patients[bed], "") for bed, patient in new_patients.items()):
             yield "sent a new reading under the wrong patient"
-        is_reported = "history of patients is lost" in stored.last_salvage
+        is_reported = re.search("history of patients is lost|any other bed may have lost", stored.last_salvage)
         if not all(it or is_reported or f"ICU^{bed}" in stored.conflicts for bed, it in new_patients.items()):
             yield "lost a bed's patient in silence"
         arrived, parked = len(set(map(_id_of, old))), stored.counts.get("engine", {}).get("parked", 0)
