@@ -74,6 +74,15 @@ async def test_a_bed_is_repaired_or_in_doubt_and_never_has_the_wrong_patient(fol
         assert not await store.call(history.conflicts, LATER_MS) and not await store.call(misplaced.listed)
 
 
+async def test_a_bed_that_is_gone_from_every_table_is_not_passed_over_in_the_report(folder):
+    edit(folder, "UPDATE movements SET at_ms = 0 WHERE owner = 'P2'")
+    for table in ("bed_claims", "bed_periods", "records"):
+        edit(folder, f"UPDATE {table} SET checksum = 0 WHERE bed = 'ICU^02'")
+    with closing(Store(folder)) as store:
+        stored = await store.call(summary, LATER_MS)
+    assert "ICU^02" not in stored.conflicts and "any other bed may have lost its patient" in stored.last_salvage
+
+
 async def test_a_stay_that_is_damaged_while_the_store_is_open_is_not_used(folder):
     with closing(Store(folder)) as store:
         await store.call(history.stays)
