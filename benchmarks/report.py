@@ -16,7 +16,7 @@ def at_most(label: str, value: float, limit: float, unit: str, earlier: float | 
 
 
 def ratio_at_most(label: str, value: float, base: float, limit: float) -> None:
-    target(label, f"{value:.4g} / {base:.4g} = {value / base:.2f}", f"at most {limit:g}", value <= limit * base)
+    target(label, f"{value:.4g} / {base:.4g} = {value / base:.3g}", f"at most {limit:g}", value <= limit * base)
 
 
 def require(condition: bool, what: str) -> None:
