@@ -28,6 +28,7 @@ _MOST_KINDS_OF_FRAME = 32
 class _Input:
     """A signal, and the rules that its values wake, by index."""
 
+    channel: str
     signal: Signal
     is_text: bool
     low: float = -math.inf
@@ -56,7 +57,7 @@ class Dispatcher:
     ) -> None:
         self._timeline = timeline
         self._inputs: dict[str, list[_Input]] = {}
-        self._inputs_by_channels: dict[tuple[str, ...], list[tuple[str, _Input]]] = {}
+        self._inputs_by_channels: dict[tuple[str, ...], list[_Input]] = {}
         self._last = NEVER
         self.runs: list[RuleRun] = []
         self._never_asleep: set[int] = set()
@@ -105,8 +106,8 @@ class Dispatcher:
         last, self._last, moved = self._last, sample, False
         just_before = last if sample.clock is last.clock and 0 < sample.steady_ms - last.steady_ms <= FAST_MS else None
         channels = tuple(values)
-        for channel, each in self._inputs_by_channels.get(channels) or self._find_inputs(channels):
-            value = values[channel]
+        for each in self._inputs_by_channels.get(channels) or self._find_inputs(channels):
+            value = values[each.channel]
             if not each.signal.take(sample, value, just_before) or value is None:
                 continue
             if each.is_text:
@@ -141,8 +142,8 @@ class Dispatcher:
                     self._sleep_if_idle(index)
         return events
 
-    def _find_inputs(self, channels: tuple[str, ...]) -> list[tuple[str, _Input]]:
-        found = [(channel, each) for channel in channels for each in self._inputs.get(channel, ())]
+    def _find_inputs(self, channels: tuple[str, ...]) -> list[_Input]:
+        found = [each for channel in channels for each in self._inputs.get(channel, ())]
         if len(self._inputs_by_channels) < _MOST_KINDS_OF_FRAME:
             self._inputs_by_channels[channels] = found
         return found
@@ -229,5 +230,6 @@ class Dispatcher:
         # A score, or a coded value such as a level of consciousness, is an assessment. It counts until the next one.
         is_score = channel.subsystem == SCORE
         kind = "episodic" if is_score or channel.value_type == "coded" else channel.kind
-        inputs.append(_Input(Signal(kind, max_age_ms, is_derived=is_score), channel.value_type != "number"))
+        signal = Signal(kind, max_age_ms, is_derived=is_score)
+        inputs.append(_Input(channel.name, signal, channel.value_type != "number"))
         return inputs[-1]

@@ -19,7 +19,7 @@ class Signal:
     """One channel at one bed. It follows one device until its value is invalid or too old, and then another."""
 
     __slots__ = (
-        *("_ignored_interval_ms", "_is_derived", "_other", "fixed_age_ms", "highest", "kind"),
+        *("_ignored_interval_ms", "_is_derived", "_only_needs_value", "_other", "fixed_age_ms", "highest", "kind"),
         *("max_age_ms", "pace", "sample", "value", "windows"),
     )
 
@@ -36,6 +36,8 @@ class Signal:
         self.highest: dict[int, Highest] = {}
         self._ignored_interval_ms = 0 if kind == "continuous" else FOREVER
         """An interval up to this long cannot change the pace, which spares a fast device the work."""
+        self._only_needs_value = False
+        """It has no windows, and no interval up to `FAST_MS` can change its pace."""
         self._other = NEVER
         """The latest sample from a device that is not followed."""
 
@@ -72,7 +74,7 @@ class Signal:
         `just_before` is a sample of the same device that is at most `FAST_MS` older. It only saves work.
         """
         last = self.sample
-        if last is just_before and self._ignored_interval_ms >= FAST_MS and not self.windows:
+        if last is just_before and self._only_needs_value:
             self.sample, self.value = sample, value
             if self.highest:
                 self._note_highest()
@@ -137,6 +139,7 @@ class Signal:
     def _follow_pace(self) -> None:
         self.max_age_ms = self.fixed_age_ms or age_for(self.pace.interval_ms)
         self._ignored_interval_ms = min(FAST_MS, self.max_age_ms) if self.pace.is_fast else 0
+        self._only_needs_value = self._ignored_interval_ms >= FAST_MS and not self.windows
 
     def _supersedes(self, sample: SampleTime, value: Value | None) -> bool:
         """Whether to keep the known value over one that is no later. A cuff's result may predate its no-value mark."""
