@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from adapter.core.times import DAY, FOREVER
 from adapter.patients.attribution import IN_DOUBT
-from adapter.store.checksums import intact
+from adapter.store.checksums import StoreDamaged, intact
 from adapter.store.integrity import park_damaged
 from adapter.store.payloads import pack, unpack
 from adapter.store.schema import Receipt
@@ -78,8 +78,17 @@ def next_jobs(db: Connection, destination: str, blocked: Blocked, limit: int) ->
     """The first queued jobs that are not blocked, events before vitals. None is damaged."""
     while True:
         taken = _first_queued(db, destination, blocked, limit)
+        if not taken and not any(blocked):
+            _require_none_queued(db, destination)
         if not taken or not park_damaged(db, [job.id for job in taken]):
             return taken
+
+
+def _require_none_queued(db: Connection, destination: str) -> None:
+    """A damaged entry in the index ends a search early, with no error, and would hide all the jobs behind it."""
+    query = "SELECT 1 FROM job_counts WHERE destination = ? AND state = 'queued' AND n > 0"
+    if db.execute(query, (destination,)).fetchone():
+        raise StoreDamaged("jobs are counted as queued, and cannot be found")
 
 
 def _first_queued(db: Connection, destination: str, blocked: Blocked, limit: int) -> list[Job]:

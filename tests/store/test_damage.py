@@ -1,6 +1,7 @@
 """One bad reading or message is parked; from a damaged store, what can be read is salvaged."""
 
 import asyncio
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -182,6 +183,19 @@ async def test_a_store_that_is_gone_is_reported_and_not_taken_for_a_first_start(
     with closing(Store(tmp_path)) as store:
         report = (await store.call(summary, START_MS)).last_salvage
     assert "an unknown number lost" in report and "history of patients is lost" in report and damaged_files(tmp_path)
+
+
+@pytest.mark.parametrize("entry", range(3))
+async def test_a_damaged_index_does_not_hide_the_queue_until_the_next_inspection(tmp_path, entry):
+    await store_with(tmp_path / "state", 3)
+    data = bytearray((file := tmp_path / "state" / FILE).read_bytes())
+    with closing(sqlite3.connect(file)) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'jobs_waiting'").fetchone()
+    entries = re.compile(b"engine").finditer(data, (page - 1) * PAGE_BYTES, page * PAGE_BYTES)
+    data[[it.start() for it in entries][entry]] ^= 2
+    file.write_bytes(data)
+    async with queue_in(tmp_path) as queue:
+        await eventually(lambda: {"01:70", "01:71", "01:72"} <= set(queue.receiver.accepted))
 
 
 async def test_a_fault_in_our_own_decoding_is_not_damage(tmp_path):
