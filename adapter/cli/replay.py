@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -16,7 +16,7 @@ from adapter.cli.options import AsJson
 from adapter.cli.output import say, say_table
 from adapter.cli.pictures import preparing_plot, save_plot
 from adapter.core.beds import normal_bed
-from adapter.core.catalogue import Catalogue, standard_catalogue
+from adapter.core.catalogue import standard_catalogue
 from adapter.core.errors import UsageError
 from adapter.core.site_channels import load_site_channels
 from adapter.core.tables import MEGABYTE, quoted
@@ -28,7 +28,6 @@ from adapter.replay.recording import Recording, Row
 from adapter.replay.run import Replay
 from adapter.rules.load import Rule, load_rules, notes_on_files
 from adapter.rules.scores.load import load_scores
-from adapter.rules.scores.score import Score
 from adapter.service.site import load_config
 
 if TYPE_CHECKING:
@@ -56,15 +55,21 @@ def replay(
     timezone: Annotated[str, typer.Option(help="For timestamps without an offset, as Europe/Berlin.")] = "",
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it into a PNG, SVG or PDF file.")] = None,
     config: Annotated[
-        Path | None, typer.Option("--config", "-c", help="For a site's channels, scores and time zone.")
+        Path | None, typer.Option("--config", "-c", help="For a site's channels, rules, scores and time zone.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what rules would have done on a recording."""
-    catalogue, zone, loaded_scores = _site(config, scores or [])
-    if not (rules or loaded_scores):
+    site = load_config(config) if config else None
+    rules, rules_folder = _names(rules, site.rules if site else (), config)
+    scores, scores_folder = _names(scores, site.scores if site else (), config)
+    if not (rules or scores):
         raise UsageError("nothing to run: give --rules, as in --rules adult, or --scores")
-    loaded = load_rules(rules or [], Path(), catalogue)
+    catalogue, zone = standard_catalogue(), site.timezone if site else UTC
+    if site and site.channels:
+        catalogue = load_site_channels(site.channels, catalogue)
+    loaded_scores, catalogue = load_scores(scores, scores_folder, catalogue)
+    loaded = load_rules(rules, rules_folder, catalogue)
     recording = Recording(file, catalogue, _chosen(column or []), date_order, decimal_mark or "", _zone(timezone, zone))
     run = Replay(loaded, normal_bed(bed), catalogue, loaded_scores, spo2_scale)
     picture = _picture(plot, file.name, run) if plot else None
@@ -78,7 +83,7 @@ def replay(
             print(json.dumps(line))
     else:
         _show(run, recording, doubt)
-    for note in (*notes_on_files(rules or [], Path()), *_notes_on_beds(loaded, run), *report.notes(run, recording)):
+    for note in (*notes_on_files(rules, rules_folder), *_notes_on_beds(loaded, run), *report.notes(run, recording)):
         print(printable(f"note: {note}"), file=sys.stderr)
     if plot and picture:
         save_plot(picture.figure(), plot)
@@ -87,16 +92,9 @@ def replay(
         raise typer.Exit(1)
 
 
-def _site(file: Path | None, score_names: list[str]) -> tuple[Catalogue, tzinfo, list[Score]]:
-    """The channels, the time zone and the scores. Scores on the command line replace the configuration's."""
-    config = load_config(file) if file else None
-    catalogue, folder = standard_catalogue(), Path()
-    if config and config.channels:
-        catalogue = load_site_channels(config.channels, catalogue)
-    if file and config and not score_names:
-        score_names, folder = list(config.scores), file.parent
-    scores, catalogue = load_scores(score_names, folder, catalogue)
-    return catalogue, config.timezone if config else UTC, scores
+def _names(typed: list[str] | None, configured: Sequence[str], config: Path | None) -> tuple[list[str], Path]:
+    """The rules or scores to run, and the folder of their files. Typed ones replace the configuration's."""
+    return (list(configured), config.parent) if config and not typed else (typed or [], Path())
 
 
 def _zone(name: str, default: tzinfo) -> tzinfo:

@@ -187,6 +187,16 @@ def test_a_sites_scores_come_from_its_configuration(replay, tmp_path):
     assert "news2 90000 at least 0; no respiration, oxygen, systolic, pulse, ACVPU, temperature" in lines
 
 
+def test_a_sites_rules_come_from_its_configuration_unless_others_are_typed(vitalgate, tmp_path):
+    vitalgate.configure('rules = ["low.toml"]\nscores = ["news2"]')
+    (vitalgate.folder / "low.toml").write_text(bare("spo2 < 90"))
+    (tmp_path / "night.csv").write_text(LOW)
+    configured = vitalgate.run("replay", tmp_path / "night.csv", "--json")
+    assert '"rule": "bare"' in configured and '"rule": "desaturation"' not in configured
+    typed = vitalgate.run("replay", tmp_path / "night.csv", "--json", "--rules=adult")
+    assert '"rule": "desaturation"' in typed and '"rule": "bare"' not in typed
+
+
 def test_a_rule_file_without_rules_is_pointed_out(replay):
     assert "site.toml has no rules" in replay(LOW, rules="# nothing yet").err
 
