@@ -78,7 +78,7 @@ class Decoder:
         values = {
             "etco2": _value(numerics.etco2, divisor) if unit else None,
             "fico2": _value(numerics.fico2, divisor) if unit else None,
-            "rr_co2": _value(numerics.rate),
+            "rr": _value(numerics.rate),
             "spo2": _value(numerics.spo2),
             "pulse": _value(numerics.pulse),
         }

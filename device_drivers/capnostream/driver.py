@@ -21,7 +21,7 @@ class Capnostream(StateMachineDriver[Section]):
         self._decoder = Decoder()
 
     def possible_channels(self) -> set[str]:
-        return {"etco2", "fico2", "rr_co2", "spo2", "pulse"}
+        return {"etco2", "fico2", "rr", "spo2", "pulse"}
 
     def state_table(self) -> StateTable:
         return STATE_TABLE

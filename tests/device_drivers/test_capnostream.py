@@ -1,16 +1,19 @@
 from datetime import datetime
 from functools import reduce
 from operator import xor
+from pathlib import Path
 
 import pytest
 
+from adapter.core.catalogue import standard_catalogue
 from adapter.driver import Alarms, Identity, Readings, Send, Waveform
 from adapter.driver.testing import DriverSuite
+from adapter.rules.load import load_rules
 from device_drivers.capnostream import Capnostream
 from tests.support.streams import alarm_keys, causes, converse, decode, make, only, values
 
 ENABLE, START, STOP, DISABLE = (Send(bytes.fromhex(each)) for each in ("85010100", "85010405", "85010504", "85010203"))
-CO2 = {"etco2": 41, "fico2": 2, "rr_co2": 12}
+CO2 = {"etco2": 41, "fico2": 2, "rr": 12}
 OXIMETRY = {"spo2": 96, "pulse": 128}
 
 
@@ -40,7 +43,7 @@ def test_frames_that_were_worked_out_from_the_specification_with_their_escapes()
     data = "851C01 6955B900 26 00 0E 61 8005 00 000000 00 08 1E 3C0F32030864557832 01 00 32  8505 00 07 25 8000 00 A7"
     outputs = decode(Capnostream, bytes.fromhex(data))
     [readings] = only(Readings, outputs)
-    assert readings.values == {"etco2": 38, "fico2": 0, "rr_co2": 14, "spo2": 97, "pulse": 133}
+    assert readings.values == {"etco2": 38, "fico2": 0, "rr": 14, "spo2": 97, "pulse": 133}
     assert readings.time == datetime(2026, 1, 1)
     assert (alarm_keys(outputs), samples(outputs)) == ([["pulse-rate-high"]], [([37.5], "mm[Hg]")])
 
@@ -147,3 +150,10 @@ def test_enable_is_repeated_until_it_is_answered_and_again_after_a_silence():
     assert only(Send, conversation.run(3000)) == [ENABLE, START]
     assert only(Send, conversation.driver.on_close(conversation.now_ms)) == [STOP, DISABLE]
     assert not conversation.simulator.complaints
+
+
+def test_the_breath_rate_is_given_once_and_in_the_channel_that_the_rule_packs_read():
+    [apnoea] = [rule for rule in load_rules(["opioid"], Path(), standard_catalogue()) if rule.name == "opioid-apnoea"]
+    [given] = values(decode(Capnostream, numerics()))
+    [channel] = [name for name, value in given.items() if value == 12]
+    assert channel in apnoea.channels

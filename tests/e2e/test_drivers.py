@@ -38,7 +38,7 @@ BEDSIDE = {
     "puritan-bennett": ({}, "Apnoea", {PEEP: 5, "152664": 480, "16929196": 500}),
     "getinge-servo": ({"dialect": "sci"}, "Apnoea", {PEEP: 5, "152664": 480}),
     "medtronic-bis": ({"protocol": "binary"}, None, {"75918-3": 45, "153916": 28}),
-    "capnostream": ({}, "no breath", {"151708": 41, SPO2: 88}),
+    "capnostream": ({}, "no breath", {"151708": 41, "151562": 0, SPO2: 88}),
     "sentec": ({"co2_unit": "mmHg"}, None, {"151756": 42, PULSE: 131}),
     "bluetooth-health": ({}, None, {SYSTOLIC: 142, TEMP: 37.5, SPO2: 88}),
 }
