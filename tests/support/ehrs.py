@@ -64,8 +64,9 @@ class Ehr:
 
     def search(self, kind, query):
         if kind != "Observation":
-            system, _, value = query["identifier"][0].partition("|")
-            found = [it for it in self.resources[kind] if {"system": system, "value": value} in it["identifier"]]
+            system, _, value = query["identifier"][0].rpartition("|")
+            wanted = [{"system": each, "value": value} for each in ([system] if system else [MRN, CSN])]
+            found = [it for it in self.resources[kind] if it["identifier"][0] in wanted]
         elif "identifier" in query:
             raise Refusal(400, "not-supported")
         else:

@@ -87,6 +87,9 @@ def _for_searching(server: _Rest, settings: FhirSettings) -> Iterator[Shortcomin
     if settings.searches_before_repeating:
         names = ["patient", "code", "date"] if settings.patient_reference == "search" else ["identifier"]
         needs.append(("Observation", names, "that is needed before a repeat, unless duplicate_answers is set"))
+    # A statement that lists no parameter for any resource does not show that the server lacks one.
+    lists_parameters = any(each.search_param for each in server.resource)
     for resource_type, names, advice in needs:
         if missing := server.of_type(resource_type).missing_parameters(*names):
-            yield Shortcoming(f"the server declares no {resource_type} search by {' or '.join(missing)}; {advice}")
+            text = f"the server declares no {resource_type} search by {' or '.join(missing)}; {advice}"
+            yield Shortcoming(text, prevents_delivery=lists_parameters)

@@ -107,7 +107,7 @@ class FhirEncoder:
         visit = fhir_string(entity.patient.visit) if entity.patient else ""
         if self.settings.encounter == "none" or not visit:
             return None
-        return {"type": "Encounter", "identifier": {"system": self.settings.encounter_system, "value": visit}}
+        return {"type": "Encounter", "identifier": without_empty(system=self.settings.encounter_system, value=visit)}
 
     def _performer(self, entity: Entity) -> list[Json]:
         settings, performer = self.settings, {}

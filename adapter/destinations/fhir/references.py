@@ -82,7 +82,8 @@ class References:
             raise rejected(f"the server has several {resource_type}s for this identifier")
         match = matches[0]
         # A server may ignore a search parameter, or match it loosely, and answer with someone else.
-        if Identifier(**identifier) not in match.identifier:
+        value, system = identifier["value"], identifier.get("system")
+        if not any(each.value == value and system in (None, each.system) for each in match.identifier):
             raise rejected("the server's match does not carry this identifier")
         if any(link.type == "replaced-by" for link in match.link):
             raise rejected("the server has merged this Patient into another")

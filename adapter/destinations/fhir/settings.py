@@ -93,8 +93,6 @@ class FhirSettings(HttpSettings):
             raise ValueError('duplicate_answers applies only to mode = "single"')
         if "max_entries" in self.model_fields_set and self.mode != "batch":
             raise ValueError('max_entries applies only to mode = "batch"')
-        if self.encounter != "none" and not self.encounter_system:
-            raise ValueError("encounter needs encounter_system, the identifier system of the visit numbers")
         if self.encounter == "none" and self.encounter_system:
             raise ValueError('encounter_system needs encounter = "search" or "logical"')
         if self.encounter == "search" and self.patient_reference != "search":

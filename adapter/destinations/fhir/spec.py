@@ -79,14 +79,15 @@ def _repeating(settings: FhirSettings) -> str:
 
 
 def _identities(settings: FhirSettings, facility: str) -> Iterator[tuple[str, str]]:
-    def identified(what: str, system: str, searched_type: str = "") -> str:
+    def identified(what: str, system: str | None, searched_type: str = "") -> str:
         search = f", and a `reference` to the one match of `GET [base]/{searched_type}?identifier=`"
-        return f"{what} as an `identifier`, system {literal(system)}{search if searched_type else ''}"
+        in_system = f", system {literal(system)}" if system else " with no system"
+        return f"{what} as an `identifier`{in_system}{search if searched_type else ''}"
 
     searches = settings.patient_reference == "search"
     yield "`identifier`", f"System `{terms.OBSERVATION_IDS}`; the same on every retry"
     yield "`subject`", identified("The patient's id", settings.patient_system, "Patient" if searches else "")
-    if settings.encounter_system:
+    if settings.encounter != "none":
         searched_type = "Encounter" if settings.encounter == "search" else ""
         yield "`encounter`", identified("The visit number, if known,", settings.encounter_system, searched_type)
     if searches:

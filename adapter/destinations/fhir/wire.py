@@ -21,5 +21,5 @@ def search_token(system: str, value: str) -> str:
 
 
 def identifier_query(identifier: Json) -> str:
-    """The query that finds the resources with exactly this identifier."""
-    return "identifier=" + quote(search_token(identifier["system"], identifier["value"]), safe="")
+    """The query that finds the resources with this identifier; in any system, if it names none."""
+    return "identifier=" + quote(search_token(identifier.get("system", ""), identifier["value"]), safe="")

@@ -91,6 +91,25 @@ async def test_a_server_without_batches_says_so_and_refuses_them(start, sender_t
     assert "no Observation search by identifier" in lacking.text
 
 
+async def test_a_statement_that_lists_no_search_parameters_is_only_warned_of(peer, sender_to):
+    observation = {"type": "Observation", "interaction": [{"code": "create"}, {"code": "search-type"}]}
+    peer.answer({"resourceType": "CapabilityStatement", "rest": [{"mode": "server", "resource": [observation]}]})
+    assert [it.prevents_delivery for it in await sender_to(peer, **SINGLE).shortcomings()] == [False, False]
+
+
+async def test_a_visit_number_without_a_system_finds_only_the_patients_own_encounter(start, sender_to):
+    sender = sender_to(ehr := start(), **SINGLE, encounter="search")
+    ehr.admit("M000999", "V2")
+    own, anothers = (
+        encode(vitals(hr=70, patient=Patient(PATIENT.id, visit=it)), encounter="search") for it in ("V1", "V2")
+    )
+    assert (await sender.send("1", own)).verdict is Verdict.ACCEPTED
+    assert "belongs to another patient" in (await sender.send("2", anothers)).cause
+    assert [it["encounter"] for it in ehr.observations] == [
+        {"type": "Encounter", "identifier": {"value": "V1"}, "reference": "Encounter/e-V1"}
+    ]
+
+
 @pytest.mark.parametrize("kind", [Epic, OracleHealth, OpenMrs])
 async def test_each_stand_in_refuses_the_default_observation(start, sender_to, kind):
     assert (await sender_to(start(kind), **SINGLE).send("1", encode(vitals(spo2=97)))).verdict is Verdict.REJECTED
