@@ -79,6 +79,8 @@ class SavedScore(Struct, frozen=True):
     """By channel, with times relative to `scored`."""
     risk: int
     last_event_ms: int
+    lower_for_ms: int | None = None
+    """For how long, up to `scored`, the scores have been in a lower class than `risk`."""
 
 
 class SavedRules(Struct, frozen=True):

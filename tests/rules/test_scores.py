@@ -158,6 +158,18 @@ def test_lasting_parts_and_the_risk_class_survive_a_restart():
     assert after.events == []
 
 
+def test_the_wait_before_a_monitors_risk_class_falls_goes_on_after_a_restart():
+    before = bed().spot_check(0, **WELL | {"rr": 30})
+    for second in (360, 420, 480):
+        before.send(second, **MONITOR).tick(second + 5)
+    after = bed(remembered=before.events)
+    saved = msgspec.json.decode(msgspec.json.encode(before.watch.save()), type=SavedRules)
+    after.watch.restore(saved, Arrival(T0 + 500_000, 500_000))
+    for second in (540, 600, 660):
+        after.send(second, **MONITOR).tick(second + 5)
+    assert said(after) == [("end", "low", 660)]
+
+
 def test_the_manuals_own_score(tmp_path):
     (tmp_path / "mews.toml").write_text(MEWS)
     scores, catalogue = load_scores(["news2", "mews.toml"], tmp_path, CATALOGUE)

@@ -18,7 +18,8 @@ class RiskWatch:
         self.last_event = remembered
         self.risk = 0
         """The class that the patient is known to have reached. Only a complete score lowers it."""
-        self._lower_since_ms = FOREVER
+        self.lower_since_ms = FOREVER
+        """Since when the scores have been in a lower class than that."""
         if remembered and remembered.phase != "end":
             ranks = [RANK[risk.priority] for risk in score.spec.risks]
             self.risk = next((i for i, rank in enumerate(ranks) if i and rank >= RANK[remembered.priority]), 1)
@@ -33,19 +34,19 @@ class RiskWatch:
         elif not self._has_fallen(result, sample.time_ms, is_spot_check):
             return []
         elif result.risk or not episode:
-            self.risk, self._lower_since_ms = result.risk, FOREVER
+            self.risk, self.lower_since_ms = result.risk, FOREVER
             return []
         else:
             event = replace(ended(episode, time_ms), device=sample.clock.device, values=values)
-        self.last_event, self.risk, self._lower_since_ms = event, result.risk, FOREVER
+        self.last_event, self.risk, self.lower_since_ms = event, result.risk, FOREVER
         return [event]
 
     def _has_fallen(self, result: Result, time_ms: int, is_spot_check: bool) -> bool:
         if result.missing or result.risk == self.risk:
-            self._lower_since_ms = FOREVER
+            self.lower_since_ms = FOREVER
             return False
-        self._lower_since_ms = min(self._lower_since_ms, time_ms)
-        return is_spot_check or time_ms - self._lower_since_ms >= SETTLE_MS
+        self.lower_since_ms = min(self.lower_since_ms, time_ms)
+        return is_spot_check or time_ms - self.lower_since_ms >= SETTLE_MS
 
     def _risen(self, episode: Event | None, result: Result, values: dict[str, Value], sample: SampleTime) -> Event:
         spec, time_ms = self._score.spec, sample.stamp.time_ms

@@ -53,7 +53,7 @@ class Scorer:
         self._parts = PartValues(self.score)
         self._due: _DueScore | None = None
         self._scored = NEVER
-        self._previous_ms = -FOREVER
+        self._previous_ms, self._risk.lower_since_ms = -FOREVER, FOREVER
         self._awaited = frozenset(self.score.part_of)
         """The channels of the parts that the last score lacked."""
 
@@ -111,7 +111,8 @@ class Scorer:
             return None
         time_ms, last = self._scored.time_ms, self._risk.last_event
         latest = {channel: replace(it, time_ms=it.time_ms - time_ms) for channel, it in self._parts.latest.items()}
-        return SavedScore(self._scored.saved, latest, self._risk.risk, last.time_ms if last else -FOREVER)
+        lower_for_ms = None if self._risk.lower_since_ms == FOREVER else time_ms - self._risk.lower_since_ms
+        return SavedScore(self._scored.saved, latest, self._risk.risk, last.time_ms if last else -FOREVER, lower_for_ms)
 
     def restore(self, saved: SavedScore, scored: SampleTime) -> None:
         self._scored, self._awaited, last = scored, frozenset(), self._risk.last_event
@@ -120,6 +121,8 @@ class Scorer:
                 self._parts.latest[channel] = replace(known, time_ms=scored.time_ms + known.time_ms)
         if last and last.phase != "end" and last.time_ms == saved.last_event_ms:
             self._risk.risk = saved.risk
+            if saved.lower_for_ms is not None:
+                self._risk.lower_since_ms = scored.time_ms - saved.lower_for_ms
 
     def _minute_is_over(self, time_ms: int) -> bool:
         """True for the frame nearest to the end of the minute, so that jitter costs a slow monitor no score."""
