@@ -45,6 +45,7 @@ def replay(
         list[str] | None, typer.Option(metavar="NAME_OR_FILE", help="A score, such as news2. Repeatable.")
     ] = None,
     spo2_scale: Annotated[int, typer.Option(min=1, max=2, help="The patient's SpO2 scale, for NEWS2.")] = 1,
+    spot: Annotated[bool, typer.Option("--spot", help="Each row is a spot check, as on a ward round.")] = False,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="HEADER=CHANNEL", help="Read a column, by header or number, as a channel or the time."),
@@ -73,7 +74,7 @@ def replay(
     recording = Recording(file, catalogue, _chosen(column or []), date_order, decimal_mark or "", _zone(timezone, zone))
     run = Replay(loaded, normal_bed(bed), catalogue, loaded_scores, spo2_scale)
     picture = _picture(plot, file.name, run) if plot else None
-    for time_ms, values in run.play(_with_progress(recording)):
+    for time_ms, values in run.play(_with_progress(recording), spot):
         if picture:
             picture.add(time_ms, {name: it for name, it in values.items() if not isinstance(it, str)})
 

@@ -53,8 +53,11 @@ class Replay:
         self.events: list[Event] = []
         self.length_ms = 0
 
-    def play(self, rows: Iterable[Row]) -> Iterator[Moment]:
-        """Gathers `events`, and yields each time with the values that the rules saw then."""
+    def play(self, rows: Iterable[Row], spot: bool = False) -> Iterator[Moment]:
+        """Gathers `events`, and yields each time with the values that the rules saw then.
+
+        With `spot`, each row is a new measurement, even where a cuff result equals the one before.
+        """
         for now_ms, _, values in rows:
             self.length_ms = now_ms
             yield from self._observe(self.intake.overdue(now_ms))
@@ -62,7 +65,8 @@ class Replay:
             yield from self._take_scores()
             if values:
                 arrival = Arrival(_FIRST_ROW_MS + now_ms, now_ms)
-                yield from self._observe(self.intake.readings(Readings(values, None, arrival.wall_ms), arrival))
+                readings = Readings(values, None, arrival.wall_ms, new=spot)
+                yield from self._observe(self.intake.readings(readings, arrival))
         yield from self._observe(self.intake.overdue(FOREVER))
         self._gather(self.watch.flush())
         yield from self._take_scores()

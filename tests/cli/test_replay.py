@@ -179,6 +179,12 @@ def test_news2_of_each_row_and_its_rise(replay):
     assert [(line["time"], line["scores"]["news2"]) for line in lines[1:]] == [(0, 0), (3600, 8)]
 
 
+def test_with_spot_a_pressure_equal_to_the_last_rounds_counts_again(replay):
+    rounds = f"{ROUNDS}36000,16,97,air,121,70,A,37\n"
+    assert events(replay(rounds, "--scores=news2", "--json"))[-1]["scores"]["news2_missing"] == "systolic"
+    assert events(replay(rounds, "--scores=news2", "--json", "--spot"))[-1]["scores"]["news2"] == 0
+
+
 def test_a_sites_scores_come_from_its_configuration(replay, tmp_path):
     (tmp_path / "vitalgate.toml").write_text('scores = ["news2"]')
     printed = replay(f"{ROUNDS}90000,,96,,,,,\n", "-c", "vitalgate.toml", "--plot=night.svg")
