@@ -75,6 +75,10 @@ class Driver(Generic[OptionsT]):
         """The names that its readings can hold, apart from those made up for unknown codes. None if any can come."""
         return None
 
+    def advice(self) -> Iterable[tuple[str, str]]:
+        """The warnings that `check` gives about its options: each option's name, and what is wrong with it."""
+        return ()
+
     def on_open(self, now_ms: int) -> Iterable[Output]:
         return ()
 

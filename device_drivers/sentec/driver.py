@@ -25,6 +25,10 @@ class Sentec(StateMachineDriver[SentecOptions]):
     def possible_channels(self) -> set[str]:
         return {row["channel"] for row in shipped_table("devices/sentec-columns.csv")}
 
+    def advice(self) -> Iterator[tuple[str, str]]:
+        if not self.options.co2_unit:
+            yield "co2_unit", 'without it no CO2 is charted; set "mmHg" or "kPa", as on the screen of the monitor'
+
     def state_table(self) -> StateTable:
         return STATE_TABLE
 

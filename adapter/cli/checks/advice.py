@@ -66,6 +66,8 @@ def _device(key: str, device: Device) -> Iterator[Finding]:
     if device.scheme == "listen" and not device.peer:
         yield Finding("warning", f"{key}.url", "whatever connects is charted at this bed; set peer to its address")
     yield from _plain_text(f"{key}.url", device.url)
+    for option, text in device.make_driver().advice():
+        yield Finding("warning", f"{key}.options.{option}", text)
 
 
 def _shared_bed(name: str, device: Device) -> Iterator[Finding]:

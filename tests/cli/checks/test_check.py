@@ -143,6 +143,12 @@ def test_a_rule_file_without_rules_gets_a_warning(command, tmp_path):
     assert "site.toml has no rules" in command("check", config='rules = ["site.toml"]')
 
 
+def test_a_device_that_would_lose_its_values_for_lack_of_an_option_gets_a_warning(command):
+    config = '[devices.a]\ndriver = "sentec"\nurl = "/dev/a"\nbed = "1"\n'
+    assert "warning: devices.a.options.co2_unit: without it no CO2 is charted" in command("check", config=config)
+    assert "co2_unit" not in command("check", config=config + 'options.co2_unit = "kPa"')
+
+
 def test_only_channels_that_the_devices_can_give_are_named_for_review(command):
     config = """
         devices.a = { driver = "nellcor-ascii", url = "/dev/a", bed = "1", rename.pulse = "pulse_any" }
