@@ -10,6 +10,7 @@ from adapter.core.entities import Patient
 from adapter.hl7.message import Message
 from adapter.hl7.segment import Hl7Error, Segment
 from adapter.patients import corrections, events
+from adapter.patients.details import NO_VISIT
 from adapter.patients.fields import MAX_PATIENTS, Fields, Place
 from adapter.patients.model import Kind, Movement
 
@@ -21,8 +22,7 @@ ACCOUNT_UNCLEAR = "the ADT feed moved an account or visit away from this bed's p
 _NEEDS_PV1 = (Kind.ADMIT, Kind.TRANSFER, Kind.CANCEL_TRANSFER, Kind.CANCEL_DISCHARGE)
 _MAY_REPEAT = (Kind.MERGE, Kind.RENUMBER, Kind.MOVE_ACCOUNT, Kind.SIGHTING, Kind.DOUBT)
 _PREADMITTED = "P"
-_NOT_IN_A_BED = (_PREADMITTED, "N")
-"""The classes of a preadmission, and of a PV1 that is only a stub."""
+_NOT_IN_A_BED = (_PREADMITTED, NO_VISIT)
 _CHECKED_AGAINST_PV1 = (Kind.AWAY, Kind.BACK, Kind.CANCEL_ABSENCE, Kind.MERGE, Kind.RENUMBER, Kind.MOVE_ACCOUNT)
 """These leave the patient's bed as it is, so their PV1-3 should agree with the history."""
 
@@ -88,6 +88,7 @@ class _Reader:
             *(kind, "", self._patient, at_ms, fields.now_ms, fields.issued_ms(at_ms)),
             user=message.first("EVN").text(5, 1, 1),
             control_id=message.header.field(10),
+            sent_ms=fields.sent_ms(),
         )
 
     def read(self) -> list[Movement]:

@@ -5,7 +5,12 @@ from msgspec.structs import asdict, replace
 from adapter.core.entities import Patient
 from adapter.patients.model import ERASED
 
-OUTPATIENT_CLASSES = ("O", "R")
+NO_VISIT = "N"
+"""The class in a PV1 that is only a stub."""
+
+
+def is_outpatient(patient: Patient) -> bool:
+    return patient.patient_class in ("O", "R")
 
 
 def same_visit(one: Patient, other: Patient) -> bool:

@@ -127,6 +127,11 @@ class Fields:
             return self.first_time(("EVN", 2), ("MSH", 7))
         return default_ms
 
+    def sent_ms(self) -> int | None:
+        with suppress(Hl7Error):
+            return self.time(self.message.header, 7)
+        return None
+
     def first_time(self, *places: tuple[str, int]) -> int:
         for name, number in places:
             if (time_ms := self.time(self.message.first(name), number)) is not None:

@@ -11,7 +11,7 @@ from adapter.core.times import FOREVER
 from adapter.patients import sightings
 from adapter.patients.associations import association_claims
 from adapter.patients.corrections import corrected
-from adapter.patients.details import OUTPATIENT_CLASSES, has_numbers, person, same_visit, updated
+from adapter.patients.details import has_numbers, is_outpatient, person, same_visit, updated
 from adapter.patients.model import ABSENCES, ASSOCIATIONS, Kind, Movement
 from adapter.patients.steps import Step, ends, steps_of
 from adapter.patients.timeline import AWAY, EARLY, Claim, Period, in_effect, patched, within, without_patient
@@ -121,7 +121,7 @@ class Itinerary:
         if step.movement.kind != Kind.DISCHARGE or any(map(_is_stay, self._open_at(step.since_ms))):
             return False
         in_our_beds = any(each.bed and same_visit(each.patient, step.patient) for each in self._standing)
-        return in_our_beds or step.patient.patient_class not in OUTPATIENT_CLASSES
+        return in_our_beds or not is_outpatient(step.patient)
 
     def _apply_absences(self, absences: list[Step]) -> None:
         """Mark the times of absence. Each lasts until the next one, the return, or the visit's next movement."""
@@ -170,8 +170,7 @@ def _is_absence(step: Step) -> bool:
 
 def _is_stay(step: Step) -> bool:
     """Whether it puts the patient in one of our beds, or in an inpatient's bed elsewhere."""
-    is_outpatient = step.patient.patient_class in OUTPATIENT_CLASSES
-    return bool(step.bed) or not (is_outpatient or step.movement.kind in (Kind.REGISTER, Kind.OPEN_VISIT))
+    return bool(step.bed) or not (is_outpatient(step.patient) or step.movement.kind in (Kind.REGISTER, Kind.OPEN_VISIT))
 
 
 def _doubt_until_due(step: Step) -> Step:

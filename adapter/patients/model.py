@@ -90,6 +90,8 @@ class Movement(Struct, frozen=True, omit_defaults=True):
 
     shows_place: bool = False
     """The message says where the patient is: in `bed`, or elsewhere if that is empty."""
+    sent_ms: int | None = None
+    """MSH-7. It shows which of two messages is the later word, even from a sender that dates EVN-2 back."""
     prior_bed: str = ""
     facility: str = ""
     """The hospital that the message names for `bed`, if the site has not said which is ours."""
@@ -152,6 +154,11 @@ class Movement(Struct, frozen=True, omit_defaults=True):
     def issue_order(self) -> tuple[int, int]:
         """Sorts movements by when they were issued, and then by arrival."""
         return self.at_ms if self.issued_ms is None else self.issued_ms, self.serial
+
+    @property
+    def sending_order(self) -> tuple[int, int]:
+        """Sorts movements by when they were sent, and then by arrival."""
+        return self.issue_order if self.sent_ms is None else (self.sent_ms, self.serial)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from adapter.patients.details import OUTPATIENT_CLASSES, has_numbers, same_visit
+from adapter.patients.details import has_numbers, is_outpatient, same_visit
 from adapter.patients.model import Kind, Movement
 from adapter.patients.steps import Step
 
@@ -40,11 +40,22 @@ def challenges(movements: list[Movement], steps: list[Step]) -> Iterator[tuple[M
 def _unexplained(movements: list[Movement], steps: list[Step]) -> Iterator[Movement]:
     """The messages that show the patient in a place that no step accounts for."""
     for movement in movements:
-        if movement.shows_place and movement.kind != Kind.DISCHARGE and not _is_over(movements, steps, movement):
-            times = movement.at_ms, movement.issue_order[0]
-            there = (step for step in steps if step.bed and step.bed == movement.bed)
-            if not any(step.since_ms <= time_ms <= step.until_ms for step in there for time_ms in times):
-                yield movement
+        if not movement.shows_place or movement.kind == Kind.DISCHARGE:
+            continue
+        times = movement.at_ms, movement.issue_order[0]
+        there = (step for step in steps if step.bed and step.bed == movement.bed)
+        is_there = any(step.since_ms <= time_ms <= step.until_ms for step in there for time_ms in times)
+        if not (is_there or _is_over(movements, steps, movement) or _is_out_of_date(steps, movement)):
+            yield movement
+
+
+def _is_out_of_date(steps: list[Step], movement: Movement) -> bool:
+    """Whether a move was entered after the message and dated back before it, so its sender could not know of that."""
+    seen = movement.patient
+    assert seen
+    current = [step for step in steps if step.since_ms <= movement.at_ms < step.until_ms and not step.cause]
+    of_visit = [step for step in current if same_visit(step.patient, seen) and step.movement.kind != Kind.OPEN_VISIT]
+    return bool(of_visit) and all(step.movement.sending_order > movement.sending_order for step in of_visit)
 
 
 def _is_over(movements: list[Movement], steps: list[Step], movement: Movement) -> bool:
@@ -53,7 +64,8 @@ def _is_over(movements: list[Movement], steps: list[Step], movement: Movement) -
     assert seen
     earlier = (step for step in steps if step.since_ms <= issued_ms and not step.cause)
     if of_visit := [step for step in earlier if same_visit(step.patient, seen)]:
-        return of_visit[-1].movement.kind == Kind.DISCHARGE
+        is_in_a_bed = any(step.bed and step.until_ms > issued_ms for step in of_visit)  # a clinic's discharge came last
+        return of_visit[-1].movement.kind == Kind.DISCHARGE and not is_in_a_bed
     cancellations = (it for it in movements if it.kind == Kind.CANCEL_ADMIT and it.issue_order < movement.issue_order)
     return any(it.patient and same_visit(it.patient, seen) for it in cancellations)
 
@@ -67,5 +79,5 @@ def _stays_at(steps: list[Step], movement: Movement, time_ms: int) -> list[Step]
         for step in steps
         if step.bed and (step.since_ms, step.movement.issue_order) < (time_ms, movement.issue_order)
         if time_ms < step.until_ms and same_visit(step.patient, seen)
-        if seen.patient_class not in OUTPATIENT_CLASSES or has_numbers(step.patient, seen)
+        if not is_outpatient(seen) or has_numbers(step.patient, seen)
     ]

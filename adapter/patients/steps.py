@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from adapter.core.entities import Patient
 from adapter.core.times import FOREVER
-from adapter.patients.details import OUTPATIENT_CLASSES, has_numbers, person, renumbered, same_visit, updated
+from adapter.patients.details import NO_VISIT, has_numbers, is_outpatient, person, renumbered, same_visit, updated
 from adapter.patients.model import ABSENCES, ADT, CLOCK_TOLERANCE_MS, Kind, Movement
 
 MERGED_ACROSS_BEDS = "ADT merged two patients who were in different beds"
@@ -36,6 +36,8 @@ class Step:
     """If set, it is not known where the patient is, and this is why."""
     doubted_by: "Step | None" = None
     """The later step with a `cause` that ended this one, and so puts its bed in doubt."""
+    is_registered: bool = False
+    """The feed has shown its visit begin, away from our beds."""
 
     @property
     def returns(self) -> bool:
@@ -57,9 +59,13 @@ def ends(step: Step, current: Step) -> bool:
 
 
 def _is_visit_to_a_clinic(step: Step, stay: Step) -> bool:
-    """Whether the step is an outpatient's, away from our beds, and no number ties it to this inpatient's stay."""
-    is_elsewhere = step.patient.patient_class in OUTPATIENT_CLASSES and not (step.movement.bed or step.cause)
-    return is_elsewhere and stay.patient.patient_class == "I" and not has_numbers(stay.patient, step.patient)
+    """Whether the step is an outpatient's, away from our beds, and nothing ties it to this stay.
+
+    A stay from a census or an operator has no class, and might be that outpatient's visit unless we saw that begin.
+    """
+    is_elsewhere = is_outpatient(step.patient) and not (step.movement.bed or step.cause)
+    is_another = not is_outpatient(stay.patient) and bool(stay.patient.patient_class or step.is_registered)
+    return is_elsewhere and is_another and not has_numbers(stay.patient, step.patient)
 
 
 def steps_of(movements: Iterable[Movement]) -> list[Step]:
@@ -87,8 +93,14 @@ def steps_of(movements: Iterable[Movement]) -> list[Step]:
                     steps.append(_step(replace(movement, cause=MOVED_AFTER_DISCHARGE), movement.patient, []))
             case _:
                 steps.append(_step(movement, movement.patient, moves))
+                steps[-1].is_registered = any(_registers(step, movement.patient) for step in (*uncancelled, steps[-1]))
                 _supersede(moves, steps[-1])
     return steps
+
+
+def _registers(step: Step, visit: Patient) -> bool:
+    """Whether the step begins that visit, away from our beds."""
+    return step.movement.kind in (Kind.REGISTER, Kind.OPEN_VISIT) and not step.bed and same_visit(step.patient, visit)
 
 
 def _step(movement: Movement, sent: Patient, uncancelled: list[Step]) -> Step:
@@ -125,11 +137,14 @@ def _is_about_a_finished_visit(moves: list[Step], transfer: Movement, patient: P
 
 def _update(uncancelled: list[Step], sent: Patient, bed: str) -> None:
     """Give the new details to the steps of the message's visit, and the person's alone to other open visits."""
+    if sent.patient_class == NO_VISIT:
+        sent = person(sent)
     for step in uncancelled:
         # A stay must not pick up the numbers of some other visit: its own discharge would no longer match.
         names_no_other = not sent.visit and sent.account in ("", step.patient.account)
         is_in_that_bed = bed and bed == step.bed and not (step.patient.visit and sent.visit)
-        if names_no_other or is_in_that_bed or has_numbers(step.patient, sent):
+        fits_class = not sent.patient_class or is_outpatient(sent) == is_outpatient(step.patient)
+        if (names_no_other and fits_class) or is_in_that_bed or has_numbers(step.patient, sent):
             step.patient = updated(step.patient, sent)
         elif not any(ends(later, step) for later in uncancelled[uncancelled.index(step) + 1 :]):
             step.patient = updated(step.patient, person(sent))

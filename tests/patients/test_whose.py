@@ -1,5 +1,7 @@
 """Whose a reading is, case by case."""
 
+import json
+
 import pytest
 
 from adapter.core.errors import UsageError
@@ -7,7 +9,7 @@ from adapter.patients.subjects import device_subject
 from adapter.store import binding, history
 from adapter.store.records import decode_body
 from tests.delivery.rig import START_MS
-from tests.patients.rig import EVERY_READING, adt_message, mrg, pcim_message, pid, pv1, segment, site_with
+from tests.patients.rig import EVERY_READING, adt_message, hl7_time, mrg, pcim_message, pid, pv1, segment, site_with
 from tests.support.adt import patient_of
 from tests.support.waiting import eventually
 
@@ -124,6 +126,56 @@ async def test_a_doubt_goes_when_the_transfer_that_explains_it_comes_late(tmp_pa
         await site.adt("A08", pid("A"), pv1("ICU^2", "V1"))
         await site.adt("A02", pid("A"), pv1("ICU^2", "V1"), at=site.now - 10)
         assert (await site.who_has("monitor/2"), await site.problems()) == ("A", "")
+
+
+@pytest.mark.parametrize("dates_evn_2_back", [False, True])
+@pytest.mark.parametrize("delivered", [list, reversed])
+async def test_an_update_that_was_sent_before_a_backdated_swap_causes_no_doubt(tmp_path, dates_evn_2_back, delivered):
+    async with site_with(tmp_path) as site:
+        await site.admit()
+        await site.admit("B", "ICU^2", "V2", "AC2")
+        update = adt_message("A08", 300, pid("A"), pv1("ICU^1", "V1"))
+        swap = adt_message("A17", 200, pid("A"), pv1("ICU^2", "V1"), pid("B"), pv1("ICU^1", "V2"), issued=400)
+        if dates_evn_2_back:
+            swap = swap.replace(segment("EVN", f2=hl7_time(400), f6=hl7_time(200)), segment("EVN", f2=hl7_time(200)))
+        site.now = 400
+        assert [await site.tell(message) for message in delivered([update, swap])] == ["AA", "AA"]
+        assert ([await site.who_has(f"monitor/{n}") for n in (1, 2)], await site.problems()) == (["B", "A"], "")
+        await site.adt("A08", pid("A"), pv1("ICU^1", "V1"))
+        assert [await site.who_has(f"monitor/{n}") for n in (1, 2)] == [None, None]
+
+
+@pytest.mark.parametrize("clinic", ["DIALYSIS", "DIALYSIS^1"])
+@pytest.mark.parametrize("visit", ["", "V2"])
+@pytest.mark.parametrize("kind", ["I", "B", "by hand"])
+async def test_a_stay_without_numbers_outlasts_a_visit_to_a_clinic(tmp_path, kind, visit, clinic):
+    async with site_with(tmp_path) as site:
+        await (
+            site.operate("ICU^1", "A", 0) if kind == "by hand" else site.adt("A01", pid("A"), pv1("ICU^1", "", kind))
+        )
+        for event in ("A04", "A08", "A03"):
+            await site.adt(event, pid("A"), pv1(clinic, visit, "O"))
+            assert await site.who_has("monitor/1") == "A"
+        await site.adt("A08", pid("A"), pv1("ICU^1"))
+        assert (await site.who_has("monitor/1"), await site.problems()) == ("A", "")
+        await site.adt("A08", pid("A"), pv1("WEST^1"))
+        assert await site.who_has("monitor/1") is None
+
+
+async def test_a_stay_of_no_known_class_ends_with_an_outpatients_discharge_that_may_be_its_own(tmp_path):
+    async with site_with(tmp_path) as site:
+        await site.operate("ICU^1", "A", 0)
+        await site.adt("A03", pid("A"), pv1("", "V1", "O"))
+        assert await site.who_has("monitor/1") is None
+
+
+async def test_the_stub_of_an_update_to_the_person_leaves_the_class_of_the_stay(tmp_path):
+    async with site_with(tmp_path) as site:
+        await site.admit()
+        await site.adt("A31", pid("A", name="ROE^PAT"), pv1("", kind="N"))
+        site.measure("monitor/1")
+        ((patient,),) = await site.query("SELECT patient FROM records WHERE kind = 'vitals'")
+        assert {"ROE", "I"} <= set(json.loads(patient).values())
 
 
 async def test_a_bed_that_two_facilities_name_is_in_doubt_unless_ours_is_named(tmp_path):
