@@ -124,7 +124,9 @@ def _destinations(destinations: Mapping[str, DestinationStatus], summary: Summar
             yield Problem(Kind.PARKED, name, text, number=it.parked)
         if it.held:  # their count grows with each reading, and so is no change
             why = f"since {summary.held_for[name]}" if summary.held_for.get(name) else "for want of a patient"
-            yield Problem(Kind.HELD, name, f"destination {name}: {held} held {why}", [why])
+            yield Problem(
+                Kind.HELD, name, f"destination {name}: {held} held{', the latest' * (it.held > 1)} {why}", [why]
+            )
 
 
 def _destination_kind(destination: DestinationStatus) -> Kind:
