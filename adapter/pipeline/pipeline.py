@@ -254,7 +254,8 @@ class Pipeline:
         if frame.values:  # else it may be a repeated cuff result of an earlier stay, which must not restart the gates
             self.placement.note_occupancy(device, subject, watch, stamp, valid > 0)
         self.publisher.offer(device, subject, device.evidence, frame)
-        if frame.once:  # after the publication: a crash between the two then repeats a cuff result, and loses none
+        # After the publication: a crash between the two then repeats a cuff result, and loses none.
+        if frame.once or device.intake.clock.must_be_saved:
             self._save(device)
         self._show(frame, subject)
         if watch and watch.scored:
@@ -306,7 +307,7 @@ class Pipeline:
         device.clock_fault = None
 
     def _save(self, device: DeviceState) -> KnownDevice:
-        device.saved_clock = device.intake.clock.dump()
+        device.saved_clock, device.intake.clock.must_be_saved = device.intake.clock.dump(), False
         entry = "" if device.is_retired else device.entry
         saved = KnownDevice(device.name, entry, device.bed, device.intake.memory.dump(), device.saved_clock)
         self._outbox.write(save_device, saved)

@@ -60,3 +60,16 @@ async def test_an_ambiguous_time_is_held_only_across_a_change_of_patient(tmp_pat
         site.now += 7200
         site.measure("monitor/1", at=0, time=local(30), hr=70)
         assert await site.query("SELECT iif(hold = '', patient_id, 'held') FROM records") == [(expected,)]
+
+
+async def test_the_hour_that_a_device_is_in_is_stored_with_its_readings_so_that_it_survives_a_crash(tmp_path):
+    async with site_with(tmp_path, top='timezone = "Europe/Berlin"') as site:
+        site.now = MIDNIGHT - site.daemon.clock.wall_ms() // 1000 + 200 * 60
+        for minute in range(-1, 100):
+            site.measure("monitor/1", at=0, time=local(minute), hr=70)
+        ((saved,),) = await site.query("SELECT clock FROM devices WHERE name = 'monitor-1'")
+    box = berlin(tmp_path)
+    box.now = 60 * 200
+    box.restart(clock=saved)
+    box.send(local(100), waited=True, hr=70)
+    assert (box.times, box.last_body.other_ms) == ([60 * 100], None)

@@ -40,6 +40,8 @@ class DeviceClock:
         """How far the device's clock is ahead of the box's."""
         self._local = earlier.local
         """The latest time that the device gave without an offset."""
+        self.must_be_saved = False
+        """It has reached another minute of the hour that comes twice, by which the next local time will be read."""
         self._latest_ms = 0
         self._watching = (0, 0)
         """When the watch on its pace began, on the monotonic clock, and its skew then."""
@@ -69,7 +71,8 @@ class DeviceClock:
             # The lag of a backlog is no skew, so only that of a clock known to be wrong counts.
             now_ms = arrival.wall_ms + (0 if self.is_trusted else self.skew_ms or 0)
             pause_ms = arrival.monotonic_ms - self._last.arrived_ms if self._last else FOREVER
-            self._local = choose(instants, now_ms, not arrival.waited, self._local, pause_ms)
+            previous, self._local = self._local, choose(instants, now_ms, not arrival.waited, self._local, pause_ms)
+            self.must_be_saved |= not previous or previous.time_ms // MINUTE != self._local.time_ms // MINUTE
         return self._local.time_ms
 
     def past_instant(self, time: DeviceTime, sent_ms: int) -> Choice | None:
