@@ -1,18 +1,27 @@
 import asyncio
 import logging
+import shutil
 import time
 from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.drill import judge
-from tests.drill.corruption import QUEUED, CorruptionDrill
+from tests.drill.corruption import KEPT, QUEUED, CorruptionDrill
 from tests.drill.drill import Drill
 from tests.drill.ward import SERIAL_BED
 
 
 def listed(counts):
     return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
+
+
+def keep_evidence(drill, folder):
+    """The timing is never the same twice, so a fault has to be explained from what this run leaves."""
+    KEPT.mkdir(parents=True, exist_ok=True)
+    shutil.copy(folder / "site/log", KEPT / "daemon.log")
+    (KEPT / "engine.txt").write_text("".join(f"{receipt}\n" for receipt in drill.engine.receipts))
+    print(f"the daemon's log and the engine's messages are in {KEPT}")
 
 
 def kill(folder, seed, kills):
@@ -29,6 +38,8 @@ def kill(folder, seed, kills):
     for mode, server in drill.fhir.items():
         print(f"FHIR {mode}: {len(server.observations)} Observations; answers: {listed(server.habits)}")
     print(f"discarded, by the daemon's own count: {listed(drill.discarded)}")
+    if faults:
+        keep_evidence(drill, folder)
     return [f"{name}: {listed(found)}" for name, found in faults.items()]
 
 

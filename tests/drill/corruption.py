@@ -30,7 +30,7 @@ FORMAT_NUMBER_AT = 63
 """A flip in this one byte reads as a newer release's store, which is refused by name."""
 NEW_RATE = 222
 KEPT = ROOT / "build/drill"
-"""Where each damaged store that led to a fault is left."""
+"""Where a drill leaves the evidence of a fault."""
 
 
 def flip_bits(data, random):
