@@ -94,7 +94,7 @@ class Drill:
         others, of_serial = judge.split_off(f"ICU^{SERIAL_BED}", self.engine.receipts)
         stored_lines = judge.serial_readings(of_serial)
         faults = {
-            "HL7": judge.judge(self.published, others),
+            "HL7": judge.judge(self.published, others, [f"ICU^{bed}" for bed in BUSY_BEDS]),
             "serial": judge.judge_serial(self.serial.written, f"P{SERIAL_BED}", stored_lines),
         }
         for mode, server in self.fhir.items():

@@ -37,8 +37,8 @@ def events_of(published):
             yield reading._replace(values={"hr": reading.values["hr"]}, phase="start" if is_fast else "end")
 
 
-def judge(published, receipts):
-    """How often each promise was broken. Empty if none was."""
+def judge(published, receipts, beds_with_holds=()):
+    """How often each promise was broken. Empty if none was. A reading that was held may arrive after later ones."""
     due = {(each.bed, each.time_ms, each.phase): each for each in (*published, *events_of(published))}
     faults, bytes_of, id_of, stored, latest_ms = Counter(), {}, {}, set(), {}
     for payload, is_stored in receipts:
@@ -53,7 +53,7 @@ def judge(published, receipts):
             faults["altered"] += 1
         if is_stored and key not in stored:
             stored.add(key)
-            faults["out of order"] += reading.time_ms < latest_ms.get(line, 0)
+            faults["out of order"] += reading.time_ms < latest_ms.get(line, 0) and reading.bed not in beds_with_holds
             latest_ms[line] = reading.time_ms
     faults["missing"] = len(due.keys() - stored)
     return dict(+faults)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.drill.drill import Drill
 from tests.drill.judge import Receipt, as_coded, judge, judge_fhir, judge_serial, serial_readings, split_off
+from tests.drill.ward import BUSY_BEDS
 from tests.support.hl7 import field, parse
 
 
@@ -23,14 +24,14 @@ def test_the_judge_finds_each_kind_of_fault(drill):
     first = next(it for it in payloads if b"150023" in it and re.search(rb"\|ICU\^0[1-4]", it))  # a cuff's mean is 90
     event = next(payload for payload in payloads if b"ORU^R40" in payload)
     rest = [payload for payload in payloads if payload != first]
-    message = parse(first)
+    message, with_holds = parse(first), [f"ICU^{bed}" for bed in BUSY_BEDS]
     renamed = first.replace(field(message.segment("MSH"), 10).encode(), b"ANOTHER")
 
     def verdict(*payloads, published=drill.published):
-        return judge(published, [Receipt(payload, True) for payload in payloads])
+        return judge(published, [Receipt(payload, True) for payload in payloads], with_holds)
 
     assert verdict(*rest) == {"missing": 1}
-    assert judge(drill.published, [Receipt(p, stored=p != first) for p in payloads]) == {"missing": 1}
+    assert judge(drill.published, [Receipt(p, stored=p != first) for p in payloads], with_holds) == {"missing": 1}
     assert verdict(*(payload for payload in payloads if payload != event)) == {"missing": 1}
     assert verdict(*rest, first) == {"out of order": 1}
     assert verdict(*payloads, renamed) == {"duplicate under a new id": 1}
