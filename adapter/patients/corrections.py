@@ -80,6 +80,7 @@ def _correct(earlier: list[Movement], correction: Movement) -> None:
         fixed = replace(target, at_ms=correction.at_ms, issued_ms=target.issue_order[0], early=False)
         if correction.shows_place and target.kind not in ABSENCES:
             fixed = replace(fixed, bed=correction.bed, facility=correction.facility, location=correction.location)
+            fixed = replace(fixed, sent_ms=correction.sent_ms)  # so updates that repeated the wrong bed are out of date
         earlier[earlier.index(target)] = fixed
     elif not of_visit and not correction.status and kind not in ABSENCES:  # the wrong bed was none of ours
         earlier.append(replace(correction, kind=kind, shows_place=False))

@@ -150,9 +150,10 @@ async def test_an_update_that_was_sent_before_a_backdated_swap_causes_no_doubt(t
 @pytest.mark.parametrize("kind", ["I", "B", "by hand"])
 async def test_a_stay_without_numbers_outlasts_a_visit_to_a_clinic(tmp_path, kind, visit, clinic):
     async with site_with(tmp_path) as site:
-        await (
-            site.operate("ICU^1", "A", 0) if kind == "by hand" else site.adt("A01", pid("A"), pv1("ICU^1", "", kind))
-        )
+        if kind == "by hand":
+            await site.operate("ICU^1", "A", 0)
+        else:
+            await site.adt("A01", pid("A"), pv1("ICU^1", kind=kind))
         for event in ("A04", "A08", "A03"):
             await site.adt(event, pid("A"), pv1(clinic, visit, "O"))
             assert await site.who_has("monitor/1") == "A"
