@@ -156,7 +156,7 @@ def _state_in_words(job: Row) -> str:
         case "held" if reason:
             return f"held, since {reason}. `vitalgate patient assign` or `attach`, with --since, settles it"
         case "held":
-            return "held, as the bed was unassigned. `vitalgate patient assign --since` sends it"
+            return "held, as it has no patient. `vitalgate patient assign` or `attach`, with --since, sends it"
         case "queued":
             left = "It may have been sent, but has no ACK" if last.get("fate") == Receipt.UNKNOWN else "It has not gone"
             return f"queued. {left}; `vitalgate status` says why"
@@ -175,4 +175,4 @@ def _state_in_words(job: Row) -> str:
 def _delivered_in_words(patient_id: str | None) -> str:
     if patient_id:
         return f"acknowledged, for patient {patient_id}"
-    return "acknowledged without a patient, as the bed was unassigned when it was sent"
+    return "acknowledged without a patient, as it had none when it was sent"

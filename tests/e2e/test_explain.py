@@ -93,7 +93,7 @@ def test_unassigned_is_sent_without_a_patient_or_held(night):
     said = night.explain(0)
     assert "Patient: unassigned\n" in said
     assert "is acknowledged without a patient" in said
-    assert f"Destination away: spo2 95 of {night.clock(0, 5)} is held, as the bed was unassigned" in said
+    assert f"Destination away: spo2 95 of {night.clock(0, 5)} is held, as it has no patient" in said
 
 
 def test_invalid_gives_the_cause_and_spares_the_other_channels(night):
