@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from adapter.core.beds import subcomponents
 from adapter.core.entities import Patient
 from adapter.core.model import Wave
 from adapter.delivery.contract import Envelope
@@ -88,10 +89,10 @@ class Heading:
         return segment("PID", pid), segment("PV1", pv1)
 
     def _location(self, patient: Patient | None, bed: str) -> str:
-        """PV1-3. An `&` in a bed's name is text, unless ADT gave this very bed with subcomponents."""
+        """PV1-3. It has the subcomponents that ADT gave for this very bed, or else those of the bed's name."""
         given = patient.location if patient else ()
         if bed not in ("^".join(map("&".join, given)), "^".join(parts[0] for parts in given)):
-            return self._escape.identifiers(bed)
+            given = subcomponents(bed)
         return "^".join("&".join(map(self._escape.identifier, parts)) for parts in given)
 
     def _identifier(self, value: str, authority: str, kind: str) -> str:

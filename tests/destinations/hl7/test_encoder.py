@@ -166,6 +166,11 @@ def test_the_assigning_authority_never_replaces_the_one_that_came_with_the_id():
         assert fields(encode(vitals(patient=patient), assigning_authority="MAIN^2.999^ISO"), "PID", 3) == [sent]
 
 
+@pytest.mark.parametrize(("bed", "sent"), [("ICU&2.999.5&ISO^03", "ICU&2.999.5&ISO^03"), ("A&E^1", "A\\T\\E^1")])
+def test_a_configured_bed_keeps_its_universal_id_without_the_feed(bed, sent):
+    assert fields(encode(vitals(patient=None, bed=bed)), "PV1", 3) == [sent]
+
+
 def test_an_empty_bed_carries_nothing_of_the_last_patient():
     encoder = destination(patient_details=EVERY_DETAIL).make_encoder("GENERAL")
     encoder.encode(vitals(), ENVELOPE)
