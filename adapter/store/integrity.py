@@ -53,6 +53,9 @@ def park_damaged(db: Connection, jobs: Collection[int]) -> set[int]:
     if not all(only_the_record for _, _, only_the_record in rows):
         raise StoreDamaged("a queued job, or an index that leads to it, is not as it was written")
     erase_records(db, [record for _, record, _ in rows])
+    for job, _, _ in rows:  # one that stayed queued would be taken again without end
+        if db.execute("SELECT 1 FROM jobs WHERE id = ? AND state = 'queued'", (job,)).fetchone():
+            raise StoreDamaged("the index from a damaged record to its job is not as it was written")
     return {job for job, _, _ in rows}
 
 

@@ -198,6 +198,19 @@ async def test_a_damaged_index_does_not_hide_the_queue_until_the_next_inspection
         await eventually(lambda: {"01:70", "01:71", "01:72"} <= set(queue.receiver.accepted))
 
 
+async def test_a_damaged_reading_whose_job_the_index_has_lost_does_not_stop_the_store(tmp_path):
+    await store_with(tmp_path / "state", 3)
+    with closing(sqlite3.connect(tmp_path / "state" / FILE)) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'jobs_by_record'").fetchone()
+    edit(tmp_path / "state", "UPDATE records SET bed = 'ICU^03' WHERE id = 3")
+    with (tmp_path / "state" / FILE).open("r+b") as file:
+        file.seek((page - 1) * PAGE_BYTES + 4)  # the low byte of the page's count of entries
+        file.write(b"\x02")
+    async with queue_in(tmp_path) as queue:
+        await eventually(lambda: queue.receiver.accepted == ["01:70", "01:71"])
+    assert damaged_files(tmp_path / "state")
+
+
 async def test_a_fault_in_our_own_decoding_is_not_damage(tmp_path):
     await store_with(tmp_path, 3)
     with closing(Store(tmp_path)) as store:
