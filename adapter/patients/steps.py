@@ -79,7 +79,7 @@ def steps_of(movements: Iterable[Movement]) -> list[Step]:
             case Kind.SIGHTING:
                 pass
             case Kind.UPDATE:
-                _update(uncancelled, movement.patient, movement.bed)
+                _update(uncancelled, movement.patient, movement.bed if movement.shows_place else "")
             case Kind.RENUMBER:
                 _renumber(uncancelled, movement)
             case Kind.MERGE:
@@ -136,7 +136,10 @@ def _is_about_a_finished_visit(moves: list[Step], transfer: Movement, patient: P
 
 
 def _update(uncancelled: list[Step], sent: Patient, bed: str) -> None:
-    """Give the new details to the steps of the message's visit, and the person's alone to other open visits."""
+    """Give the new details to the steps of the message's visit, and the person's alone to other open visits.
+
+    `bed` is where the message has the patient now. The bed of a finished or planned visit does not count.
+    """
     if sent.patient_class == NO_VISIT:
         sent = person(sent)
     for step in uncancelled:

@@ -170,6 +170,20 @@ async def test_a_stay_of_no_known_class_ends_with_an_outpatients_discharge_that_
         assert await site.who_has("monitor/1") is None
 
 
+@pytest.mark.parametrize(
+    "update",
+    [("A08", pv1("ICU^1", "V0", f45="20200101")), ("A08", pv1("ICU^1", "V2", "P")), ("A31", pv1("ICU^1", "V0"))],
+    ids=["finished", "planned", "out of date"],
+)
+async def test_a_stay_from_a_census_still_ends_after_an_update_to_another_visit_in_that_bed(tmp_path, update):
+    async with site_with(tmp_path) as site:
+        await site.operate("ICU^1", "A", 0)
+        await site.adt(update[0], pid("A"), update[1])
+        assert await site.who_has("monitor/1") == "A"
+        await site.adt("A03", pid("A"), pv1("ICU^1", "V1"))
+        assert await site.who_has("monitor/1") is None
+
+
 async def test_the_stub_of_an_update_to_the_person_leaves_the_class_of_the_stay(tmp_path):
     async with site_with(tmp_path) as site:
         await site.admit()
