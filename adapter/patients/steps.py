@@ -111,6 +111,8 @@ def _step(movement: Movement, sent: Patient, uncancelled: list[Step]) -> Step:
         before = [step for step in before if step.movement.kind != Kind.DISCHARGE]
     if before and movement.kind not in (Kind.ADMIT, Kind.REGISTER, *_TAKES_NO_BED):
         of_visit = [step for step in before if same_visit(step.patient, sent)]
+        if movement.kind == Kind.ASSIGN:  # a stay by hand does not continue a visit to a clinic
+            of_visit = [step for step in of_visit if step.bed or not is_outpatient(step.patient)]
         ongoing = of_visit and of_visit[-1].movement.kind != Kind.DISCHARGE
         known = of_visit[-1].patient if ongoing else person(before[-1].patient)
     bed = "" if movement.kind in _TAKES_NO_BED else movement.bed

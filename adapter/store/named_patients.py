@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from adapter.core.entities import Patient
 from adapter.core.model import PatientId
 from adapter.core.times import FOREVER
+from adapter.patients.details import is_outpatient, person
 from adapter.store import history
 from adapter.store.checksums import intact
 from adapter.store.records import decode_body
@@ -36,4 +37,6 @@ def with_known_details(db: Connection, typed: Patient, since_ms: int, until_ms: 
     stays.sort(key=lambda stay: stay.since_ms)
     if during := [stay for stay in stays if since_ms < stay.until_ms and stay.since_ms < (until_ms or FOREVER)]:
         return replace(during[-1].patient, location=())
-    return itinerary.details_at(since_ms, typed) if itinerary else typed
+    known = itinerary.details_at(since_ms, typed) if itinerary else typed
+    # A clinic's visit may stay open for months. If the stay took its number, the real discharge would not end it.
+    return person(known) if is_outpatient(known) else known

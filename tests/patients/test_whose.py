@@ -417,3 +417,14 @@ async def test_a_long_stay_is_bound_again_in_pieces_and_nothing_leaves_before_it
         engine.start()
         await eventually(lambda: len(engine.accepted) == 30)
     assert {patient_of(message) for message in engine.accepted} == {"B"}
+
+
+async def test_a_stay_by_hand_does_not_take_the_number_of_an_open_visit_to_a_clinic(tmp_path):
+    async with site_with(tmp_path) as site:
+        await site.admit(bed="ICU^2")  # an earlier stay, by which the history knows the patient
+        await site.adt("A03", pid("A", "AC1"), pv1("ICU^2", "V1"))
+        await site.adt("A04", pid("A", "AC2"), pv1("DIALYSIS^1", "V2", "R"))
+        await site.operate("ICU^1", "A", since=site.now + 1)
+        assert await site.who_has("monitor/1") == "A"
+        await site.adt("A03", pid("A", "AC3"), pv1("ICU^1", "V3"))
+        assert await site.who_has("monitor/1") is None
