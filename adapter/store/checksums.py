@@ -34,6 +34,7 @@ TABLES: dict[str, tuple[str, ...]] = {
 }
 NEVER_RIGHT = -1
 """The checksum of a row that is known to be damaged."""
+ROW_NOT_FOUND = "a new row cannot be found again"
 
 _ARGUMENT = {
     # How a column of each type is passed to the checksum. Text goes as bytes, since damaged text may not be UTF-8, and
@@ -93,9 +94,12 @@ def keep(db: Connection) -> None:
         key = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?) WHERE pk", (table,))] or ["rowid"]
         this_row = " AND ".join(f"{name} = new.{name}" for name in key)
         differs = " OR ".join(f"old.{name} IS NOT new.{name}" for name in columns)
+        # A damaged table can take a row and then not find it. Without a checksum, a salvage would leave it out.
         db.execute(
-            f"""CREATE TEMP TRIGGER {table}_inserted AFTER INSERT ON {table}
-                BEGIN UPDATE {table} SET checksum = {new} WHERE {this_row}; END"""
+            f"""CREATE TEMP TRIGGER {table}_inserted AFTER INSERT ON {table} BEGIN
+                    UPDATE {table} SET checksum = {new} WHERE {this_row};
+                    SELECT RAISE(ABORT, '{ROW_NOT_FOUND}') WHERE changes() = 0;
+                END"""
         )
         db.execute(
             f"""CREATE TEMP TRIGGER {table}_updated AFTER UPDATE OF {", ".join(columns)} ON {table} WHEN {differs}

@@ -30,7 +30,8 @@ _DISK = (
 
 
 def is_damage(error: BaseException) -> bool:
-    return isinstance(error, StoreDamaged) or error_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    is_corrupt = error_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return is_corrupt or isinstance(error, StoreDamaged) or error.args == (checksums.ROW_NOT_FOUND,)
 
 
 def is_disk_failure(error: BaseException) -> bool:

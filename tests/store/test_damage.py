@@ -75,7 +75,7 @@ async def test_a_change_of_patient_keeps_a_sound_reading_sound_and_a_damaged_one
 
 
 @pytest.mark.parametrize("change", ["payload = zeroblob(20)", "message_id = 'X'", "receipt = 'x'", "job = 9"])
-async def test_a_damaged_message_is_parked_and_can_be_rendered_afresh_under_a_new_id(tmp_path, change):
+async def test_a_damaged_message_is_parked_and_can_be_rendered_again_under_a_new_id(tmp_path, change):
     await store_with(tmp_path / "state", 1)
     async with queue_in(tmp_path) as first:
         first.receiver.answer = lambda label: TIMED_OUT
@@ -243,3 +243,21 @@ async def test_upkeep_that_fails_is_logged_once_and_ends_nothing(tmp_path, monke
         await eventually(lambda: len(calls) > 3 or task.done())
         assert task.cancel()
     assert caplog.text.count("ZeroDivisionError") == 1
+
+
+@pytest.mark.parametrize("table", ["jobs", "records"])
+async def test_a_new_reading_is_not_lost_in_a_table_that_could_not_find_it_again(tmp_path, table):
+    await store_with(tmp_path, 150)
+    with closing(sqlite3.connect(tmp_path / FILE)) as db:
+        (root,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", (table,)).fetchone()
+    data, page = bytearray((tmp_path / FILE).read_bytes()), (root - 1) * PAGE_BYTES
+    last_pointer = page + 12 + 2 * (int.from_bytes(data[page + 3 : page + 5]) - 1)
+    last_key = page + int.from_bytes(data[last_pointer : last_pointer + 2]) + 4
+    assert data[page] == 5 and data[last_key] == 0x81  # an interior page, and a key of two bytes
+    data[last_key] |= 0x40  # so a search for any later row turns off before the last leaf
+    (tmp_path / FILE).write_bytes(data)
+    with closing(Store(tmp_path)) as store:
+        await store.call(fill, [vitals(second=500, hr=222)])
+        assert damaged_files(tmp_path)
+        assert (await store.call(summary, START_MS)).counts["engine"]["queued"] == 151
+        assert await store.call(integrity.damaged_records) == []
