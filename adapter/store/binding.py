@@ -18,7 +18,8 @@ from adapter.store.history.tables import purged_until
 from adapter.store.records import Binding, Body, binding_of, decode_body
 from adapter.store.states import Trigger, transition
 
-CHUNK = 100
+CHUNK = 25
+"""Records for one commit. An event may wait for several, since a command helps the daemon with its own change."""
 _MARGIN_MS = HOUR
 """How far a record's other possible time may lie from its own."""
 _SELECTORS = {
