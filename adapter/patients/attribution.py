@@ -27,7 +27,7 @@ DEVICES_DISAGREE = "its devices had different patients, so each one's values go 
 """Such a record is not held, but split as it is about to leave."""
 
 
-class Evidence(Struct, frozen=True, omit_defaults=True):
+class Evidence(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """What one device contributes to the decision. It is stored as JSON, so a new field needs a default."""
 
     patient_from: PatientFrom = "bed"

@@ -4,13 +4,12 @@ It serves a destination's `pick`, `group_by` and `prefer`. Channels that need no
 values, go straight to the gate. An interval closes when a later sample comes, or soon after its end in silence.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import repeat
-from operator import itemgetter
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,6 +19,7 @@ from adapter.core.times import FOREVER, SECOND
 from adapter.delivery.settings import Destination, Pick
 from adapter.patients.attribution import Evidence
 from adapter.pipeline.device import DeviceState
+from adapter.pipeline.gate.samples import Table, choose
 from adapter.pipeline.gate.throttle import EARLY_SHARE
 from adapter.pipeline.subject import Subject, occupancy_at
 
@@ -29,11 +29,6 @@ MAX_SAMPLES = 2048
 """With more in one interval, every second one is let go."""
 _SHORTEST_GROUP_MS = SECOND
 _MOST_WAITING = 64
-
-_Row = tuple[Any, ...]
-"""A frame's values in the order of its channels, and then its time."""
-_Table = tuple[dict[str, tuple[Any, ...]], tuple[int, ...]]
-"""Rows as columns: the values by channel, and the times."""
 
 
 class Picked(NamedTuple):
@@ -74,7 +69,7 @@ class _Samples:
     device: DeviceState
     evidence: Evidence
     latest: Frame
-    rows: dict[tuple[str, ...], list[_Row]] = field(default_factory=dict)
+    tables: dict[tuple[str, ...], Table] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
@@ -114,16 +109,18 @@ class Intervals:
         for length_ms in lengths:
             interval = self._interval(subject, device.name, length_ms, stamp)
             samples = interval.samples.get((device.name, evidence))
-            if samples and _is_early_for_the_next(interval, samples.rows.get(channels), stamp.time_ms):
+            table = samples.tables.get(channels) if samples else None
+            if table and len(table.times) == 1 and _is_early_for_the_next(interval, table.times[0], stamp.time_ms):
                 interval = self._interval(subject, device.name, length_ms, stamp, ahead=1)
-                samples = interval.samples.get((device.name, evidence))
+                samples, table = interval.samples.get((device.name, evidence)), None
             if not samples:
                 samples = interval.samples[device.name, evidence] = _Samples(device, evidence, frame)
             samples.latest = frame
-            rows = samples.rows.setdefault(channels, [])
-            rows.append((*values.values(), stamp.time_ms))
-            if len(rows) > MAX_SAMPLES:
-                del rows[1::2]
+            table = table or samples.tables.setdefault(channels, Table(channels))
+            table.times.append(stamp.time_ms)
+            table.cells += values.values()
+            if len(table.times) > MAX_SAMPLES:
+                samples.tables[channels] = table.halved()
         if not lengths:
             return frame
         if not (direct or frame.once):
@@ -206,7 +203,7 @@ class Intervals:
 
     def _close(self, interval: _Interval, is_early: bool) -> None:
         """Pick for each patient who had the subject in the interval."""
-        times = [row[-1] for it in interval.samples.values() for rows in it.rows.values() for row in rows]
+        times = _times_of(table for it in interval.samples.values() for table in it.tables.values())
         is_behind = any(it.latest.stamp.behind for it in interval.samples.values())
         since_ms, last_ms = min(times), max(times)
         while since_ms <= last_ms:
@@ -215,25 +212,21 @@ class Intervals:
             picked = [self._pick(it, interval, since_ms, until_ms, end_ms) for it in interval.samples.values()]
             if chosen := self._preferred([each for each in picked if each]):
                 self._on_close(interval.subject, chosen)
-            since_ms = min((time_ms for time_ms in times if time_ms >= until_ms), default=FOREVER)
+            since_ms = min(it for it in times if it >= until_ms) if until_ms <= last_ms else FOREVER
 
     def _pick(self, samples: _Samples, interval: _Interval, since_ms: int, until_ms: int, end_ms: int) -> Picked | None:
-        tables: list[_Table] = []
-        for channels, rows in samples.rows.items():
-            if inside := [row for row in rows if since_ms <= row[-1] < until_ms]:
-                *columns, row_times = zip(*inside, strict=True)
-                tables.append((dict(zip(channels, columns, strict=True)), row_times))
-        names = {name: None for names in samples.rows for name in names if self._length_ms(name) == interval.length_ms}
+        tables = [table.between(since_ms, until_ms) for table in samples.tables.values()]
+        names = {name: None for it in tables for name in it.channels if self._length_ms(name) == interval.length_ms}
         values: dict[str, Value | None] = {}
         first_times: list[int] = []
         for members in dict.fromkeys(map(self._members, names)):
             pick = self._pick_of(members[0])
-            if chosen := _choose(_candidates(tables, members), pick):
+            if chosen := choose(tables, members, pick):
                 values |= {name: it for name, it in zip(members, chosen, strict=False) if it is not None}
                 first_times.append(chosen[-1] if pick == "first" else FOREVER)
         if not values:
             return None
-        times = [time_ms for _, row_times in tables for time_ms in row_times]
+        times = _times_of(tables)
         stamp = replace(samples.latest.stamp, time_ms=end_ms if FOREVER in first_times else min(first_times))
         frame = replace(samples.latest, stamp=stamp, values=values, once=frozenset())
         return Picked(samples.device, samples.evidence, frame, min(times), max(times), interval.end_ms)
@@ -251,13 +244,17 @@ class Intervals:
         return [each for each in picked if each.frame.values]
 
 
-def _is_early_for_the_next(interval: _Interval, rows: list[_Row] | None, time_ms: int) -> bool:
+def _is_early_for_the_next(interval: _Interval, first_ms: int, time_ms: int) -> bool:
     """Whether a device that speaks once an interval has spoken twice in this one, only because of jitter."""
     margin_ms = interval.length_ms // EARLY_SHARE
-    if interval.end_ms - time_ms > margin_ms or not rows or len(rows) > 1:
+    if interval.end_ms - time_ms > margin_ms:
         return False
     patient_stays = occupancy_at(interval.subject.stays, time_ms).until_ms > interval.end_ms
-    return patient_stays and time_ms - rows[0][-1] >= interval.length_ms - margin_ms
+    return patient_stays and time_ms - first_ms >= interval.length_ms - margin_ms
+
+
+def _times_of(tables: Iterable[Table]) -> list[int]:
+    return list(chain.from_iterable(table.times for table in tables))
 
 
 def _awaits_backlog(interval: _Interval) -> bool:
@@ -267,33 +264,3 @@ def _awaits_backlog(interval: _Interval) -> bool:
 
 def _rank(device: str, patterns: tuple[str, ...]) -> int:
     return next((rank for rank, pattern in enumerate(patterns) if fnmatchcase(device, pattern)), len(patterns))
-
-
-def _candidates(tables: list[_Table], members: tuple[str, ...]) -> list[_Row]:
-    """Give the values of these channels, and then the time, of each sample that has any of the channels."""
-    candidates: list[_Row] = []
-    for columns, times in tables:
-        if not columns.keys().isdisjoint(members):
-            candidates += zip(*(columns.get(name) or repeat(None) for name in members), times, strict=False)
-    return candidates
-
-
-def _choose(candidates: list[_Row], pick: Pick) -> _Row | None:
-    """Pick one of an interval's samples.
-
-    Of a pressure, only the most complete samples compete. Its median goes by the mean, else the systolic.
-    """
-    column = 0
-    if candidates and len(candidates[0]) > 2:
-        gaps = [
-            (systolic is None) + (diastolic is None) + (mean is None) for systolic, diastolic, mean, _ in candidates
-        ]
-        fewest = min(gaps)
-        candidates = [each for each, count in zip(candidates, gaps, strict=True) if count == fewest]
-        column = next((index for index in (2, 0, 1) if candidates[0][index] is not None), 0)
-    candidates = [each for each in candidates if each[column] is not None]
-    if not candidates:
-        return None
-    if pick == "median":
-        return sorted(candidates, key=itemgetter(column))[(len(candidates) - 1) // 2]
-    return (min if pick == "first" else max)(candidates, key=itemgetter(-1))
