@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from adapter.store.database import FILE
+from adapter.store.space import PAGE_BYTES
 from tests.delivery.rig import QUICK, labels, timed
 from tests.drill.engine import MoodyEngine
 from tests.support import disk
@@ -159,7 +160,10 @@ def execute(file, statement):
 def test_a_damaged_store_is_kept_aside_its_patients_are_saved_and_new_readings_flow(site, broker, engine):
     site.run("patient", "assign", "ICU^01", "P1")
     file = site.state_dir / FILE
-    overwrite(file, 4096, b"\xaa" * 8192)
+    with closing(sqlite3.connect(file)) as db:
+        roots = db.execute("SELECT rootpage FROM sqlite_master WHERE name IN ('meta', 'records')").fetchall()
+    for (root,) in roots:
+        overwrite(file, (root - 1) * PAGE_BYTES, b"\xaa" * PAGE_BYTES)
     damaged = file.read_bytes()
 
     site.start().wait_until_subscribed()
