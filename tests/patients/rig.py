@@ -129,6 +129,7 @@ class Site:
         return at
 
     async def query(self, query, *parameters):
+        self.daemon.consumers.write_results()
         await self.daemon.outbox.flushed()
         while await self.daemon.store.call(binding.continue_rebinding):
             pass
