@@ -21,7 +21,7 @@ test: $(VENV)/.dev $(if $(shell command -v npm),$(addsuffix /node_modules/.packa
 	$(PYTEST) $(ARGS)
 
 quick: $(VENV)/.dev
-	$(PYTEST) --quick --ignore tests/e2e -r fE $(ARGS)
+	$(PYTEST) --quick -m "not long" --ignore tests/e2e -r fE $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -17,6 +17,8 @@ from tests.delivery.rig import START_MS, until
 from tests.patients.rig import adt_message, hl7_time, mrg, pcim_message, pid, pv1, segment, site_with
 from tests.support.hl7 import Hl7Server, field, readings
 
+pytestmark = pytest.mark.long
+
 BEDS, THEATRE, OTHER_BEDS = ["ICU^1", "ICU^2", "ICU^3", "ICU^4"], "ICU^9", ["WEST^1", "WEST^2"]
 PATCHES = ["patch-a", "patch-b"]
 MERGES = ["A18", "A30", "A34", "A36", "A39", "A40", "A46", "A47"]

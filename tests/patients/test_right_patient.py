@@ -27,6 +27,8 @@ from tests.delivery.rig import ACCEPTED, REJECTED, START_MS, TIMED_OUT, daemon_i
 from tests.support.history import empty_history
 from tests.support.hl7 import field, parse, readings
 
+pytestmark = pytest.mark.long
+
 BEDS = ["ICU^1", "ICU^2", "ICU^3"]
 PATIENTS = ["P1", "P2", "P3", "P4", "P5", "P6"]
 DESTINATIONS = ["send", "hold"]

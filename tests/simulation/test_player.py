@@ -43,6 +43,7 @@ class Bed:
             reply()
 
 
+@pytest.mark.long
 def test_every_conversational_driver_holds_its_link_across_a_disconnection(tmp_path):
     """All at once, as they run in real time."""
     beds = {}

@@ -122,6 +122,7 @@ FEEDS = {
 
 
 @pytest.mark.parametrize(("feed", "stays", "conflicts"), FEEDS.values(), ids=FEEDS)
+@pytest.mark.long
 def test_a_feed_means_the_same_in_any_order_and_with_repeats(feed, stays, conflicts):
     for seed in range(8):
         arrival = feed * 2

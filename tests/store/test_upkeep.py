@@ -86,6 +86,7 @@ async def test_retention_and_expiry_count_running_time_only(tmp_path):
         assert (lost.cause, lost.count, lost.first_ms) == (upkeep.EXPIRED, 1, START_MS + 1000)
 
 
+@pytest.mark.long
 async def test_memory_does_not_grow_with_the_backlog(tmp_path):
     async def peak_while_starting(folder, backlog):
         with closing(Store(folder / "state")) as store:
