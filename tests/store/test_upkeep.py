@@ -1,6 +1,8 @@
 import tracemalloc
 from contextlib import closing
 
+import pytest
+
 from adapter.core.times import DAY, FOREVER, HOUR
 from adapter.service import patient_operations
 from adapter.store import audit, history, jobs, summary, upkeep
