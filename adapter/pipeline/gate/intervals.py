@@ -19,7 +19,7 @@ from adapter.core.times import FOREVER, SECOND
 from adapter.delivery.settings import Destination, Pick
 from adapter.patients.attribution import Evidence
 from adapter.pipeline.device import DeviceState
-from adapter.pipeline.gate.samples import Table, choose
+from adapter.pipeline.gate.samples import FrameTable, choose
 from adapter.pipeline.gate.throttle import EARLY_SHARE
 from adapter.pipeline.subject import Subject, occupancy_at
 
@@ -69,7 +69,7 @@ class _Samples:
     device: DeviceState
     evidence: Evidence
     latest: Frame
-    tables: dict[tuple[str, ...], Table] = field(default_factory=dict)
+    tables: dict[tuple[str, ...], FrameTable] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
@@ -116,7 +116,7 @@ class Intervals:
             if not samples:
                 samples = interval.samples[device.name, evidence] = _Samples(device, evidence, frame)
             samples.latest = frame
-            table = table or samples.tables.setdefault(channels, Table(channels))
+            table = table or samples.tables.setdefault(channels, FrameTable(channels))
             table.times.append(stamp.time_ms)
             table.cells += values.values()
             if len(table.times) > MAX_SAMPLES:
@@ -253,7 +253,7 @@ def _is_early_for_the_next(interval: _Interval, first_ms: int, time_ms: int) -> 
     return patient_stays and time_ms - first_ms >= interval.length_ms - margin_ms
 
 
-def _times_of(tables: Iterable[Table]) -> list[int]:
+def _times_of(tables: Iterable[FrameTable]) -> list[int]:
     return list(chain.from_iterable(table.times for table in tables))
 
 

@@ -12,7 +12,7 @@ Row = tuple[Any, ...]
 
 
 @dataclass(slots=True)
-class Table:
+class FrameTable:
     """The frames of one device that had the same channels."""
 
     channels: tuple[str, ...]
@@ -26,22 +26,22 @@ class Table:
             return [None] * len(self.times)
         return self.cells[self.channels.index(channel) :: len(self.channels)]
 
-    def between(self, since_ms: int, until_ms: int) -> "Table":
+    def between(self, since_ms: int, until_ms: int) -> "FrameTable":
         if since_ms <= min(self.times) and max(self.times) < until_ms:
             return self
         return self._of_frames([index for index, it in enumerate(self.times) if since_ms <= it < until_ms])
 
-    def halved(self) -> "Table":
+    def halved(self) -> "FrameTable":
         """The table with only every second frame."""
         return self._of_frames(range(0, len(self.times), 2))
 
-    def _of_frames(self, indices: Sequence[int]) -> "Table":
+    def _of_frames(self, indices: Sequence[int]) -> "FrameTable":
         width = len(self.channels)
         cells = [cell for index in indices for cell in self.cells[index * width : (index + 1) * width]]
-        return Table(self.channels, [self.times[index] for index in indices], cells)
+        return FrameTable(self.channels, [self.times[index] for index in indices], cells)
 
 
-def choose(tables: Iterable[Table], channels: tuple[str, ...], pick: Pick) -> Row | None:
+def choose(tables: Iterable[FrameTable], channels: tuple[str, ...], pick: Pick) -> Row | None:
     """Pick one sample of a channel, or of a pressure's three. None if no sample has a valid value."""
     rows: list[Row] = []
     for table in tables:
