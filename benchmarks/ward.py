@@ -16,6 +16,8 @@ from benchmarks.versions import CURRENT, Version, first_release
 
 BEDS, SECONDS = 100, 600
 ROUNDS = 5
+_LOOKS = 10
+"""A daemon that waits for a slow disk seems idle, so it may take several looks to find it finished."""
 _BASELINE, _NODE_RED = "paho, only parsing (the baseline)", f"Node-RED {node_red.VERSION}"
 _MEDIAN, _FEATURES = "the median", "the median, NEWS2 and two destinations"
 
@@ -95,8 +97,11 @@ def _daemon(
         rig.publisher.flood(recorded(beds, int(time.time()) // 60 * 60 - seconds, seconds))
         # Not by asking for the status, which would cost the daemon CPU all along.
         wait_for(lambda: all(each.tally().distinct >= beds * seconds // 60 for each in receivers), at_most_s=120)
-        after = usage_once_idle(rig.daemon.pid)
-        require(rig.messages_read() >= beds * seconds and not rig.queued(), "the daemon has not finished")
+        for _ in range(_LOOKS):
+            after = usage_once_idle(rig.daemon.pid)
+            if is_finished := rig.messages_read() >= beds * seconds and not rig.queued():
+                break
+        require(is_finished, "the daemon has not finished")
         return Cost.between(before, after, beds * seconds)
 
 
