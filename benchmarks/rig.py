@@ -46,7 +46,8 @@ class Duration(NamedTuple):
 
 
 def usage(pid: int) -> Usage:
-    ticks = sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+    """The CPU time includes that of the process's children that have ended."""
+    ticks = sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
     text = Path(f"/proc/{pid}/status").read_text() + Path(f"/proc/{pid}/io").read_text()
     numbers = {name: int(number) for name, number in re.findall(r"^(\w+):\s+(\d+)", text, re.MULTILINE)}
     memory_mb, peak_mb = (numbers[name] * 1024 / 1e6 for name in ("VmRSS", "VmHWM"))

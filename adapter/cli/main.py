@@ -3,13 +3,16 @@
 import errno
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from io import TextIOWrapper
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from adapter.cli.options import CONFIG_VARIABLE, DEFAULT_CONFIG
 from adapter.core.errors import Failure, UsageError
 from adapter.core.text import printable
 
@@ -19,6 +22,8 @@ COMMANDS = (
     *("acknowledge", "runbook", "audit", "export", "backup", "restore"),
     *("ports", "probe", "decode", "simulate", "receive"),
 )
+_POLLED = (["status"], ["status", "--json"])
+"""The command lines that a hospital's monitoring runs all day."""
 _WRITE_FAILED = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -26,6 +31,16 @@ def main() -> None:
     _replace_closed_streams()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a locale that lacks a letter must not end a command
+    try:
+        _run(_polled_status if sys.argv[1:] in _POLLED else _any_command)
+    except (UsageError, Failure) as error:
+        print(*map(printable, str(error).split("\n")), sep="\n", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _any_command() -> None:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_vitalgate)
     # The daemon should not pay, in memory and start-up, for the imports of every other command.
@@ -36,26 +51,31 @@ def main() -> None:
             app.add_typer(command, name=name)
         else:
             app.command(name)(command)
-    try:
-        _run(app)
-    except (UsageError, Failure) as error:
-        print(*map(printable, str(error).split("\n")), sep="\n", file=sys.stderr)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+    app(prog_name="vitalgate")
 
 
-def _run(app: typer.Typer) -> None:
+def _polled_status() -> None:
+    """Run `status` without Typer's parser, which takes nearly as long to load as all the rest."""
+    from adapter.cli.status import status
+
+    status(Path(os.environ.get(CONFIG_VARIABLE) or DEFAULT_CONFIG), as_json="--json" in sys.argv)
+
+
+def _run(command: Callable[[], None]) -> None:
     """Run the command. If what it writes does not fit on the disk, say so, since the file will be cut short."""
     try:
         try:
-            app(prog_name="vitalgate")
+            command()
         finally:
             with suppress(BrokenPipeError):  # the reader has seen enough, as `head` does
                 sys.stdout.flush()
     except OSError as error:
-        if error.errno not in _WRITE_FAILED:
+        if error.errno not in (*_WRITE_FAILED, errno.EPIPE):
             raise
         with suppress(OSError):  # or Python would try the rest again at exit
             sys.stdout.close()
+        if error.errno == errno.EPIPE:
+            sys.exit(1)
         raise Failure(f"{error.filename or 'the output'} is incomplete: {error.strerror}") from None
 
 

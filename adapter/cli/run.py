@@ -1,8 +1,10 @@
 """`vitalgate run`"""
 
-import gc
+import os
 import signal
 import sys
+from collections.abc import Callable
+from functools import partial
 
 from adapter.cli.options import DEFAULT_CONFIG, ConfigFile
 
@@ -12,7 +14,6 @@ def run(config: ConfigFile = DEFAULT_CONFIG) -> None:
     # Until the daemon has its own handlers there is nothing to reload, and nothing to lose by stopping.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    gc.set_threshold(20_000)  # start-up makes many objects, and hardly any garbage
 
     from adapter.core.clock import wall_ms
     from adapter.delivery.samples import validate_routes
@@ -20,5 +21,18 @@ def run(config: ConfigFile = DEFAULT_CONFIG) -> None:
     from adapter.service.site import load_site
 
     site = load_site(config)
-    validate_routes(site.file, site.routes.values(), wall_ms())
+    validate = partial(validate_routes, site.file, site.routes.values(), wall_ms())
+    # The validators of HL7 and FHIR take many megabytes, which a process never gives back.
+    if not _succeeds_in_child_process(validate):
+        validate()  # here, to raise its complaint
     serve(site)
+
+
+def _succeeds_in_child_process(function: Callable[[], object]) -> bool:
+    if child := os.fork():
+        return os.waitpid(child, 0)[1] == 0
+    try:
+        function()
+        os._exit(0)
+    finally:
+        os._exit(1)

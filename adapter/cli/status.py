@@ -1,6 +1,7 @@
 """`vitalgate status`"""
 
 import shlex
+import sys
 import time
 import tomllib
 from collections.abc import Mapping
@@ -9,7 +10,6 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-import typer
 from msgspec import convert, to_builtins
 
 from adapter.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
@@ -36,7 +36,7 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
         site, report = fetch(config, max(deadline - time.monotonic(), 0.1))
         zone = site.timezone
     say_json(to_builtins(report)) if as_json else _show(report, zone)
-    raise typer.Exit(0 if report.ok else 1)
+    sys.exit(0 if report.ok else 1)
 
 
 def _from_daemon_of(file: Path) -> tuple[Report, ZoneInfo] | None:
