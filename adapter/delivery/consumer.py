@@ -1,27 +1,25 @@
 """One destination's consumer: it takes messages from the queue to the sender, one in flight.
 
-Messages are made ready in batches, so that one disk sync serves many. A batch is dropped as soon as it may be out of
-date: an event has come, a patient has moved, or an attempt has failed. Batches grow only while all goes well.
+It drops the messages that are ready when an event has come, a patient has moved, or an attempt has failed.
 """
 
 import asyncio
 import logging
 import traceback
-from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
-from sqlite3 import Connection
 
 from adapter.core.clock import BoxClock
 from adapter.core.times import SECOND
+from adapter.delivery.batches import Batches
 from adapter.delivery.contract import Listener, Outcome, Sender, Verdict
 from adapter.delivery.emitter import Emitter
 from adapter.delivery.health import Health
 from adapter.delivery.policy import RetryPolicy
 from adapter.delivery.render import Renderer
-from adapter.delivery.results import UnwrittenResults
+from adapter.delivery.results import SETTLE_ACCEPTED_VITALS_WITHIN_S, SETTLE_WITHIN_S, UnwrittenResults
 from adapter.delivery.route import Route
 from adapter.delivery.unknown_patients import UnknownPatients
 from adapter.store import jobs
@@ -33,14 +31,8 @@ from adapter.store.states import State
 
 log = logging.getLogger(__name__)
 
-MAX_BATCH = 64
-_BATCH_AT_EVENT = 8
 IDLE_CHECK_MS = 10 * SECOND
 """How often an idle consumer makes sure that the receiver is still there."""
-SETTLE_WITHIN_S = 0.25
-"""How long outcomes wait for a write that they can share."""
-SETTLE_ACCEPTED_VITALS_WITHIN_S = 5.0
-"""Long enough for a small ward's next reading. After a crash meanwhile, the message is repeated under its id."""
 _MAX_TEXT = 2000
 
 OnAccepted = Callable[[str, Job], None]
@@ -63,15 +55,13 @@ class Consumer(Listener):
         self.awaited_write = 0
         """Nothing is made ready before the outbox has stored this many writes."""
         self.sender: Sender = route.config.make_sender(self)
-        self._store, self._outbox, self._clock = store, outbox, clock
+        self._outbox, self._clock = outbox, clock
         self._on_accepted = on_accepted
-        self._renderer = Renderer(route, emitters)
         self._policy = RetryPolicy(route.config.retry, sleep)
-        self._batch: deque[Ready] = deque()
-        self._batch_size = 1
-        self._batch_is_stale = self._event_is_waiting = False
+        self._event_is_waiting = False
         self._work = asyncio.Event()
         self._results = UnwrittenResults(store, on_failure=self._work.set)
+        self._batches = Batches(store, Renderer(route, emitters), self._results, clock.wall_ms, self._work.set)
         self._attempted_ms = 0
         self._next_vitals_ms = 0.0
         self._finishing = False
@@ -83,8 +73,7 @@ class Consumer(Listener):
 
     def interrupt(self) -> None:
         """Drop the prepared messages. Call it just before the queue or the patients change, and `wake` afterwards."""
-        self._batch_is_stale = True
-        self._drop_batch()
+        self._batches.drop()
         self.write_results()
 
     def write_results(self) -> None:
@@ -104,6 +93,7 @@ class Consumer(Listener):
                 await self._wait_for_work()
                 await self._policy.through_outages(self._attempt)
         finally:
+            self._batches.close()
             self.interrupt()
             try:
                 await self.sender.close()
@@ -115,7 +105,7 @@ class Consumer(Listener):
         self._finishing = True
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds), self._in_flight:
-                pass
+                await self._batches.wait_for_store()
 
     def stray_answer(self) -> None:
         self.health.stray_answers += 1
@@ -145,7 +135,7 @@ class Consumer(Listener):
                 await self._work.wait()
 
     async def _attempt(self) -> Outcome | None:
-        """Send one batch. Gives an outcome if the destination is to be left alone for a while."""
+        """Send one batch, or several of a backlog. Gives an outcome if the destination is to be left alone a while."""
         try:
             return await self._connect_and_send()
         except Exception as error:  # a fault of ours at one destination must not end the daemon
@@ -159,59 +149,45 @@ class Consumer(Listener):
             return self._note_outage(failure)
         self.health.reached = True
         async with self._in_flight:
+            await self._batches.wait_for_store()
             paused = self._finishing or self._clock.pauses_delivery or self._outbox.stored < self.awaited_write
-            return None if paused else await self._send_batch()
+            return None if paused else await self._send_batches()
 
-    async def _send_batch(self) -> Outcome | None:
+    async def _send_batches(self) -> Outcome | None:
+        batches = self._batches
         try:
             await self._fetch()
-            while not self._batch and self._policy.start_next_round():
+            while not (batches.ready or batches.is_dropped) and self._policy.start_next_round():
                 await self._fetch()
         except StoreError as error:
             return Outcome(Verdict.UNAVAILABLE, str(error))
         except Exception as error:  # the other destinations carry on
             return self._note_outage(Outcome(Verdict.UNAVAILABLE, f"its queue cannot be read ({type(error).__name__})"))
-        if not self._batch and not self._work.is_set() and not self._policy.blocked(self._clock.monotonic_ms()):
+        if not batches.ready and not self._work.is_set() and not self._policy.blocked(self._clock.monotonic_ms()):
             self._note_recovery()
         try:
-            while self._batch and not self._finishing and await self._may_send_next():
-                if failure := await self._send(self._batch.popleft()):
+            while await batches.wait_for_next() and await self._may_send_next():
+                if batches.may_fetch_ahead and not (self._event_is_waiting or self.route.config.max_rate):
+                    batches.fetch_ahead(self._blocked())
+                if failure := await self._send(batches.ready.popleft()):
                     return failure
         finally:
-            self._drop_batch()
+            batches.drop()
         return None
 
     async def _fetch(self) -> None:
-        """Have the next batch made ready, in the same transaction that writes the last one's results."""
-        await self._results.wait_for_writes()  # one that fails must be made good before its job is taken again
-        if self._event_is_waiting:  # it is not to wait while a large batch of vitals is made ready behind it
-            self._batch_size = min(self._batch_size, _BATCH_AT_EVENT)
-        self._batch_is_stale = self._event_is_waiting = False
-        now_ms = self._clock.monotonic_ms()
-        blocked = Blocked(self._policy.blocked(now_ms), self._unknown_patients.blocked(now_ms))
-        results = self._results.take()
-        fetched = self._store.call(self._settle_and_prepare, results, blocked, self._clock.wall_ms())
-        try:
-            batch, more = await fetched
-        except Exception:
-            self._results.put_back(results)
-            raise
-        self._batch.extend(batch)
-        if more:
-            self._batch_size = min(2 * self._batch_size, MAX_BATCH)
-            self._work.set()
+        await self._batches.wait_for_store()
+        for_event, self._event_is_waiting = self._event_is_waiting, False
+        await self._batches.fetch(self._blocked(), for_event)
 
-    def _settle_and_prepare(
-        self, db: Connection, results: list[AttemptResult], blocked: Blocked, now_ms: int
-    ) -> tuple[list[Ready], bool]:
-        jobs.settle(db, results)
-        self._store.space.free_room_if_short(db)
-        return self._renderer.prepare(db, blocked, self._batch_size, now_ms)
+    def _blocked(self) -> Blocked:
+        now_ms = self._clock.monotonic_ms()
+        return Blocked(self._policy.blocked(now_ms), self._unknown_patients.blocked(now_ms))
 
     async def _may_send_next(self) -> bool:
-        """Wait as long as `max_rate` asks, and say whether the batch's first message is still the one to send."""
-        if self._batch[0].job.precedence == Precedence.EVENTS:
-            return not self._batch_is_stale
+        """Wait as long as `max_rate` asks, and say whether the first ready message is still the one to send."""
+        if self._finishing or self._batches.ready[0].job.precedence == Precedence.EVENTS:
+            return not self._finishing
         if rate := self.route.config.max_rate:
             while not self._event_is_waiting and (early_ms := self._next_vitals_ms - self._clock.monotonic_ms()) > 0:
                 self._work.clear()
@@ -219,7 +195,7 @@ class Consumer(Listener):
                 self._work.set()
             if not self._event_is_waiting:
                 self._next_vitals_ms = self._clock.monotonic_ms() + SECOND / rate
-        return not self._batch_is_stale and not self._event_is_waiting
+        return not self._batches.is_dropped and not self._event_is_waiting
 
     async def _send(self, ready: Ready) -> Outcome | None:
         """Send one message and note its result. Gives an outcome if the destination has an outage."""
@@ -231,8 +207,8 @@ class Consumer(Listener):
             state = State.DELIVERED
             self._note_acceptance(ready)
         else:
-            self._batch_size = 1
-            self._drop_batch()
+            self._batches.shrink()
+            self._batches.drop()
             self._work.set()
             if outcome.verdict is Verdict.UNAVAILABLE:
                 failure = self._note_outage(outcome)
@@ -280,12 +256,6 @@ class Consumer(Listener):
         self._note_recovery()
         return State.QUEUED, None
 
-    def _drop_batch(self) -> None:
-        while self._batch:
-            job, revision, message = self._batch.pop()
-            self._results.add(AttemptResult(job.id, revision, message.receipt), SETTLE_WITHIN_S)
-            self._work.set()
-
     def _note_acceptance(self, ready: Ready) -> None:
         job = ready.job
         self._policy.accepted(job)
@@ -309,7 +279,7 @@ class Consumer(Listener):
         self.health.outage = self.health.last_error = outcome.cause
         self.health.outage_code, self.health.login_refused = outcome.code, outcome.login_refused
         self.health.last_error_ms = self.health.progress_ms = self._clock.monotonic_ms()
-        self._batch_size = 1
+        self._batches.shrink()
         return outcome
 
     def _note_recovery(self) -> None:

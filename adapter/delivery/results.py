@@ -8,6 +8,11 @@ from adapter.store import jobs
 from adapter.store.database import Store
 from adapter.store.jobs import AttemptResult
 
+SETTLE_WITHIN_S = 0.25
+"""How long results wait for a write that they can share."""
+SETTLE_ACCEPTED_VITALS_WITHIN_S = 5.0
+"""Long enough for a small ward's next reading. After a crash meanwhile, the message is repeated under its id."""
+
 
 class UnwrittenResults:
     """The results that the store does not have yet. If a write fails they are kept, and `on_failure` is called."""
@@ -49,6 +54,10 @@ class UnwrittenResults:
         if results:
             self._writes.add(written := self._store.call(jobs.settle, results))
             written.add_done_callback(keep_if_failed)
+
+    @property
+    def is_writing(self) -> bool:
+        return bool(self._writes)
 
     async def wait_for_writes(self) -> None:
         while self._writes:

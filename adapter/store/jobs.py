@@ -72,6 +72,8 @@ class Blocked(NamedTuple):
 
     order_keys: Collection[tuple[int, str]] = ()
     patients: Collection[str] = ()
+    jobs: Collection[int] = ()
+    """Those whose messages are ready already."""
 
 
 def next_jobs(db: Connection, destination: str, blocked: Blocked, limit: int) -> list[Job]:
@@ -100,8 +102,9 @@ def _first_queued(db: Connection, destination: str, blocked: Blocked, limit: int
             WHERE {WAITING} AND destination = ? AND state = 'queued'
               AND precedence || order_key NOT IN (SELECT value FROM json_each(?))
               AND (withdraws OR coalesce(patient_id, '') NOT IN (SELECT value FROM json_each(?)))
+              AND jobs.id NOT IN (SELECT value FROM json_each(?))
             ORDER BY precedence, jobs.id LIMIT ?""",
-        (destination, json.dumps(order_keys), json.dumps(list(blocked.patients)), limit),
+        (destination, *(json.dumps(list(it)) for it in (order_keys, blocked.patients, blocked.jobs)), limit),
     )
     return list(map(Job._make, rows))
 

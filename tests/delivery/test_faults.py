@@ -24,7 +24,7 @@ async def test_a_message_of_an_earlier_format_is_made_anew_under_a_new_id(tmp_pa
 
         config = JsonDestination.model_validate({"format": "json", "url": "http://127.0.0.1:1"})
         queue.consumer.interrupt()
-        queue.consumer._renderer = Renderer(replace(queue.consumer.route, config=config), installed_emitters())
+        queue.consumer._batches._renderer = Renderer(replace(queue.consumer.route, config=config), installed_emitters())
         queue.receiver.send = send
         await queue.drained()
         old, new = (await queue.store.call(queries.show_job, "1"))["messages"]
