@@ -3,11 +3,14 @@
 import random
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 from adapter.core.catalogue import Catalogue
 from adapter.core.clock import BoxClock
 from adapter.core.model import Event, Frame, Value, Wave
 from adapter.delivery.route import Route
+from adapter.delivery.settings import Destination
 from adapter.patients.attribution import FIXED_TO_BED, Evidence
 from adapter.pipeline.device import DeviceState
 from adapter.pipeline.gate.intervals import Intervals, Picked
@@ -15,6 +18,9 @@ from adapter.pipeline.gate.throttle import Throttle
 from adapter.pipeline.subject import Origin, Subject, lookup_ms, occupancy_at
 from adapter.store.outbox import Outbox
 from adapter.store.records import Body, Publication, Unassigned
+
+_Due = list[tuple[Picked, dict[str, Value]]]
+"""For each device of one message, what was picked and which of those values are due."""
 
 
 class _Destination:
@@ -28,6 +34,8 @@ class Publisher:
     def __init__(self, outbox: Outbox, clock: BoxClock) -> None:
         self._outbox, self._clock = outbox, clock
         self._destinations: dict[str, _Destination] = {}
+        self._by_intervals: dict[Intervals | None, list[_Destination]] = {}
+        """Destinations that pick alike, and began together, share their intervals."""
         self.wants_strips = False
         # Far from the sequence numbers of earlier runs, which are still queued.
         self._sequence = random.getrandbits(24) << 36
@@ -37,8 +45,16 @@ class Publisher:
         kept = {name: it for name, it in self._destinations.items() if it.route == routes.get(name)}
         for name, destination in self._destinations.items():
             if destination.intervals and name not in kept and name in routes:
-                destination.intervals.flush()
-        self._destinations = {name: kept.get(name) or self._make(route, catalogue) for name, route in routes.items()}
+                destination.intervals.pick_so_far(partial(self._offer_picked, [destination]))
+        self._destinations, self._by_intervals = {}, {}
+        new_intervals: list[Intervals] = []
+        for name, route in routes.items():
+            destination = self._destinations[name] = kept.get(name) or _Destination(route, catalogue)
+            if name not in kept and Intervals.are_needed(route.config):
+                alike = (it for it in new_intervals if it.pick_as(route.config, catalogue))
+                destination.intervals = next(alike, None) or self._make_intervals(route, catalogue)
+                new_intervals.append(destination.intervals)
+            self._by_intervals.setdefault(destination.intervals, []).append(destination)
         self.wants_strips = any(route.config.waveforms for route in routes.values())
 
     def offer(self, device: DeviceState, subject: Subject, evidence: Evidence, frame: Frame) -> None:
@@ -46,10 +62,11 @@ class Publisher:
         stream = _stream(device.name, evidence)
         self._sequence = sequence = self._sequence + 1
         shares: dict[tuple[tuple[str, Value], ...], dict[str, Unassigned]] = {}
-        for name, destination in self._destinations.items():
-            direct = destination.intervals.collect(device, subject, evidence, frame) if destination.intervals else frame
-            if direct and (due := destination.throttle.take(direct, sequence, stream, device.stay_number)):
-                shares.setdefault(tuple(due.items()), {})[name] = destination.route.config.unassigned
+        for intervals, sharing in self._by_intervals.items():
+            if direct := intervals.collect(device, subject, evidence, frame) if intervals else frame:
+                for it in sharing:
+                    if due := it.throttle.take(direct, sequence, stream, device.stay_number):
+                        shares.setdefault(tuple(due.items()), {})[it.route.name] = it.route.config.unassigned
         for values, destinations in shares.items():
             stamp = frame.stamp
             body = self._body(device, frame, dict(values), {device.name: evidence})
@@ -97,42 +114,51 @@ class Publisher:
             intervals.flush(device)
 
     def _intervals(self) -> list[Intervals]:
-        return [it.intervals for it in self._destinations.values() if it.intervals]
+        return list(filter(None, self._by_intervals))
 
-    def _make(self, route: Route, catalogue: Catalogue) -> _Destination:
-        destination = _Destination(route, catalogue)
-        if Intervals.are_needed(route.config):
-            destination.intervals = Intervals(route.config, catalogue, partial(self._offer_picked, destination))
-        return destination
+    def _make_intervals(self, route: Route, catalogue: Catalogue) -> Intervals:
+        def offer(subject: Subject, picked: list[Picked]) -> None:
+            self._offer_picked(self._by_intervals[intervals], subject, picked)
 
-    def _offer_picked(self, destination: _Destination, subject: Subject, picked: list[Picked]) -> None:
+        intervals = Intervals(route.config, catalogue, offer)
+        return intervals
+
+    def _offer_picked(self, sharing: list[_Destination], subject: Subject, picked: list[Picked]) -> None:
         """Publish what is due of an interval's values, in as few messages as `group_by` allows."""
-        config = destination.route.config
+        config = sharing[0].route.config
         for group in _groups(picked) if config.group_by == "bed" else ([each] for each in picked):
             self._sequence += 1
-            due = [(each, values) for each in group if (values := self._take_picked(destination, subject, each))]
-            if not due:
-                continue
-            lead = due[0][0]
-            frame = max((each.frame for each, _ in due), key=lambda frame: frame.stamp.time_ms)
-            all_values = {name: value for _, values in due for name, value in values.items()}
-            body = self._body(lead.device, frame, all_values, {each.device.name: each.evidence for each, _ in due})
-            if config.group_by == "bed" or config.prefer.keys() & all_values:
-                body.sources = {name: each.device.description for each, values in due for name in values}
-            first_ms, last_ms = min(each.first_ms for each, _ in due), max(each.last_ms for each, _ in due)
-            if frame.stamp.behind:
-                last_ms = max(last_ms, occupancy_at(subject.stays, lookup_ms(frame.stamp)).since_ms)
-            elif first_ms < last_ms:  # a late change of patient may yet fall between its samples
-                body.earliest_ms = min(first_ms, body.earliest_ms or first_ms)
-            if len(due) > 1 and body.follows_patient and not frame.stamp.behind:
-                body.sample_times = {each.device.name: (each.earliest_ms, each.last_ms) for each, _ in due}
-            destinations = {destination.route.name: config.unassigned}
-            self._publish(lead.device.name, frame, last_ms, body, destinations, self._sequence)
+            taken = [(self._take_picked(it, subject, group), it.route) for it in sharing]
+            for due, alike in groupby(taken, itemgetter(0)):
+                if due:
+                    self._publish_picked(config, subject, due, {it.name: it.config.unassigned for _, it in alike})
 
-    def _take_picked(self, destination: _Destination, subject: Subject, picked: Picked) -> dict[str, Value] | None:
-        stream = _picked(_stream(picked.device.name, picked.evidence))
-        patient = subject.key, occupancy_at(subject.stays, picked.last_ms).patient_id
-        return destination.throttle.take(picked.for_the_gate, self._sequence, stream, patient)
+    def _take_picked(self, destination: _Destination, subject: Subject, group: list[Picked]) -> _Due:
+        due = []
+        for picked in group:
+            stream = _picked(_stream(picked.device.name, picked.evidence))
+            patient = subject.key, occupancy_at(subject.stays, picked.last_ms).patient_id
+            if values := destination.throttle.take(picked.for_the_gate, self._sequence, stream, patient):
+                due.append((picked, values))
+        return due
+
+    def _publish_picked(
+        self, config: Destination, subject: Subject, due: _Due, destinations: Mapping[str, Unassigned]
+    ) -> None:
+        lead = due[0][0]
+        frame = max((each.frame for each, _ in due), key=lambda frame: frame.stamp.time_ms)
+        all_values = {name: value for _, values in due for name, value in values.items()}
+        body = self._body(lead.device, frame, all_values, {each.device.name: each.evidence for each, _ in due})
+        if config.group_by == "bed" or config.prefer.keys() & all_values:
+            body.sources = {name: each.device.description for each, values in due for name in values}
+        first_ms, last_ms = min(each.first_ms for each, _ in due), max(each.last_ms for each, _ in due)
+        if frame.stamp.behind:
+            last_ms = max(last_ms, occupancy_at(subject.stays, lookup_ms(frame.stamp)).since_ms)
+        elif first_ms < last_ms:  # a late change of patient may yet fall between its samples
+            body.earliest_ms = min(first_ms, body.earliest_ms or first_ms)
+        if len(due) > 1 and body.follows_patient and not frame.stamp.behind:
+            body.sample_times = {each.device.name: (each.earliest_ms, each.last_ms) for each, _ in due}
+        self._publish(lead.device.name, frame, last_ms, body, destinations, self._sequence)
 
     def _body(self, device: DeviceState, frame: Frame, values: dict[str, Value], evidence: dict[str, Evidence]) -> Body:
         stamp = frame.stamp

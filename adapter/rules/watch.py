@@ -15,7 +15,7 @@ from adapter.rules.rule import Rule
 from adapter.rules.saved import SavedRules
 from adapter.rules.scores.score import Score
 from adapter.rules.scores.scorer import Scored, Scorer
-from adapter.rules.timeline import JITTER_MS, Timeline
+from adapter.rules.timeline import JITTER_MS, SampleTime, Timeline
 from adapter.rules.waves import WaveMemory
 
 
@@ -76,11 +76,10 @@ class BedWatch:
         sample = self._timeline.place(frame.device, frame.stamp, episodic=bool(frame.once))
         if is_in_doubt or not self._scorers:
             return self._rules.observe(frame.values, sample)
-        scored = [each for scorer in self._scorers for each in scorer.observe(frame, sample)]
-        # The rules must see the scores and the frame in the order of their times.
-        events = self._use(each for each in scored if each.sample is not sample) if scored else []
-        events += self._rules.observe(frame.values, sample)
-        return events + self._use(each for each in scored if each.sample is sample) if scored else events
+        scored: list[Scored] = []
+        for scorer in self._scorers:
+            scored += scorer.observe(frame, sample)
+        return self._observe_with(scored, frame, sample) if scored else self._rules.observe(frame.values, sample)
 
     def observe_block(self, block: Block) -> Sequence[Event]:
         return self._rules.observe_block(block)
@@ -112,6 +111,12 @@ class BedWatch:
             if score := saved.scores.get(scorer.score.name):
                 scorer.restore(score, self._timeline.restored(score.scored))
         self._restored_until_ms = {device: clock.latest_ms for device, clock in self._timeline.clocks.items()}
+
+    def _observe_with(self, scored: list[Scored], frame: Frame, sample: SampleTime) -> list[Event]:
+        """Give the rules the scores and the frame, in the order of their times."""
+        events = self._use(each for each in scored if each.sample is not sample)
+        events += self._rules.observe(frame.values, sample)
+        return events + self._use(each for each in scored if each.sample is sample)
 
     def _use(self, scored: Iterable[Scored]) -> list[Event]:
         events = []

@@ -4,11 +4,10 @@ It serves a destination's `pick`, `group_by` and `prefer`. Channels that need no
 values, go straight to the gate. An interval closes when a later sample comes, or soon after its end in silence.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,7 +18,7 @@ from adapter.core.times import FOREVER, SECOND
 from adapter.delivery.settings import Destination, Pick
 from adapter.patients.attribution import Evidence
 from adapter.pipeline.device import DeviceState
-from adapter.pipeline.gate.samples import FrameTable, choose
+from adapter.pipeline.gate.samples import FrameTable, choose, times_of
 from adapter.pipeline.gate.throttle import EARLY_SHARE
 from adapter.pipeline.subject import Subject, occupancy_at
 
@@ -82,15 +81,19 @@ class _Interval:
     samples: dict[tuple[str, Evidence], _Samples] = field(default_factory=dict)
 
 
+OnPicked = Callable[[Subject, list[Picked]], None]
+_SETTINGS = ("min_interval", "pick", "gate", "group_by", "prefer", "channels")
+"""Those of a destination that decide what is picked."""
+
+
 class Intervals:
-    def __init__(
-        self, config: Destination, catalogue: Catalogue, on_close: Callable[[Subject, list[Picked]], None]
-    ) -> None:
+    def __init__(self, config: Destination, catalogue: Catalogue, on_close: OnPicked) -> None:
         self._config, self._catalogue, self._on_close = config, catalogue, on_close
         self._is_shared = config.group_by == "bed" or bool(config.prefer)
         """Whether the devices of one subject share their intervals."""
         self._plans: dict[tuple[str, ...], _Plan] = {}
         self._length_ms = lru_cache(4096)(self._find_length_ms)
+        self._picks = lru_cache(256)(self._find_picks)
         self._open: dict[tuple[str, str, int], dict[int, _Interval]] = {}
         """By subject, device (empty if shared) and length, and then by end."""
 
@@ -98,6 +101,12 @@ class Intervals:
     def are_needed(config: Destination) -> bool:
         picks = {config.pick, *(gate.pick or "first" for gate in config.gate.values())}
         return picks != {"first"} or config.group_by == "bed" or bool(config.prefer)
+
+    def pick_as(self, config: Destination, catalogue: Catalogue) -> bool:
+        """Whether these intervals give what a destination's own would, so that it can share them."""
+        return catalogue == self._catalogue and all(
+            getattr(config, it) == getattr(self._config, it) for it in _SETTINGS
+        )
 
     def collect(self, device: DeviceState, subject: Subject, evidence: Evidence, frame: Frame) -> Frame | None:
         """Keep what is to be picked from. Return the part of the frame that goes straight to the gate, if any."""
@@ -137,13 +146,19 @@ class Intervals:
         """Close all intervals, or those of one device, before their time."""
         self._close_all(lambda it: not device or any(s.device is device for s in it.samples.values()), is_early=True)
 
+    def pick_so_far(self, on_picked: OnPicked) -> None:
+        """Give what `flush` would, and leave the intervals open."""
+        open_intervals = (it for by_end in self._open.values() for it in by_end.values())
+        for interval in sorted(open_intervals, key=lambda it: it.end_ms):
+            self._pick_all(interval, on_picked, is_early=True)
+
     def _close_all(self, is_due: Callable[[_Interval], bool], is_early: bool = False) -> None:
         due = [(key, it) for key, by_end in self._open.items() for it in by_end.values() if is_due(it)]
         for key, interval in sorted(due, key=lambda item: item[1].end_ms):
             if self._open.get(key, {}).pop(interval.end_ms, None):
                 if not self._open[key]:
                     del self._open[key]
-                self._close(interval, is_early)
+                self._pick_all(interval, self._on_close, is_early)
 
     def _interval(self, subject: Subject, device: str, length_ms: int, stamp: Stamp, ahead: int = 0) -> _Interval:
         """The interval that a sample falls in, or the one so many `ahead` of that."""
@@ -165,7 +180,7 @@ class Intervals:
             interval = by_end[end_ms]
             interval.deadline_ms = min(interval.deadline_ms, stamp.arrived_ms + GRACE_MS)
             if not self._is_shared or len(by_end) > _MOST_WAITING:
-                self._close(by_end.pop(end_ms), is_early=False)
+                self._pick_all(by_end.pop(end_ms), self._on_close, is_early=False)
 
     def _plan(self, channels: tuple[str, ...]) -> _Plan:
         if len(self._plans) > 4096:
@@ -201,9 +216,14 @@ class Intervals:
             return length_ms or _SHORTEST_GROUP_MS
         return 0 if self._pick_of(name) == "first" else length_ms
 
-    def _close(self, interval: _Interval, is_early: bool) -> None:
+    def _find_picks(self, frames: tuple[tuple[str, ...], ...], length_ms: int) -> list[tuple[tuple[str, ...], Pick]]:
+        """What an interval of this length picks from frames with these channels, and how."""
+        names = (name for channels in frames for name in channels if self._length_ms(name) == length_ms)
+        return [(members, self._pick_of(members[0])) for members in dict.fromkeys(map(self._members, names))]
+
+    def _pick_all(self, interval: _Interval, on_picked: OnPicked, is_early: bool) -> None:
         """Pick for each patient who had the subject in the interval."""
-        times = _times_of(table for it in interval.samples.values() for table in it.tables.values())
+        times = times_of(table for it in interval.samples.values() for table in it.tables.values())
         is_behind = any(it.latest.stamp.behind for it in interval.samples.values())
         since_ms, last_ms = min(times), max(times)
         while since_ms <= last_ms:
@@ -211,22 +231,20 @@ class Intervals:
             end_ms = min(interval.end_ms, until_ms - 1, last_ms if is_early else FOREVER)
             picked = [self._pick(it, interval, since_ms, until_ms, end_ms) for it in interval.samples.values()]
             if chosen := self._preferred([each for each in picked if each]):
-                self._on_close(interval.subject, chosen)
+                on_picked(interval.subject, chosen)
             since_ms = min(it for it in times if it >= until_ms) if until_ms <= last_ms else FOREVER
 
     def _pick(self, samples: _Samples, interval: _Interval, since_ms: int, until_ms: int, end_ms: int) -> Picked | None:
         tables = [table.between(since_ms, until_ms) for table in samples.tables.values()]
-        names = {name: None for it in tables for name in it.channels if self._length_ms(name) == interval.length_ms}
         values: dict[str, Value | None] = {}
         first_times: list[int] = []
-        for members in dict.fromkeys(map(self._members, names)):
-            pick = self._pick_of(members[0])
+        for members, pick in self._picks(tuple(samples.tables), interval.length_ms):
             if chosen := choose(tables, members, pick):
                 values |= {name: it for name, it in zip(members, chosen, strict=False) if it is not None}
                 first_times.append(chosen[-1] if pick == "first" else FOREVER)
         if not values:
             return None
-        times = _times_of(tables)
+        times = times_of(tables)
         stamp = replace(samples.latest.stamp, time_ms=end_ms if FOREVER in first_times else min(first_times))
         frame = replace(samples.latest, stamp=stamp, values=values, once=frozenset())
         return Picked(samples.device, samples.evidence, frame, min(times), max(times), interval.end_ms)
@@ -251,10 +269,6 @@ def _is_early_for_the_next(interval: _Interval, first_ms: int, time_ms: int) -> 
         return False
     patient_stays = occupancy_at(interval.subject.stays, time_ms).until_ms > interval.end_ms
     return patient_stays and time_ms - first_ms >= interval.length_ms - margin_ms
-
-
-def _times_of(tables: Iterable[FrameTable]) -> list[int]:
-    return list(chain.from_iterable(table.times for table in tables))
 
 
 def _awaits_backlog(interval: _Interval) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
+from functools import reduce
+from operator import add
 from typing import Any
 
 from adapter.delivery.settings import Pick
@@ -41,26 +42,37 @@ class FrameTable:
         return FrameTable(self.channels, [self.times[index] for index in indices], cells)
 
 
-def choose(tables: Iterable[FrameTable], channels: tuple[str, ...], pick: Pick) -> Row | None:
+def choose(tables: Sequence[FrameTable], channels: tuple[str, ...], pick: Pick) -> Row | None:
     """Pick one sample of a channel, or of a pressure's three. None if no sample has a valid value."""
-    rows: list[Row] = []
-    for table in tables:
-        rows += zip(*map(table.column, channels), table.times, strict=True)
-    column = 0
-    if len(channels) > 1:
-        rows = _most_complete(rows)
-        # A pressure's median goes by its mean, else its systolic.
-        column = next((index for index in (2, 0, 1) if rows and rows[0][index] is not None), 0)
-    if None in map(itemgetter(column), rows):
-        rows = [row for row in rows if row[column] is not None]
-    if not rows:
+    times, columns = times_of(tables), [_joined(table.column(name) for table in tables) for name in channels]
+    samples = _most_complete(columns)
+    # A pressure's median goes by its mean, else its systolic.
+    deciding = next((it for it in (*columns[2:], *columns[:2]) if samples and it[samples[0]] is not None), None)
+    if deciding is None:
         return None
+    if not all(deciding):  # comparing each number with None is slow
+        samples = [index for index in samples if deciding[index] is not None]
     if pick == "median":
-        return sorted(rows, key=itemgetter(column))[(len(rows) - 1) // 2]
-    return (min if pick == "first" else max)(rows, key=itemgetter(-1))
+        chosen = sorted(samples, key=deciding.__getitem__)[(len(samples) - 1) // 2]
+    else:
+        chosen = (min if pick == "first" else max)(samples, key=times.__getitem__)
+    return *(column[chosen] for column in columns), times[chosen]
 
 
-def _most_complete(pressures: list[Row]) -> list[Row]:
-    gaps = [(systolic is None) + (diastolic is None) + (mean is None) for systolic, diastolic, mean, _ in pressures]
-    fewest = min(gaps, default=0)
-    return [row for row, count in zip(pressures, gaps, strict=True) if count == fewest]
+def times_of(tables: Iterable[FrameTable]) -> list[int]:
+    return _joined(table.times for table in tables)
+
+
+def _joined(lists: Iterable[list[Any]]) -> list[Any]:
+    return reduce(add, lists)
+
+
+def _most_complete(columns: list[list[Any]]) -> Sequence[int]:
+    """The positions of the samples that lack the fewest of these columns' values."""
+    count = len(columns[0])
+    with_gaps = [it for it in columns if not all(it) and 0 < it.count(None) < count]
+    if not with_gaps:
+        return range(count)
+    gaps = [values.count(None) for values in zip(*with_gaps, strict=True)]
+    fewest = min(gaps)
+    return [index for index in range(count) if gaps[index] == fewest]

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from statistics import median_low
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ class PartValues:
 
     def add(self, values: _Values, time_ms: int, lasting: Sequence[str], single: frozenset[str]) -> None:
         """Take a frame's values. Those in `lasting` last, and those in `single` are measurements of their own."""
-        for channel in single.intersection(values).union(lasting) if single else lasting:
+        for channel in single.union(lasting) if single else lasting:
             known, value = self.latest.get(channel), values[channel]
             if known and known.time_ms > time_ms:
                 continue
@@ -51,12 +52,15 @@ class PartValues:
     def at(self, time_ms: int, lasting_ms: int, own: Mapping[str, Value]) -> dict[str, PartValue]:
         """The value of each part that is not missing or stale. Those of `own`, by channel, come first."""
         parts = {}
-        rows = [row for row in self._rows if time_ms - MEDIAN_MS <= row[0] <= time_ms + JITTER_MS]
-        in_rows = set[str]().union(*(values for _, values in rows)) - self._score.lasting
+        since_ms, until_ms = time_ms - MEDIAN_MS, time_ms + JITTER_MS
+        rows = [row for row in self._rows if since_ms <= row[0] <= until_ms]
+        in_rows = set[str]().union(*map(itemgetter(1), rows)) - self._score.lasting
+        # The margin keeps the previous report of a monitor that speaks once a minute out of the median.
+        newer = [values for at_ms, values in rows if at_ms > since_ms + JITTER_MS]
         for part, channels in self._score.sources.items():
             found = [PartValue(channel, time_ms, own[channel]) for channel in channels if channel in own]
             for channel in () if found else channels:
-                median = _median(channel, time_ms, rows) if channel in in_rows else None
+                median = _median(channel, rows, newer) if channel in in_rows else None
                 if value := median or self._latest_value(channel, time_ms, lasting_ms):
                     found.append(value)
             if found:
@@ -76,12 +80,10 @@ class PartValues:
         return None
 
 
-def _median(channel: str, time_ms: int, rows: list[_Row]) -> PartValue | None:
-    """The median of a channel in the rows of the minute up to `time_ms`."""
-    recent = [(at_ms, value) for at_ms, row in rows if (value := row.get(channel)) is not None]
-    if not recent:
-        return None
-    # The margin keeps the previous report of a monitor that speaks once a minute out of the median.
-    since_ms = time_ms - MEDIAN_MS + JITTER_MS
-    newer = [value for at_ms, value in recent if at_ms > since_ms] or [recent[-1][1]]
-    return PartValue(channel, recent[-1][0], median_low(map(float, newer)))
+def _median(channel: str, rows: list[_Row], newer: list[_Values]) -> PartValue | None:
+    """The median of a channel in the `newer` rows or, if they lack it, its last value in any of `rows`."""
+    for at_ms, last in reversed(rows):
+        if (last_value := last.get(channel)) is not None:
+            values = [value for row in newer if (value := row.get(channel)) is not None]
+            return PartValue(channel, at_ms, float(median_low(values or [last_value])))
+    return None

@@ -58,21 +58,21 @@ class Scorer:
         """The channels of the parts that the last score lacked."""
 
     def observe(self, frame: Frame, sample: SampleTime) -> Sequence[Scored]:
-        given, once = frame.values, frame.once
-        names, coded, lasting = self.score.among(tuple(given))
+        values, once = frame.values, frame.once
+        names, coded, lasting = self.score.among(tuple(values))
         if not names:
             return ()
-        values = {name: given[name] for name in names}
         time_ms, due = sample.time_ms, self._due
-        scored = [*self.flush()] if due and not _belongs_to(due, frame, values, time_ms) else []
-        is_spot_check = bool(once and once.intersection(names)) or self._has_new_answer(values, coded, time_ms)
+        scored = [*self.flush()] if due and not _belongs_to(due, frame, names, time_ms) else []
+        single = once and once.intersection(names)
+        is_spot_check = bool(single or (coded and self._has_new_answer(values, coded, time_ms)))
         is_due = self._minute_is_over(time_ms) or self._has_awaited_part(values, time_ms)
-        self._parts.add(values, time_ms, lasting, once)
+        self._parts.add(values, time_ms, lasting, single)
         if is_spot_check or is_due or self._due:
             due = self._due = self._due or _DueScore(sample, 0)
             due.sample, due.arrived_ms = max(due.sample, sample, key=lambda it: it.time_ms), frame.stamp.arrived_ms
             due.is_spot_check |= is_spot_check
-            due.values |= {channel: value for channel, value in values.items() if value is not None}
+            due.values |= {name: value for name in names if (value := values[name]) is not None}
             due.single |= frame.once
             if self._is_complete(due):
                 scored += self.flush()
@@ -150,8 +150,9 @@ class Scorer:
         return {self.score.part_of[channel] for channel in due.values} == self.score.sources.keys()
 
 
-def _belongs_to(due: _DueScore, frame: Frame, values: dict[str, Value | None], time_ms: int) -> bool:
+def _belongs_to(due: _DueScore, frame: Frame, names: Sequence[str], time_ms: int) -> bool:
+    """Whether a frame, whose channels `names` give parts of the score, is of the set that is due."""
     apart_ms = abs(time_ms - due.sample.time_ms)
-    is_more_of_a_spot_check = due.single and values.keys() <= frame.once
-    is_repeat = any(apart_ms or due.values[channel] != values[channel] for channel in values.keys() & due.values)
+    is_more_of_a_spot_check = due.single and frame.once.issuperset(names)
+    is_repeat = any(apart_ms or due.values[name] != frame.values[name] for name in due.values.keys() & names)
     return not is_repeat and apart_ms <= (SPOT_CHECK_MS if is_more_of_a_spot_check else JITTER_MS)
