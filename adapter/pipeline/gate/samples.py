@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from operator import add
+from operator import iadd
 from typing import Any
 
 from adapter.delivery.settings import Pick
@@ -44,6 +44,7 @@ class FrameTable:
 
 def choose(tables: Sequence[FrameTable], channels: tuple[str, ...], pick: Pick) -> Row | None:
     """Pick one sample of a channel, or of a pressure's three. None if no sample has a valid value."""
+    tables = [table for table in tables if not set(channels).isdisjoint(table.channels)]
     times, columns = times_of(tables), [_joined(table.column(name) for table in tables) for name in channels]
     samples = _most_complete(columns)
     # A pressure's median goes by its mean, else its systolic.
@@ -64,7 +65,7 @@ def times_of(tables: Iterable[FrameTable]) -> list[int]:
 
 
 def _joined(lists: Iterable[list[Any]]) -> list[Any]:
-    return reduce(add, lists)
+    return reduce(iadd, lists, [])
 
 
 def _most_complete(columns: list[list[Any]]) -> Sequence[int]:
