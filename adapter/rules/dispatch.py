@@ -107,8 +107,14 @@ class Dispatcher:
         just_before = last if sample.clock is last.clock and 0 < sample.steady_ms - last.steady_ms <= FAST_MS else None
         channels = tuple(values)
         for each in self._inputs_by_channels.get(channels) or self._find_inputs(channels):
-            value = values[each.channel]
-            if not each.signal.take(sample, value, just_before) or value is None:
+            signal, value = each.signal, values[each.channel]
+            if signal.sample is just_before and signal.only_needs_value:  # as nearly always, so it is spared a call
+                signal.sample, signal.value = sample, value
+                if signal.highest:
+                    signal.note_highest()
+            elif not signal.take(sample, value):
+                continue
+            if value is None:
                 continue
             if each.is_text:
                 self._awake.update(each.without_band)

@@ -19,8 +19,8 @@ class Signal:
     """One channel at one bed. It follows one device until its value is invalid or too old, and then another."""
 
     __slots__ = (
-        *("_ignored_interval_ms", "_is_derived", "_only_needs_value", "_other", "fixed_age_ms", "highest", "kind"),
-        *("max_age_ms", "pace", "sample", "value", "windows"),
+        *("_ignored_interval_ms", "_is_derived", "_other", "fixed_age_ms", "highest", "kind", "max_age_ms"),
+        *("only_needs_value", "pace", "sample", "value", "windows"),
     )
 
     def __init__(self, kind: Kind, fixed_age_ms: int | None, is_derived: bool = False) -> None:
@@ -36,8 +36,8 @@ class Signal:
         self.highest: dict[int, Highest] = {}
         self._ignored_interval_ms = 0 if kind == "continuous" else FOREVER
         """An interval up to this long cannot change the pace, which spares a fast device the work."""
-        self._only_needs_value = False
-        """It has no windows, and no interval up to `FAST_MS` can change its pace."""
+        self.only_needs_value = False
+        """For its device's next sample within `FAST_MS`, `take` would only note the sample and its value."""
         self._other = NEVER
         """The latest sample from a device that is not followed."""
 
@@ -68,17 +68,9 @@ class Signal:
         else:
             self.windows[key] = WINDOWS[function](span_ms)
 
-    def take(self, sample: SampleTime, value: Value | None, just_before: SampleTime | None = None) -> bool:
-        """Take a value and return True, unless it is a redelivery, out of order, or from a device not followed.
-
-        `just_before` is a sample of the same device that is at most `FAST_MS` older. It only saves work.
-        """
+    def take(self, sample: SampleTime, value: Value | None) -> bool:
+        """Take a value and return True, unless it is a redelivery, out of order, or from a device not followed."""
         last = self.sample
-        if last is just_before and self._only_needs_value:
-            self.sample, self.value = sample, value
-            if self.highest:
-                self._note_highest()
-            return True
         if sample.clock is not last.clock:
             if not self._switches_device(sample, value):
                 return False
@@ -92,7 +84,7 @@ class Signal:
             for key in self.windows:
                 self._add(key, sample.steady_ms, (value,))
         if self.highest:
-            self._note_highest()
+            self.note_highest()
         if interval_ms > self._ignored_interval_ms:
             self.pace.add(interval_ms)
             self._follow_pace()
@@ -130,7 +122,7 @@ class Signal:
         self.sample, self.value = NEVER, None
         self.highest = {span_ms: Highest(span_ms) for span_ms in self.highest}
 
-    def _note_highest(self) -> None:
+    def note_highest(self) -> None:
         if self.value is not None:
             time_ms = self.sample.steady_ms + self.sample.clock.offset_ms
             for highest in self.highest.values():
@@ -139,7 +131,7 @@ class Signal:
     def _follow_pace(self) -> None:
         self.max_age_ms = self.fixed_age_ms or age_for(self.pace.interval_ms)
         self._ignored_interval_ms = min(FAST_MS, self.max_age_ms) if self.pace.is_fast else 0
-        self._only_needs_value = self._ignored_interval_ms >= FAST_MS and not self.windows
+        self.only_needs_value = self._ignored_interval_ms >= FAST_MS and not self.windows
 
     def _supersedes(self, sample: SampleTime, value: Value | None) -> bool:
         """Whether to keep the known value over one that is no later. A cuff's result may predate its no-value mark."""

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from operator import methodcaller
 from pathlib import Path
 
 from adapter.core.errors import UsageError
@@ -47,7 +48,7 @@ def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
     db = sqlite3.connect(
         f"{path.absolute().as_uri()}?mode={mode}", uri=True, isolation_level=None, cached_statements=256
     )
-    db.text_factory = lambda text: text.decode("utf-8", "replace")
+    db.text_factory = methodcaller("decode", "utf-8", "replace")
     return db
 
 

@@ -39,7 +39,7 @@ It is part of the store's format: never change it, or the messages that were sto
 """
 
 # zlib's usual window and tables take longer to set up than a message takes to compress.
-_PREPARED = zlib.compressobj(level=1, wbits=13, memLevel=5, zdict=_DICTIONARY)
+_PREPARED = zlib.compressobj(level=1, wbits=13, memLevel=3, zdict=_DICTIONARY)
 
 
 def pack(payload: bytes) -> bytes:

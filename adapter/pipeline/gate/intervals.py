@@ -104,9 +104,8 @@ class Intervals:
 
     def pick_as(self, config: Destination, catalogue: Catalogue) -> bool:
         """Whether these intervals give what a destination's own would, so that it can share them."""
-        return catalogue == self._catalogue and all(
-            getattr(config, it) == getattr(self._config, it) for it in _SETTINGS
-        )
+        is_alike = all(getattr(config, key) == getattr(self._config, key) for key in _SETTINGS)
+        return is_alike and catalogue == self._catalogue
 
     def collect(self, device: DeviceState, subject: Subject, evidence: Evidence, frame: Frame) -> Frame | None:
         """Keep what is to be picked from. Return the part of the frame that goes straight to the gate, if any."""
