@@ -57,7 +57,7 @@ async def _serve(site: Site, store: Store, handler: ThinningHandler) -> None:
         if interval_s := watchdog_interval_s():
             daemon.start_task("watchdog", _ping_watchdog(daemon, interval_s))
         gc.freeze()  # what start-up made lives for good, and need not be walked at each collection
-        gc.set_threshold(2000, 2, 100)  # events wait for a collection, so most are small and few are of everything
+        gc.set_threshold(700, 2, 400)  # events wait for a collection, so most are small and few are of everything
         entries = counted(len(site.config.devices), "device entry", "device entries")
         log.info("started with %s and %s", entries, counted(len(site.routes), "destination"))
         notify("READY=1")

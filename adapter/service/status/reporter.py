@@ -27,7 +27,7 @@ from adapter.service.status.readings import Reading, latest_readings, missing
 from adapter.service.status.rules import RuleFindings
 from adapter.service.status.tracker import Tracker
 from adapter.service.status.trends import Trends
-from adapter.service.status.turns import FEW, MANY, in_turns
+from adapter.service.status.turns import in_turns
 from adapter.store import problems as stored_problems
 from adapter.store.summary import Summary, summary
 
@@ -73,7 +73,7 @@ class Reporter:
             reading = daemon.store.call(summary, daemon.clock.wall_ms())
             self._summary, store_answers = await asyncio.wait_for(reading, _STORE_TIMEOUT_S), True
         devices, rules = await self._devices()
-        subjects = in_turns(daemon.pipeline.ward.subjects.values(), MANY)
+        subjects = in_turns(daemon.pipeline.ward.subjects.values())
         events = [open_event(event) async for subject in subjects for event in subject.open_episodes]
         now_ms, wall_ms = daemon.clock.monotonic_ms(), daemon.clock.wall_ms()
         in_use = {device.entry for device in daemon.pipeline.devices.values()}
@@ -115,7 +115,7 @@ class Reporter:
     async def _devices(self) -> tuple[dict[str, DeviceStatus], RuleFindings]:
         devices, rules, site = {}, RuleFindings(), self._daemon.site
         unused = set(unused_channels(site.catalogue, site.catalogue, site.rules, site.scores))
-        async for device in in_turns(self._daemon.pipeline.devices.values(), FEW):
+        async for device in in_turns(self._daemon.pipeline.devices.values()):
             devices[device.name] = self._device(device, unused)
             rules.add(device)
         return devices, rules
@@ -160,7 +160,7 @@ class Reporter:
             for broker, link in self._brokers().items():
                 problem = link.connection.problem.removeprefix(f"{link.name}: ")
                 states[f"broker {broker}"] = Condition("down", problem, True) if problem else Condition("connected")
-            async for device in in_turns(self._daemon.pipeline.devices.values(), MANY):
+            async for device in in_turns(self._daemon.pipeline.devices.values()):
                 if not device.link.is_waiting:  # else the broker's log line covers it
                     states[f"device {device.name}"] = device_condition(
                         device, now_ms, (), partial(self._is_unused, device)

@@ -1,18 +1,26 @@
 """Goes through a large ward a few items at a time, so that making a report or a page holds up no event."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
 
-FEW, MANY = 10, 50
-"""How many items to take at once: those that each need their readings judged, and those that are quickly done."""
+_PAUSE_S = 0.001
+"""An event needs a dozen rounds of the event loop. Without a real pause, it would wait for a turn in each."""
+_SHARE_OF_PAUSE = 0.5
 
 
-async def in_turns(items: Iterable[T], at_once: int) -> AsyncIterator[T]:
-    """Give the items that there are now, and let the event loop run after every `at_once` of them."""
-    for number, item in enumerate(list(items), 1):
+async def in_turns(items: Iterable[T], clock: Callable[[], float] = time.monotonic) -> AsyncIterator[T]:
+    """Give the items that there are now, with pauses for the event loop's other work.
+
+    Each turn lasts half as long as the pause before it did, so a busy loop cannot starve the caller.
+    """
+    turn_ends_s = clock() + _SHARE_OF_PAUSE * _PAUSE_S
+    for item in list(items):
+        if (paused_s := clock()) >= turn_ends_s:
+            await asyncio.sleep(_PAUSE_S)
+            resumed_s = clock()
+            turn_ends_s = resumed_s + _SHARE_OF_PAUSE * (resumed_s - paused_s)
         yield item
-        if number % at_once == 0:
-            await asyncio.sleep(0)

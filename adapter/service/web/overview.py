@@ -7,7 +7,7 @@ from typing import Any
 from adapter.core.times import SECOND, to_ms
 from adapter.service.status.model import ProblemStatus
 from adapter.service.status.trends import SLOT_MS
-from adapter.service.status.turns import FEW, MANY, in_turns
+from adapter.service.status.turns import in_turns
 from adapter.service.web.labels import labels
 from adapter.service.web.snapshot import Snapshot, urgency
 from adapter.service.web.tiles import shown_event, tile
@@ -21,7 +21,7 @@ async def ward_view(snapshot: Snapshot, unit: str | None) -> dict[str, Any]:
     """The view of all beds, or of one unit's."""
     places = [place for place in snapshot.places.values() if unit in (None, place.unit)]
     with_trends = len(places) <= MOST_TILES_WITH_TRENDS
-    tiles = [tile(snapshot, place, with_trends) async for place in in_turns(places, FEW)]
+    tiles = [tile(snapshot, place, with_trends) async for place in in_turns(places)]
     return await overview(snapshot, unit) | {"tiles": tiles, "has_trends": with_trends}
 
 
@@ -30,7 +30,7 @@ async def overview(snapshot: Snapshot, unit: str | None = None) -> dict[str, Any
     report = snapshot.report
     units: defaultdict[str, Counter[str]] = defaultdict(Counter)
     events = []
-    async for place in in_turns(snapshot.places.values(), MANY):
+    async for place in in_turns(snapshot.places.values()):
         counts = units[place.unit]
         for event in place.open_events:
             counts[event.priority] += not event.technical
@@ -49,7 +49,7 @@ async def overview(snapshot: Snapshot, unit: str | None = None) -> dict[str, Any
         "units": units,
         "events": [
             (place.name, shown_event(snapshot, event, snapshot.readings(place)))
-            async for place, event in in_turns(patient[:MOST_LISTED], FEW)
+            async for place, event in in_turns(patient[:MOST_LISTED])
         ],
         "event_count": len(patient),
         "technical_events": [(place.name, it.priority, it.text) for place, it in technical[:MOST_LISTED]],

@@ -11,7 +11,7 @@ from adapter.service.status.model import DeviceStatus, Report
 from adapter.service.status.parts import DaemonParts
 from adapter.service.status.readings import latest_readings
 from adapter.service.status.trends import Trends
-from adapter.service.status.turns import MANY, in_turns
+from adapter.service.status.turns import in_turns
 from adapter.service.web.values import Candidate, candidates
 
 NO_UNIT = "No unit"
@@ -57,13 +57,13 @@ class Snapshot:
     async def find_places(self) -> None:
         """Give a place to each device, and to each subject that has an open event or a spot check to show."""
         places: dict[str, Place] = {}
-        async for name, status in in_turns(self.report.devices.items(), MANY):
+        async for name, status in in_turns(self.report.devices.items()):
             device = self._pipeline.devices.get(name)
             key = device.subject.key if device else status.bed or device_subject(name)
             if key not in places:
                 places[key] = self._place(key)
             places[key].devices[name] = status
-        async for key in in_turns(self._pipeline.ward.subjects.keys() - places.keys(), MANY):
+        async for key in in_turns(self._pipeline.ward.subjects.keys() - places.keys()):
             if (place := self._place(key)).open_events or self._has_spot_check(place):
                 places[key] = place
         for _, place in sorted(places.items(), key=lambda item: (not item[1].bed, item[0])):
