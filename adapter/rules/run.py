@@ -21,6 +21,9 @@ from adapter.rules.timeline import NEVER, SampleTime
 TIMED_OUT = "time-out"
 FAULT_SHOWN_MS = MINUTE
 """A function has recovered once it has not raised for this long."""
+# Every rule at every bed starts with these, and shares them.
+_NEVER_MS = -FOREVER
+_NO_FAULT = "", _NEVER_MS
 
 
 def ended(episode: Event, time_ms: int, reason: str = "") -> Event:
@@ -50,9 +53,9 @@ class RuleRun:
         self._can_escalate = False
         """Whether a further pass could escalate that episode."""
         self._ending: HoldTracker | None = None
-        self._fault = ("", -FOREVER)
-        self._stored_until_ms = remembered.time_ms if remembered else -FOREVER
-        self._ended_ms = -FOREVER
+        self._fault = _NO_FAULT
+        self._stored_until_ms = remembered.time_ms if remembered else _NEVER_MS
+        self._ended_ms = _NEVER_MS
         if remembered and remembered.phase != "end":
             self._open(remembered)
 

@@ -14,7 +14,13 @@ from adapter.store.damaged_log import has_lost_commits
 from adapter.store.schema import MIGRATIONS, has_its_definitions, migrate
 from adapter.store.space import CHECKPOINT_BYTES, LOG_BYTES, PAGE_BYTES, page_bytes
 
-PRAGMAS = (f"page_size = {PAGE_BYTES}", "synchronous = FULL", "secure_delete = ON", "temp_store = MEMORY")
+PRAGMAS = (
+    f"page_size = {PAGE_BYTES}",
+    "synchronous = FULL",
+    "secure_delete = ON",
+    "temp_store = MEMORY",
+    "cache_size = -600",  # KiB. It holds the pages of a batch, and the kernel caches the rest
+)
 _FRAME_HEADER_BYTES = 24  # before each page in the log
 _HIGHEST_FORMAT = 255
 """A higher number in the file's header is damage, and no release's format."""

@@ -43,7 +43,7 @@ class Reporter:
         self._summary = Summary()
         self._logged: dict[str, str] = {}
         self._tracker = Tracker(lambda changed, ended: daemon.outbox.write(stored_problems.save, changed, ended))
-        self.trends = Trends(daemon.pipeline.devices)
+        self.trends = Trends(daemon.pipeline.devices, lambda: bool(daemon.site.config.web.listen))
         self.event_log = EventLog(daemon.pipeline.ward.subjects)
         daemon.pipeline.observers += self.trends, self.event_log
 

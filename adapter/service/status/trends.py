@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from weakref import WeakKeyDictionary
 
@@ -108,8 +108,8 @@ def _end_of_slot(time_ms: int) -> int:
 class Trends(Observer):
     """Keeps each history with its subject, so that a device that moves on takes no value to its next patient."""
 
-    def __init__(self, devices: Mapping[str, DeviceState]) -> None:
-        self._devices = devices
+    def __init__(self, devices: Mapping[str, DeviceState], has_page: Callable[[], bool] = lambda: True) -> None:
+        self._devices, self._has_page = devices, has_page
         self._histories: WeakKeyDictionary[Subject, dict[str, History]] = WeakKeyDictionary()
 
     def of(self, name: str) -> History | None:
@@ -132,7 +132,8 @@ class Trends(Observer):
         history.add(frame)
 
     def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, Value]) -> None:
-        if (history := self.of(device)) and time_ms >= history.since_ms:
+        """Note what was charted, which only the page shows."""
+        if self._has_page() and (history := self.of(device)) and time_ms >= history.since_ms:
             for channel, value in values.items():
                 history.charted[channel].put(time_ms // SLOT_MS, value)
 
