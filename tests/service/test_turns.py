@@ -1,0 +1,24 @@
+"""Going through a ward in turns, on a clock that the test moves."""
+
+import asyncio
+
+import pytest
+
+from adapter.service.status.turns import in_turns
+
+
+@pytest.mark.parametrize(("pause_ms", "items_in_a_turn"), [(1, 4), (20, 80)], ids=["idle loop", "busy loop"])
+async def test_a_turn_takes_half_as_long_as_the_other_work_before_it(monkeypatch, pause_ms, items_in_a_turn):
+    now_ms, given, paused_at = [0], [], []
+
+    async def sleep(seconds):
+        assert seconds > 0
+        paused_at.append(len(given))
+        now_ms[0] += pause_ms
+
+    monkeypatch.setattr(asyncio, "sleep", sleep)
+    async for item in in_turns(range(400), lambda: now_ms[0] / 1000):
+        given.append(item)
+        now_ms[0] += 0.126
+    assert given == list(range(400))
+    assert paused_at == list(range(4, 400, items_in_a_turn))
