@@ -31,7 +31,9 @@ def start(tmp_path):
     scratch.mkdir()
 
     def start(*words, prelude="", env=None, stdout=subprocess.PIPE):
-        command = [sys.executable, "-c", f"{prelude}\nimport adapter.__main__"] if prelude else COMMAND
+        command = (
+            [sys.executable, "-c", f"{prelude}\nfrom adapter.__main__ import main\nmain()"] if prelude else COMMAND
+        )
         env = os.environ | {"TMPDIR": str(scratch)} | (env or {})
         words = [*command, "demo", *map(str, words)]
         started.append(subprocess.Popen(words, stdout=stdout, stderr=subprocess.PIPE, text=True, env=env))
