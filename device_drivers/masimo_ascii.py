@@ -1,6 +1,9 @@
 """Masimo's ASCII 1 output: a date and `KEY=value` fields, one line a second.
 
 There is no checksum, so each field must have its exact width: one lost byte would turn 098 into 09.
+
+Masimo does not publish the alarm bits. In the status table, those above 20 and the exception bits above 800 rest on
+one source. The line does not state the unit of SpHb.
 """
 
 import re

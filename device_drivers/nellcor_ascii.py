@@ -1,6 +1,8 @@
 """Nellcor's real-time printout: a row every two seconds, under headers that recur.
 
 Nothing is ever sent: on some models two stray bytes open a service menu.
+
+The codes LP, LM, SH, PL, PH and LB are in no capture, and rest on manuals and other readers.
 """
 
 import re
@@ -13,7 +15,7 @@ from device_drivers.toolbox.paced import PacedSimulator
 
 _LONGEST_LINE = 256
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_CHANNELS = ("spo2", "pulse", "pulse_amplitude")
+_CHANNELS = ("spo2", "pulse", "pulse_amplitude")  # the last is a relative number, and no perfusion index
 _ROW = re.compile(
     r"(?P<clock>[ \d]\d-[A-Za-z]{3}-\d\d \d\d:\d\d:\d\d)"
     + "".join(rf" +(?P<{channel}>\d{{1,3}}|---)\*?" for channel in _CHANNELS)

@@ -55,11 +55,14 @@ class Driver(Generic[OptionsT]):
     Options: ClassVar[type[Section]] = Section
     """The model of the device's `options` table."""
     kind: ClassVar[DeviceKind] = "monitor"
+    """What PCD messages call the device, such as `oximeter` or `ventilator`."""
     line: ClassVar[Line] = Line()
     default_clock: ClassVar[Literal["device", "gateway"]] = "gateway"
+    """Whose time is charted unless the site sets `clock`: the device's own, or the time of arrival."""
     silent_after_ms: ClassVar[int] = 30_000
     """How long without a frame means that the device is silent; 0 if it speaks only now and then."""
     simulator: ClassVar[type[Simulator[Any]] | None] = None
+    """The class that `vitalgate simulate` plays."""
 
     patient_from: PatientFrom = "bed"
     """The device's setting of that name, which the daemon sets on each instance before it is used."""
@@ -80,6 +83,7 @@ class Driver(Generic[OptionsT]):
         return ()
 
     def on_open(self, now_ms: int) -> Iterable[Output]:
+        """Begin the handshake, if the protocol has one. The link has just opened."""
         return ()
 
     def on_bytes(self, data: bytes, now_ms: int) -> Iterable[Output]:

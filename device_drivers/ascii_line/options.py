@@ -29,6 +29,7 @@ class LineOptions(Section):
     pattern: Pattern | None = None
     columns: tuple[str, ...] = ()
     separator: str = Field(",", min_length=1)
+    """A single space stands for any run of white space."""
     terminator: str | None = Field(None, min_length=1, max_length=8)
     ignore: Pattern | None = None
     units: dict[str, str] = Field(default_factory=dict)
@@ -38,6 +39,7 @@ class LineOptions(Section):
     poll: str | None = Field(None, min_length=1)
     poll_interval: Annotated[Duration, Field(gt=0)] = 1000
     simulated_line: str | None = None
+    """A channel that the made-up patient lacks, such as `weight`, is printed as dashes."""
 
     @property
     def fields(self) -> list[str]:

@@ -1,4 +1,8 @@
-"""Takes a notification, and the name of its characteristic, out of what a gateway publishes."""
+"""Takes a notification, and the name of its characteristic, out of what a gateway publishes.
+
+Only the plain bytes will do. The default decoding of esp32-ble2mqtt ignores the flags and garbles values, so it is
+refused.
+"""
 
 import base64
 import re

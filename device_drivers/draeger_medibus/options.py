@@ -12,7 +12,10 @@ class MedibusOptions(Section):
     """Overrides what the device's id says."""
     poll_interval: Duration = Field(1000, ge=500)
     waveforms: tuple[str, ...] = Field((), max_length=MAX_STREAMS)
-    """The curves to ask for. With `listen_only`: those that the other host asks for, in its order."""
+    """The curves to ask for. With `listen_only`: those that the other host asks for, in its order.
+
+    Three curves at 50 Hz take 350 of the 872 bytes a second that 9600 baud with parity carries.
+    """
 
     @field_validator("waveforms")
     @classmethod

@@ -11,11 +11,13 @@ from device_drivers.hl7_monitor.messages import MonitorMessage, Report, flags
 from device_drivers.multiparameter.naming import alarm_text
 
 _PDS_TECHNICAL = {"54": False, "56": True}
+# No capture confirms these levels.
 _PDS_PRIORITIES: dict[str, Priority] = {"1": "high", "2": "medium", "3": "low", "4": "low"}
 _PRIORITIES: dict[str, Priority] = {"PH": "high", "PM": "medium", "PL": "low", "PN": "low"}
 _EVENTS = {row["mdc"]: row["mdc_refid"] for row in shipped_table("events.csv")}
 _ANY_ALARM, _PHASE, _STATE, _PRIORITY, _TYPE = "196616", "68481", "68482", "68484", "68485"
 _PHILIPS = "philips-"
+# Red, yellow and a soft technical alarm, by one public reader.
 _PHILIPS_PRIORITIES: dict[str, Priority] = {"1": "high", "2": "medium", "6": "low"}
 _PHILIPS_TECHNICAL = "6"
 _PHILIPS_VALUE = re.compile(r"(?:,[^,=]*)?=.*")

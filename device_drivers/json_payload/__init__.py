@@ -23,6 +23,8 @@ _C_NOT_FINITE = re.compile(r"(?<=[:,\[]) ?-?(?:nan|inf)(?= ?[,\]}])")
 
 
 class JsonSimulator(PacedSimulator[JsonOptions]):
+    """Sends the plain object of channels and a time, whatever the options."""
+
     def frame(self, values: Mapping[str, float | None], clock: datetime) -> bytes:
         return msgspec.json.encode({"time": round(clock.timestamp() * 1000), **values}) + b"\n"
 

@@ -54,15 +54,18 @@ class JsonOptions(Section):
     spot: bool = False
 
     time_key: str | None = None
+    """Once it is named, a payload without it is refused."""
     time_format: Annotated[tuple[Annotated[str, AfterValidator(_dates_fully)], ...], BeforeValidator(_listed)] = ()
     utc: bool = False
     device_key: str | None = None
+    """Once it is named, a payload without it is refused."""
     patient_key: str | None = None
     operator_key: str | None = None
 
     valid_key: Annotated[str | dict[str, str] | None, BeforeValidator(_by_path)] = None
     valid_values: Annotated[tuple[bool | float | str, ...], BeforeValidator(_listed)] = (True, 1)
     senml_percent: Literal["ratio", "percent"] | None = None
+    """The RFC's `%` is a ratio from 0 to 1, but senders differ. Without this, only a value above 1 is unambiguous."""
 
     channel: str | None = None
     name_key: str | None = None

@@ -1,4 +1,4 @@
-"""Reads the packets of the binary protocol."""
+"""Reads the packets of the binary protocol. No real packet without a signal has been seen."""
 
 import struct
 

@@ -7,6 +7,8 @@ from adapter.driver import Readings, shipped_table
 
 QUANTITIES = shipped_table("devices/medtronic-bis-values.csv")
 SQI = "bis_signal_quality"
+# The monitor is understood to blank its numbers below the first, and to outline them below the second. No source
+# confirms either.
 _LOWEST_USABLE_SQI = 15
 _LOWEST_GOOD_SQI = 50
 

@@ -85,7 +85,7 @@ class Conversation:
             return [Fault(f"{denied.name} not granted".lower()) for denied in self._wanted & ~self._granted]
         if message[0] == Kind.REFUSED:
             self._advance(Event.REFUSE)
-            return [Fault("association refused")]
+            return [Fault("association refused")]  # usually because an earlier one is still open
         self._advance(Event.RELEASE_OR_ABORT)
         return [Fault("association aborted")] if message[0] == Kind.ABORTED else []
 

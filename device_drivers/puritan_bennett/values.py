@@ -9,7 +9,7 @@ from device_drivers.puritan_bennett.framing import LAST_FIELD, Layout, Reply
 
 MODE_FIELD = 9
 STATE_FIELD = 172
-"""Blank on an 840, and `BREATH` on a 980 that ventilates."""
+"""Blank on an 840, and `BREATH` on a 980 that ventilates. Other text may mean standby, which no capture shows."""
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _RATIO = re.compile(r"(\d+(?:\.\d+)?):(\d+(?:\.\d+)?)")

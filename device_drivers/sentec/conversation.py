@@ -2,6 +2,8 @@
 
 Once asked, the monitor sends a line a second. It does not announce a restart, so the request is repeated whenever the
 lines stay away. Other commands may change its settings, and none is sent.
+
+The start and stop commands are unconfirmed: the one open reader defines them, but never sends them.
 """
 
 from enum import Enum, auto

@@ -1,4 +1,8 @@
-"""Reads one line of online text: a time, five columns and any status codes."""
+"""Reads one line of online text: a time, five columns and any status codes.
+
+That `SO` means "sensor off" is inferred from the dashes that came with it. The units of the pulsation index and of the
+heating power are not known, so they have no channel.
+"""
 
 import re
 from datetime import datetime

@@ -16,7 +16,10 @@ class Condition:
 
 
 def load_conditions(table: str) -> dict[str, Condition]:
-    """The conditions of a shipped table, by flag."""
+    """The conditions of a shipped table, by flag.
+
+    These protocols carry no priority for an alarm, so those in the tables are this project's own.
+    """
     return {row["flag"]: Condition(row["text"], row["voids"], _alarm(row)) for row in shipped_table(table)}
 
 
