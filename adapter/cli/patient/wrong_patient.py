@@ -76,7 +76,7 @@ def finish_rebinding(site: Config) -> dict[str, Any]:
 
 def _show_misplaced(site: Config, messages: list[dict[str, Any]]) -> None:
     say_table(
-        ("MESSAGE", "DESTINATION", "BED", "MEASURED", "FATE", "SENT AS", "BELONGS TO"),
+        ("MESSAGE", "DESTINATION", "BED", "MEASURED", "RECEIPT", "SENT AS", "BELONGS TO"),
         (
             (
                 *(m["message_id"], m["destination"], m["bed"], local(m["time_ms"], site.timezone)),
