@@ -29,6 +29,7 @@ def run(config: ConfigFile = DEFAULT_CONFIG) -> None:
 
 
 def _succeeds_in_child_process(function: Callable[[], object]) -> bool:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if whoever started us ignores it, no child can be waited for
     if child := os.fork():
         return os.waitpid(child, 0)[1] == 0
     try:

@@ -6,7 +6,7 @@ All that is ready is dropped as soon as it may be out of date.
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from sqlite3 import Connection
 
@@ -42,6 +42,8 @@ class Batches:
         self._size = 1
         self._last_was_full = False
         self._preparing: asyncio.Future[_Batch] | None = None
+        self._last_made: list[Ready] = []
+        """Only the store's thread uses it."""
 
     async def fetch(self, blocked: Blocked, for_event: bool) -> None:
         """Fill `ready`, which must be empty. Call `wait_for_store` just before."""
@@ -73,20 +75,19 @@ class Batches:
 
     def drop(self) -> None:
         """Give back the messages that are ready, and those that are being made ready."""
-        self.is_dropped, self._last_was_full = True, False
-        while self.ready:
-            job, revision, message = self.ready.pop()
-            self._results.add(AttemptResult(job.id, revision, message.receipt), SETTLE_WITHIN_S)
+        if self._preparing and not self.is_dropped:
+            # At once, or the change that follows would take them for sent. If this fails they stay "possibly sent".
+            self._store.call(self._give_back_last_made).add_done_callback(asyncio.Future.exception)
             self._on_more()
+        for result in _not_tried(self.ready):
+            self._results.add(result, SETTLE_WITHIN_S)
+            self._on_more()
+        self.ready.clear()
+        self.is_dropped, self._last_was_full = True, False
 
     def shrink(self) -> None:
         """Go on with one message at a time, since an attempt has failed."""
         self._size = 1
-
-    def close(self) -> None:
-        """Let a batch that is being made ready stay noted as possibly sent, since another consumer may send it."""
-        if self._preparing:
-            self._preparing.cancel()
 
     def _prepare(self, blocked: Blocked) -> asyncio.Future[_Batch]:
         """Have a batch made ready, in the same transaction that writes the results so far."""
@@ -98,9 +99,14 @@ class Batches:
     def _settle_and_render(
         self, db: Connection, results: list[AttemptResult], blocked: Blocked, size: int, now_ms: int
     ) -> _Batch:
+        self._last_made = []
         jobs.settle(db, results)
         self._store.space.free_room_if_short(db)
-        return self._renderer.prepare(db, blocked, size, now_ms)
+        self._last_made, has_more = self._renderer.prepare(db, blocked, size, now_ms)
+        return self._last_made, has_more
+
+    def _give_back_last_made(self, db: Connection) -> None:
+        jobs.settle(db, _not_tried(self._last_made))
 
     def _on_prepared(self, results: list[AttemptResult], prepared: asyncio.Future[_Batch]) -> None:
         self._preparing, self._last_was_full = None, False
@@ -109,11 +115,15 @@ class Batches:
         if prepared.exception():  # after `fetch_ahead`, the next `fetch` meets it again and reports it
             self._results.put_back(results)
             return
+        if self.is_dropped:
+            return
         batch, has_more = prepared.result()
         self.ready += batch
         if has_more:
             self._last_was_full = self._size == MAX_BATCH
             self._size = min(2 * self._size, MAX_BATCH)
             self._on_more()
-        if self.is_dropped:
-            self.drop()
+
+
+def _not_tried(batch: Iterable[Ready]) -> list[AttemptResult]:
+    return [AttemptResult(job.id, revision, message.receipt) for job, revision, message in batch]

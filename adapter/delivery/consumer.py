@@ -93,7 +93,6 @@ class Consumer(Listener):
                 await self._wait_for_work()
                 await self._policy.through_outages(self._attempt)
         finally:
-            self._batches.close()
             self.interrupt()
             try:
                 await self.sender.close()
@@ -105,7 +104,7 @@ class Consumer(Listener):
         self._finishing = True
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds), self._in_flight:
-                await self._batches.wait_for_store()
+                pass
 
     def stray_answer(self) -> None:
         self.health.stray_answers += 1
@@ -186,8 +185,10 @@ class Consumer(Listener):
 
     async def _may_send_next(self) -> bool:
         """Wait as long as `max_rate` asks, and say whether the first ready message is still the one to send."""
-        if self._finishing or self._batches.ready[0].job.precedence == Precedence.EVENTS:
-            return not self._finishing
+        if self._finishing:
+            return False
+        if self._batches.ready[0].job.precedence == Precedence.EVENTS:
+            return True
         if rate := self.route.config.max_rate:
             while not self._event_is_waiting and (early_ms := self._next_vitals_ms - self._clock.monotonic_ms()) > 0:
                 self._work.clear()

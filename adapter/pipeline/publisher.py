@@ -51,7 +51,7 @@ class Publisher:
         for name, route in routes.items():
             destination = self._destinations[name] = kept.get(name) or _Destination(route, catalogue)
             if name not in kept and Intervals.are_needed(route.config):
-                alike = (it for it in new_intervals if it.pick_as(route.config, catalogue))
+                alike = (it for it in new_intervals if it.picks_like(route.config, catalogue))
                 destination.intervals = next(alike, None) or self._make_intervals(route, catalogue)
                 new_intervals.append(destination.intervals)
             self._by_intervals.setdefault(destination.intervals, []).append(destination)

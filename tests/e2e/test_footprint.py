@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -48,3 +49,8 @@ def test_the_daemon_does_not_keep_the_validator(vitalgate):
 def test_the_daemon_refuses_to_start_if_its_messages_would_be_invalid(vitalgate):
     vitalgate.configure(CONFIG + 'fields."PID-7" = "soon"')
     assert "destinations.engine: its messages would be invalid: hl7apy" in vitalgate.run("run", expect=2)
+
+
+def test_the_daemon_starts_under_a_parent_that_ignores_its_children(vitalgate):
+    vitalgate.configure(CONFIG).start(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert vitalgate.stop() == 0

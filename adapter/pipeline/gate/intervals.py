@@ -102,7 +102,7 @@ class Intervals:
         picks = {config.pick, *(gate.pick or "first" for gate in config.gate.values())}
         return picks != {"first"} or config.group_by == "bed" or bool(config.prefer)
 
-    def pick_as(self, config: Destination, catalogue: Catalogue) -> bool:
+    def picks_like(self, config: Destination, catalogue: Catalogue) -> bool:
         """Whether these intervals give what a destination's own would, so that it can share them."""
         is_alike = all(getattr(config, key) == getattr(self._config, key) for key in _SETTINGS)
         return is_alike and catalogue == self._catalogue

@@ -47,8 +47,8 @@ def choose(tables: Sequence[FrameTable], channels: tuple[str, ...], pick: Pick) 
     tables = [table for table in tables if not set(channels).isdisjoint(table.channels)]
     times, columns = times_of(tables), [_joined(table.column(name) for table in tables) for name in channels]
     samples = _most_complete(columns)
-    # A pressure's median goes by its mean, else its systolic.
-    deciding = next((it for it in (*columns[2:], *columns[:2]) if samples and it[samples[0]] is not None), None)
+    mean_first = (*columns[2:], *columns[:2])  # a pressure's median goes by its mean, else its systolic
+    deciding = next((it for it in mean_first if samples and it[samples[0]] is not None), None)
     if deciding is None:
         return None
     if not all(deciding):  # comparing each number with None is slow

@@ -10,17 +10,19 @@ T = TypeVar("T")
 _PAUSE_S = 0.001
 """An event needs a dozen rounds of the event loop. Without a real pause, it would wait for a turn in each."""
 _SHARE_OF_PAUSE = 0.5
+_LONGEST_TURN_S = 0.003
+"""One caller's turn is part of another's pause, so without a limit they would lengthen each other's."""
 
 
 async def in_turns(items: Iterable[T], clock: Callable[[], float] = time.monotonic) -> AsyncIterator[T]:
     """Give the items that there are now, with pauses for the event loop's other work.
 
-    Each turn lasts half as long as the pause before it did, so a busy loop cannot starve the caller.
+    A turn is longer after a long pause, so that a busy loop does not starve the caller.
     """
     turn_ends_s = clock() + _SHARE_OF_PAUSE * _PAUSE_S
     for item in list(items):
         if (paused_s := clock()) >= turn_ends_s:
             await asyncio.sleep(_PAUSE_S)
             resumed_s = clock()
-            turn_ends_s = resumed_s + _SHARE_OF_PAUSE * (resumed_s - paused_s)
+            turn_ends_s = resumed_s + min(_SHARE_OF_PAUSE * (resumed_s - paused_s), _LONGEST_TURN_S)
         yield item
