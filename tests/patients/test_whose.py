@@ -419,6 +419,25 @@ async def test_a_long_stay_is_bound_again_in_pieces_and_nothing_leaves_before_it
     assert {patient_of(message) for message in engine.accepted} == {"B"}
 
 
+async def test_a_command_that_waits_for_rebinding_has_no_ready_message_dropped(tmp_path, monkeypatch):
+    async with site_with(tmp_path) as site:
+        await site.admit()
+        for _ in range(12):
+            site.measure("monitor/1")
+        await site.query("SELECT 1")
+        await site.daemon._stop_task("rebinding")
+        monkeypatch.setattr(binding, "CHUNK", 4)
+        await site.operate("ICU^1", "B", since=0)
+        interruptions, waits = [], 0
+        monkeypatch.setattr(site.daemon.consumers, "interrupt", lambda: interruptions.append(waits))
+        while (await site.daemon.command("rebind", {}))["more"]:
+            waits += 1
+        assert waits
+        assert not interruptions
+        count = "SELECT count(*) FROM records WHERE patient_id = 'B'"
+        assert await site.daemon.store.call(lambda db: db.execute(count).fetchone()) == (12,)
+
+
 async def test_a_stay_by_hand_does_not_take_the_number_of_an_open_visit_to_a_clinic(tmp_path):
     async with site_with(tmp_path) as site:
         await site.admit(bed="ICU^2")  # an earlier stay, by which the history knows the patient
