@@ -7,8 +7,8 @@ import pytest
 from adapter.service.status.turns import in_turns
 
 
-@pytest.mark.parametrize(("pause_ms", "items_in_a_turn"), [(1, 4), (4, 16), (500, 24)])
-async def test_a_turn_takes_half_as_long_as_the_pause_before_it_up_to_a_limit(monkeypatch, pause_ms, items_in_a_turn):
+@pytest.mark.parametrize(("pause_ms", "items_in_a_turn"), [(1, 4), (4, 4), (20, 16), (500, 24)])
+async def test_a_turn_takes_a_tenth_of_the_pause_before_it_within_limits(monkeypatch, pause_ms, items_in_a_turn):
     now_ms, given, paused_at = [0], [], []
 
     async def sleep(seconds):

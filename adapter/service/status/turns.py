@@ -9,9 +9,9 @@ T = TypeVar("T")
 
 _PAUSE_S = 0.001
 """An event needs a dozen rounds of the event loop. Without a real pause, it would wait for a turn in each."""
-_SHARE_OF_PAUSE = 0.5
-_LONGEST_TURN_S = 0.003
-"""One caller's turn is part of another's pause, so without a limit they would lengthen each other's."""
+_SHORTEST_TURN_S, _LONGEST_TURN_S = 0.0005, 0.003
+_SHARE_OF_PAUSE = 0.1
+"""One caller's turn is part of another's pause, so with a large share they would lengthen each other's turns."""
 
 
 async def in_turns(items: Iterable[T], clock: Callable[[], float] = time.monotonic) -> AsyncIterator[T]:
@@ -19,10 +19,11 @@ async def in_turns(items: Iterable[T], clock: Callable[[], float] = time.monoton
 
     A turn is longer after a long pause, so that a busy loop does not starve the caller.
     """
-    turn_ends_s = clock() + _SHARE_OF_PAUSE * _PAUSE_S
+    turn_ends_s = clock() + _SHORTEST_TURN_S
     for item in list(items):
         if (paused_s := clock()) >= turn_ends_s:
             await asyncio.sleep(_PAUSE_S)
             resumed_s = clock()
-            turn_ends_s = resumed_s + min(_SHARE_OF_PAUSE * (resumed_s - paused_s), _LONGEST_TURN_S)
+            share_s = _SHARE_OF_PAUSE * (resumed_s - paused_s)
+            turn_ends_s = resumed_s + min(max(_SHORTEST_TURN_S, share_s), _LONGEST_TURN_S)
         yield item
