@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME ...]`: all of them by default, which takes about 25 minutes."""
+"""`python -m benchmarks [NAME ...]`: all of them by default, which takes about 35 minutes."""
 
 import sys
 import time

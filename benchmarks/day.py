@@ -9,6 +9,8 @@ from benchmarks.rig import Rig, usage_once_idle, wait_for
 from benchmarks.versions import Version, both_versions
 
 BEDS = 24
+_LIVE_MINUTES = 11
+"""Long enough for a checkpoint of the log, and for each of the daemon's periodic saves."""
 
 
 def day() -> None:
@@ -27,13 +29,13 @@ def day() -> None:
 
 
 def writes() -> None:
-    """24 beds live for two minutes, each charted at its own second"""
+    """24 beds live for 11 minutes, each charted at its own second"""
     with ThreadPoolExecutor() as pool:  # bytes are counted, so the two versions can run side by side
         earlier, ours = pool.map(_written_mb_a_bed_and_day, both_versions())
     at_most("written to disk, a bed and day", ours, 20, "MB", earlier)
 
 
-def _written_mb_a_bed_and_day(version: Version, minutes: int = 2) -> float:
+def _written_mb_a_bed_and_day(version: Version) -> float:
     """This runs live, since a replay would share each commit among many messages."""
     with Rig(version) as rig:
         rig.start_receiver()
@@ -43,5 +45,5 @@ def _written_mb_a_bed_and_day(version: Version, minutes: int = 2) -> float:
             rig.publisher.flood(message for message in recorded(BEDS, now_s - bed * 60 // BEDS, 1) if message[0] == bed)
         rig.wait_until_read(BEDS)
         before = usage_once_idle(rig.daemon.pid)
-        rig.publisher.live(BEDS, 60 * minutes)
-        return (rig.usage().written_bytes - before.written_bytes) / 1e6 / BEDS / minutes * 24 * 60
+        rig.publisher.live(BEDS, 60 * _LIVE_MINUTES)
+        return (rig.usage().written_bytes - before.written_bytes) / 1e6 / BEDS / _LIVE_MINUTES * 24 * 60
