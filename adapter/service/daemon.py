@@ -121,12 +121,13 @@ class Daemon:
         if name == "explain":
             self.pipeline.save_signal_spans(with_open=True)
             await self._flush()
-        if name == "rebind":
-            return await self._rebinding_progress()
         function = operations.OPERATIONS[name]
         if name in operations.QUERIES:
             self.consumers.write_results()
-            return await self.store.call(function, **arguments)
+            answer = await self.store.call(function, **arguments)
+            if name == "rebind" and answer["more"]:
+                await asyncio.sleep(TICK_S)  # the command asks again at once, and beside `_rebind` would hold up events
+            return answer
         if name in operations.QUEUE_CHANGES:
             self.consumers.forget_rejections()
         result = await self._change(function, **arguments)
@@ -169,14 +170,6 @@ class Daemon:
                 self.consumers.wake()
             self.consumers.wake()
             await self._history_changed.wait()
-
-    async def _rebinding_progress(self) -> dict[str, int]:
-        """Answer a command that waits for `_rebind`. It asks again at once, so a quick answer would hold up events."""
-        self.consumers.write_results()
-        progress = await self.store.call(patient_operations.continue_rebinding)
-        if progress["more"]:
-            await asyncio.sleep(TICK_S)
-        return progress
 
     async def start(self) -> None:
         remembered = await self._call_until_done(pipeline_state.load)

@@ -72,13 +72,14 @@ QUERIES: dict[str, Callable[..., Any]] = {
     "record": audit.record,
     "explain": explain,
     "summary": summary.summary_at_rest,
+    "rebind": patient_operations.continue_rebinding,
 }
+"""The operations that cannot outdate a message that is ready to leave, so that delivery goes on meanwhile."""
 PATIENT_CHANGES: dict[str, Callable[..., Any]] = {
     "assign": patient_operations.assign,
     "release": patient_operations.release,
     "import": patient_operations.import_census,
     "spo2_scale": patient_operations.spo2_scale,
-    "rebind": patient_operations.continue_rebinding,
 }
 QUEUE_CHANGES: dict[str, Callable[..., Any]] = {
     "resend": resend,

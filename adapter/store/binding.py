@@ -19,7 +19,7 @@ from adapter.store.records import Binding, Body, binding_of, decode_body
 from adapter.store.states import Trigger, transition
 
 CHUNK = 25
-"""Records for one commit. An event may wait for two."""
+"""Records for one commit. An event may wait for a few such commits."""
 _MARGIN_MS = HOUR
 """How far a record's other possible time may lie from its own."""
 _SELECTORS = {
