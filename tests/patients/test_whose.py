@@ -402,18 +402,27 @@ async def test_an_assignment_for_a_time_past_retention_is_refused(tmp_path):
             await site.operate("ICU^1", "B", 70, 80)
 
 
+async def begin_rebinding(site, monkeypatch, records):
+    """Give a stay of A to B, with the daemon's own rebinding stopped, so that most of its records still wait."""
+    await site.admit()
+    for _ in range(records):
+        site.measure("monitor/1")
+    await site.query("SELECT 1")
+    await site.daemon._stop_task("rebinding")
+    monkeypatch.setattr(binding, "CHUNK", 4)
+    await site.operate("ICU^1", "B", since=0)
+
+
+async def records_rebound(site):
+    count = "SELECT count(*) FROM records WHERE patient_id = 'B'"
+    return await site.daemon.store.call(lambda db: db.execute(count).fetchone()[0])
+
+
 async def test_a_long_stay_is_bound_again_in_pieces_and_nothing_leaves_before_its_turn(tmp_path, engine, monkeypatch):
     engine.stop()
     async with site_with(tmp_path, engine=engine.url) as site:
-        await site.admit()
-        for _ in range(30):
-            site.measure("monitor/1")
-        await site.query("SELECT 1")
-        await site.daemon._stop_task("rebinding")
-        monkeypatch.setattr(binding, "CHUNK", 4)
-        await site.operate("ICU^1", "B", since=0)
-        count = "SELECT count(*) FROM records WHERE patient_id = 'B'"
-        assert await site.daemon.store.call(lambda db: db.execute(count).fetchone()) < (30,)
+        await begin_rebinding(site, monkeypatch, records=30)
+        assert await records_rebound(site) < 30
         engine.start()
         await eventually(lambda: len(engine.accepted) == 30)
     assert {patient_of(message) for message in engine.accepted} == {"B"}
@@ -421,21 +430,14 @@ async def test_a_long_stay_is_bound_again_in_pieces_and_nothing_leaves_before_it
 
 async def test_a_command_that_waits_for_rebinding_has_no_ready_message_dropped(tmp_path, monkeypatch):
     async with site_with(tmp_path) as site:
-        await site.admit()
-        for _ in range(12):
-            site.measure("monitor/1")
-        await site.query("SELECT 1")
-        await site.daemon._stop_task("rebinding")
-        monkeypatch.setattr(binding, "CHUNK", 4)
-        await site.operate("ICU^1", "B", since=0)
+        await begin_rebinding(site, monkeypatch, records=12)
         interruptions, waits = [], 0
         monkeypatch.setattr(site.daemon.consumers, "interrupt", lambda: interruptions.append(waits))
         while (await site.daemon.command("rebind", {}))["more"]:
             waits += 1
         assert waits
         assert not interruptions
-        count = "SELECT count(*) FROM records WHERE patient_id = 'B'"
-        assert await site.daemon.store.call(lambda db: db.execute(count).fetchone()) == (12,)
+        assert await records_rebound(site) == 12
 
 
 async def test_a_stay_by_hand_does_not_take_the_number_of_an_open_visit_to_a_clinic(tmp_path):
