@@ -45,7 +45,7 @@ def ward() -> None:
         _FEATURES: lambda: _daemon(pick="median", scores='"news2"', destinations=2),
     }
     rounds = [{name: run() for name, run in contenders.items()} for _ in range(ROUNDS)]
-    costs = {name: cost for name in contenders if (cost := _cheapest([each[name] for each in rounds]))}
+    costs = {name: cost for name in contenders if (cost := _best_round([each[name] for each in rounds]))}
     costs["paho, drained, with msgspec (one round)"] = _python_peer("paho_drained", sent=0)
     costs["paho, a gate and hl7apy (one round)"] = _python_peer("paho_hl7apy", sent=BEDS * SECONDS // 60)
     for name, (cpu_s, per_message_us, peak_mb) in costs.items():
@@ -134,6 +134,6 @@ def _peer(rig: Rig, command: list[str], ready: str, sent: int) -> Cost:
     return Cost.between(before, after, BEDS * SECONDS)
 
 
-def _cheapest(costs: list[Cost | None]) -> Cost | None:
+def _best_round(costs: list[Cost | None]) -> Cost | None:
     """Give the round with the least CPU for a message, since a neighbour on a shared core can only add to it."""
     return min(filter(None, costs), key=lambda cost: cost.per_message_us, default=None)
