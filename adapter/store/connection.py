@@ -12,7 +12,7 @@ from adapter.store import checksums, integrity
 from adapter.store.checksums import StoreDamaged
 from adapter.store.damaged_log import has_lost_commits
 from adapter.store.schema import MIGRATIONS, has_its_definitions, migrate
-from adapter.store.space import CHECKPOINT_BYTES, LOG_BYTES, PAGE_BYTES, page_bytes
+from adapter.store.space import CHECKPOINT_BYTES, PAGE_BYTES, checkpoint_if_due
 
 PRAGMAS = (
     f"page_size = {PAGE_BYTES}",
@@ -21,7 +21,8 @@ PRAGMAS = (
     "temp_store = MEMORY",
     "cache_size = -600",  # KiB. It holds the pages of a batch, and the kernel caches the rest
 )
-_FRAME_HEADER_BYTES = 24  # before each page in the log
+_LOG_PRAGMAS = "journal_mode = WAL", "wal_autocheckpoint = 0", f"journal_size_limit = {CHECKPOINT_BYTES}"
+"""As `checkpoint_if_due` needs them."""
 _HIGHEST_FORMAT = 255
 """A higher number in the file's header is damage, and no release's format."""
 _HAD_STORE = "had-store"
@@ -77,12 +78,12 @@ def open_store(path: Path, on_upgrade: Callable[[], object]) -> sqlite3.Connecti
         raise StoreDamaged("its write-ahead log is not as it was written")
     db = connect(path)
     try:
-        for pragma in (*PRAGMAS, "journal_mode = WAL", f"journal_size_limit = {LOG_BYTES}"):
+        for pragma in (*PRAGMAS, *_LOG_PRAGMAS):
             db.execute(f"PRAGMA {pragma}")
-        db.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_BYTES // (page_bytes(db) + _FRAME_HEADER_BYTES)}")
         if 0 < version < len(MIGRATIONS):
             on_upgrade()
         migrate(db)
+        checkpoint_if_due(db, path)
         checksums.keep(db)
         integrity.check_at_start(db)
     except BaseException:

@@ -18,7 +18,7 @@ from adapter.store import integrity, salvage
 from adapter.store.checksums import StoreDamaged
 from adapter.store.connection import error_code, inspect_store, is_damage, is_disk_failure, open_store
 from adapter.store.folder_lock import FolderLock
-from adapter.store.space import Space
+from adapter.store.space import Space, checkpoint_if_due
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,8 @@ class Store:
     def __init__(self, folder: Path, monotonic: Callable[[], int] = monotonic_ms) -> None:
         """Take the folder's lock. The database opens with the first operation."""
         self.folder = folder
-        self.space = Space(folder / FILE)
+        self._file = folder / FILE
+        self.space = Space(self._file)
         """For use inside an operation."""
         self.failure = ""
         """Why the last write failed, until one succeeds with room to spare."""
@@ -95,7 +96,7 @@ class Store:
         def read() -> list[int] | StoreDamaged:
             with self._inspecting:
                 try:
-                    return inspect_store(self.folder / FILE)
+                    return inspect_store(self._file)
                 except StoreDamaged as damage:
                     return damage
 
@@ -131,6 +132,8 @@ class Store:
                 futures = [future for _, future in group]
                 with suppress(RuntimeError):  # the loop has closed
                     futures[0].get_loop().call_soon_threadsafe(_resolve, futures, results)
+                if self._db:
+                    checkpoint_if_due(self._db, self._file)
         self._disconnect()
 
     def _commit(self, operations: list[Operation], may_retry: bool = True) -> list[Any]:
@@ -176,7 +179,7 @@ class Store:
         )
         self._disconnect()
         try:
-            salvage.mark_due(self.folder / FILE)
+            salvage.mark_due(self._file)
         except OSError as error:
             return [self._note_failure(error)] * len(operations)
         return self._commit(operations, may_retry=False)
@@ -199,15 +202,14 @@ class Store:
 
     def _connect(self) -> sqlite3.Connection:
         """Open the database, after any salvage that is due, and define `uptime()` for its SQL."""
-        path = self.folder / FILE
         try:
-            if salvage.is_due(path):
+            if salvage.is_due(self._file):
                 self.long_task = "it was damaged, and is being salvaged"
                 with self._inspecting:
-                    salvage.salvage(path)
+                    salvage.salvage(self._file)
                 self._salvages += 1
                 self.on_salvaged()
-            db = open_store(path, on_upgrade=lambda: setattr(self, "long_task", "it is being upgraded"))
+            db = open_store(self._file, on_upgrade=lambda: setattr(self, "long_task", "it is being upgraded"))
         finally:
             self.long_task = ""
         (uptime_ms,) = db.execute("SELECT coalesce(max(value), 0) FROM meta WHERE key = 'uptime'").fetchone()

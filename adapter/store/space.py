@@ -8,13 +8,14 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
+from sqlite3 import Error as SqliteError
 
 from adapter.store import upkeep
 
 PAGE_BYTES = 512
 """For a new store. Small, since each commit writes every page that it touches to flash."""
 CHECKPOINT_BYTES = 2_000_000
-"""So much is written to the log before SQLite empties it."""
+"""So much is written to the log before it is copied into the database, and begins again."""
 LOG_BYTES = CHECKPOINT_BYTES + 500_000
 """With room for one large commit."""
 RESERVE_BYTES = 4 * 2**20
@@ -39,6 +40,16 @@ def room_bytes(database: Path) -> int:
     own = sum(map(_size, (database, _log_of(database), _reserve_of(database))))
     log = max(LOG_BYTES, _size(_log_of(database)))
     return max(0, _free_bytes(database) + own - log - _SPARE_BYTES)
+
+
+def checkpoint_if_due(db: Connection, database: Path) -> None:
+    """Copy a long log into the database. SQLite would do so within a commit, and keep that commit's events waiting.
+
+    The log's file is cut back to `CHECKPOINT_BYTES` when the log begins again, so a longer file means a longer log.
+    """
+    if _size(_log_of(database)) > CHECKPOINT_BYTES:
+        with suppress(SqliteError):  # the log still has everything, and this is tried again after the next commit
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def page_bytes(db: Connection) -> int:
