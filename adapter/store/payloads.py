@@ -1,6 +1,6 @@
 """Compresses a message for the store, where it is kept exactly as it was sent."""
 
-import zlib
+from adapter.store.compression import Compression
 
 _DICTIONARY = b"""\
 MSH|^~\\&|vitalgate||||+0000||ORU^R01^ORU_R01||P|2.6|||AL|NE||UNICODE UTF-8|||\
@@ -33,28 +33,7 @@ OBX|||70659^MDC_DEV_GENERAL_CHAN^MDC|1.6.1.0|||||||X
 OBX||NM|151562^MDC_RESP_RATE^MDC|1.6.1.151562||264928^MDC_DIM_RESP_PER_MIN^MDC|||||R|||+0000||||
 OBX||NM|151708^MDC_CONC_AWAY_CO2_ET^MDC|1.6.1.151708||266016^MDC_DIM_MMHG^MDC|||||R|||+0000||||
 """.replace(b"\n", b"\r")
-"""Text that most messages of vitals share. It makes them a third as large, in a third of the time.
+"""Text that most messages of vitals share. It makes them a third as large, in a third of the time. Never change it."""
 
-It is part of the store's format: never change it, or the messages that were stored with it cannot be read.
-"""
-
-# zlib's usual window and tables take longer to set up than a message takes to compress.
-_PREPARED = zlib.compressobj(level=1, wbits=13, memLevel=3, zdict=_DICTIONARY)
-
-
-def pack(payload: bytes) -> bytes:
-    compressor = _PREPARED.copy()
-    return compressor.compress(payload) + compressor.flush()
-
-
-def unpack(stored: bytes) -> bytes:
-    """Give the message back, or nothing if it is damaged: SQLite does not notice damage inside a value.
-
-    It also reads the messages of format 1, which were compressed without the dictionary.
-    """
-    decompressor = zlib.decompressobj(zdict=_DICTIONARY)
-    try:
-        payload = decompressor.decompress(stored)
-    except (zlib.error, TypeError):
-        return b""
-    return payload if decompressor.eof else b""  # zlib verifies its checksum only at the end
+_COMPRESSION = Compression(_DICTIONARY)
+pack, unpack = _COMPRESSION.pack, _COMPRESSION.unpack

@@ -2,11 +2,13 @@
 
 import json
 import socket
-import sqlite3
 import struct
 import time
 from contextlib import closing
 
+from adapter.store import checksums, rule_progress
+from adapter.store.connection import connect
+from adapter.store.database import FILE
 from tests.delivery.rig import QUICK
 from tests.support import fhir
 from tests.support.adt import AdtFeed
@@ -122,10 +124,9 @@ def test_a_hold_outlasts_a_crash(vitalgate, broker, engine):
     vitalgate.start().wait_until_subscribed()
     first = int(time.time()) - 30
     broker.publish(TOPIC, *({"time": first + second, "spo2": 85} for second in range(10)))
-    with closing(sqlite3.connect(f"file:{vitalgate.state_dir}/vitalgate.db?mode=ro", uri=True)) as db:
-        wait_for(
-            lambda: db.execute("SELECT 1 FROM rule_progress WHERE instr(progress, '\"total_ms\":9000')").fetchone()
-        )
+    with closing(connect(vitalgate.state_dir / FILE, "ro")) as db:
+        checksums.define(db)
+        wait_for(lambda: b'"total_ms":9000' in rule_progress.load(db).get("ICU^01", b""))
     vitalgate.kill()
     vitalgate.start().wait_until_subscribed()
     broker.publish(TOPIC, *({"time": first + second, "spo2": 85} for second in range(10, 16)))
