@@ -133,7 +133,7 @@ class Store:
                 with suppress(RuntimeError):  # the loop has closed
                     futures[0].get_loop().call_soon_threadsafe(_resolve, futures, results)
                 if self._db:
-                    checkpoint_if_due(self._db, self._file)
+                    checkpoint_if_due(self._db, self._file, is_busy=not self._queue.empty())
         self._disconnect()
 
     def _commit(self, operations: list[Operation], may_retry: bool = True) -> list[Any]:

@@ -16,7 +16,9 @@ PAGE_BYTES = 512
 """For a new store. Small, since each commit writes every page that it touches to flash."""
 CHECKPOINT_BYTES = 2_000_000
 """So much is written to the log before it is copied into the database, and begins again."""
-LOG_BYTES = CHECKPOINT_BYTES + 500_000
+_CHECKPOINT_BYTES_IF_BUSY = CHECKPOINT_BYTES + 200_000
+"""Operations that are waiting go first, up to here."""
+LOG_BYTES = _CHECKPOINT_BYTES_IF_BUSY + 500_000
 """With room for one large commit."""
 RESERVE_BYTES = 4 * 2**20
 """Kept in a file that is deleted when another program fills the disk."""
@@ -42,12 +44,12 @@ def room_bytes(database: Path) -> int:
     return max(0, _free_bytes(database) + own - log - _SPARE_BYTES)
 
 
-def checkpoint_if_due(db: Connection, database: Path) -> None:
+def checkpoint_if_due(db: Connection, database: Path, is_busy: bool = False) -> None:
     """Copy a long log into the database. SQLite would do so within a commit, and keep that commit's events waiting.
 
     The log's file is cut back to `CHECKPOINT_BYTES` when the log begins again, so a longer file means a longer log.
     """
-    if _size(_log_of(database)) > CHECKPOINT_BYTES:
+    if _size(_log_of(database)) > (_CHECKPOINT_BYTES_IF_BUSY if is_busy else CHECKPOINT_BYTES):
         with suppress(SqliteError):  # the log still has everything, and this is tried again after the next commit
             db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
