@@ -20,6 +20,8 @@ CUSTODY_LIMIT = 10_000
 class _Flight:
     message_id: str
     outcome: asyncio.Future[Outcome]
+    deadline_s: float = 0
+    """On the event loop's clock."""
     in_custody: bool = False
     hung_up: bool = False
 
@@ -32,6 +34,8 @@ class MllpSender(Sender):
         self._address, self._peer = address, peer_name(address)
         self._connection = Connection(self._on_frame, self._on_end)
         self._flight: _Flight | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        """One timer serves many messages: when it runs out, it is set again for the one that is then in flight."""
         self._in_custody: OrderedDict[str, None] = OrderedDict()
 
     async def connect(self) -> Outcome | None:
@@ -69,11 +73,11 @@ class MllpSender(Sender):
             return flight
         self._flight = flight
         self._connection.write(payload)
-        deadline = loop.call_later(self._destination.ack_timeout / SECOND, self._on_timeout)
+        flight.deadline_s = loop.time() + self._destination.ack_timeout / SECOND
+        self._timer = self._timer or loop.call_at(flight.deadline_s, self._on_timer, flight)
         try:
             await flight.outcome
         finally:
-            deadline.cancel()
             self._flight = None
             if flight.outcome.cancelled() or self._destination.connect_per_message:
                 self._connection.drop()
@@ -121,9 +125,14 @@ class MllpSender(Sender):
             # Both answers may come in one read, and `send` must return the first before the second is heard of.
             asyncio.get_running_loop().call_soon(self._listener.late_rejection, ack.message_id, outcome)
 
-    def _on_timeout(self) -> None:
-        if not (flight := self._waiting):
-            return
+    def _on_timer(self, set_for: _Flight) -> None:
+        self._timer = None
+        if (flight := self._waiting) is set_for:
+            self._time_out(set_for)
+        elif flight:
+            self._timer = asyncio.get_running_loop().call_at(flight.deadline_s, self._on_timer, flight)
+
+    def _time_out(self, flight: _Flight) -> None:
         cause = f"no ACK from {self._peer} within {format_duration(self._destination.ack_timeout)}"
         if flight.in_custody:
             cause += ": it sent CA, but settled_by asks for an application ACK"

@@ -139,6 +139,22 @@ async def test_after_a_timeout_the_same_bytes_go_over_a_new_connection(sender, s
     assert (server.payloads, server.connections) == ([payload("A")] * 2, 2)
 
 
+async def test_each_message_has_the_whole_timeout_and_no_more(script, monkeypatch):
+    loop, skipped_s = asyncio.get_running_loop(), [0]
+    ours, _ = await script([ack("AA", "A")], [], ack_timeout="100s")
+    real_time = loop.time
+    monkeypatch.setattr(loop, "time", lambda: real_time() + skipped_s[0])
+    await ours.send("A")
+    skipped_s[0] = 90
+    second, is_done_at = asyncio.create_task(ours.send("B")), {}
+    for skipped_s[0] in (90, 110, 180, 191):
+        for _ in range(5):
+            await asyncio.sleep(0)
+        is_done_at[skipped_s[0]] = second.done()
+    assert is_done_at == {90: False, 110: False, 180: False, 191: True}
+    assert second.result().cause.startswith("no ACK")
+
+
 async def test_an_answer_to_another_message_settles_nothing(script):
     ours, _ = await script([ack("AA", "OLD"), ack("AE", "A")], [ack("AA", "A"), ack("AE", "OLD"), ack("AA", "B")])
     assert await ours.verdicts("A", "B") == [Verdict.REJECTED, Verdict.ACCEPTED]
