@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -14,6 +15,8 @@ from adapter.store.records import Record
 
 DEVICE_DECIMALS = 3
 """A value keeps the digits that its device gave it, up to here; more are the noise of binary arithmetic."""
+_shared_device = lru_cache(1024)(Device)
+"""A device is in many records of a backlog. Encoders also find what they have prepared for it sooner."""
 
 
 class VitalsEmitter(Emitter):
@@ -91,4 +94,4 @@ def _for_site(name: str, value: Value, context: EmitterContext) -> Observation:
 
 def _device(record: Record) -> Device:
     body = record.body
-    return Device(record.device, body.serial, body.model, body.kind, body.eui64)
+    return _shared_device(record.device, body.serial, body.model, body.kind, body.eui64)
