@@ -43,7 +43,8 @@ class Observer:
 
     def accepted(self, destination: str, device: str, time_ms: int, values: dict[str, Value]) -> None: ...
 
-    def new_occupant(self, subject: Subject) -> None: ...
+    def new_occupant(self, subject: Subject) -> None:
+        """Note that the subject's patient has left, or that the subject itself is forgotten."""
 
 
 class Pipeline:
@@ -190,7 +191,10 @@ class Pipeline:
             if device.intake.clock.dump() != device.saved_clock:
                 self._save(device)
         self.ward.forget_stays(self._clock.wall_ms() - self._settings.patients.retention)
-        self.ward.forget_unused({device.subject for device in self.devices.values()}, self._clock.arrival())
+        in_use = {device.subject for device in self.devices.values()}
+        for subject in self.ward.forget_unused(in_use, self._clock.arrival()):
+            for observer in self.observers:
+                observer.new_occupant(subject)
 
     def flush(self) -> None:
         """Publish and save all that is only in memory, as the daemon stops."""

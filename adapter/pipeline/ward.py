@@ -130,15 +130,17 @@ class Ward:
             if is_over and now.monotonic_ms - subject.active_ms > QUIET_MS and subject.key not in waiting_subjects:
                 self._end_watch(subject)
 
-    def forget_unused(self, in_use: Container[Subject], now: Arrival) -> None:
-        """Drop the subjects that no device is about any more. A bed's open episodes wait for its device."""
+    def forget_unused(self, in_use: Container[Subject], now: Arrival) -> list[Subject]:
+        """Drop the subjects that no device is about any more, and give them. A bed's open episodes keep it."""
+        forgotten = []
         for subject in list(self.subjects.values()):
             is_idle = subject not in in_use and now.monotonic_ms - subject.active_ms > FORGET_AFTER_MS
             if is_idle and not (is_bed(subject.key) and subject.open_episodes):
                 self.announce(
                     subject, [ended(each, now.wall_ms, "no further readings") for each in subject.open_episodes]
                 )
-                del self.subjects[subject.key]
+                forgotten.append(self.subjects.pop(subject.key))
+        return forgotten
 
     def announce(self, subject: Subject, events: Iterable[Event], by_gateway: bool = False) -> None:
         for event in events:

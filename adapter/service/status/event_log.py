@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Mapping
-from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -16,7 +15,7 @@ MOST_EVENTS = 40
 class EventLog(Observer):
     def __init__(self, subjects: Mapping[str, Subject]) -> None:
         self._subjects = subjects
-        self._events: WeakKeyDictionary[Subject, deque[Event]] = WeakKeyDictionary()
+        self._events: dict[Subject, deque[Event]] = {}
 
     def episodes(self, subject: Subject, since_ms: int) -> list[list[Event]]:
         """The events of each episode that began since the present patient came, which was at `since_ms`.

@@ -5,7 +5,6 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from itertools import islice
-from weakref import WeakKeyDictionary
 
 from adapter.core.model import Frame, Value
 from adapter.core.times import SECOND
@@ -25,7 +24,7 @@ class Series:
     __slots__ = ("_last_slot", "_points", "has_had_value")
 
     def __init__(self) -> None:
-        self._points, self._last_slot = _BLANK[:], 0
+        self._points, self._last_slot = _BLANK[:], 0  # a slot's place is its number modulo SLOTS
         self.has_had_value = False
 
     def put(self, slot: int, value: Value | None) -> None:
@@ -36,23 +35,26 @@ class Series:
             point, self.has_had_value = float(value), True
         ahead = slot - self._last_slot
         if ahead == 1:
-            del self._points[0]
-            self._points.append(point)
             self._last_slot = slot
-        elif -SLOTS < ahead <= 0:
-            self._points[ahead - 1] = point
-        else:
-            self._points, self._last_slot = self.up_to(slot), slot
-            self._points[-1] = point
+        elif not -SLOTS < ahead <= 0:
+            self._points, self._last_slot = _rotated(self.up_to(slot), -slot - 1), slot
+        self._points[slot % SLOTS] = point
 
     def up_to(self, slot: int) -> "array[float]":
+        """The points of the slots that end with this one, oldest first."""
+        points = _rotated(self._points, self._last_slot + 1)
         ahead = max(-SLOTS, min(slot - self._last_slot, SLOTS))
-        return self._points[ahead:] + _BLANK[:ahead] if ahead >= 0 else _BLANK[ahead:] + self._points[:ahead]
+        return points[ahead:] + _BLANK[:ahead] if ahead >= 0 else _BLANK[ahead:] + points[:ahead]
 
     def pace_ms(self) -> int:
         """The shorter of the last two pauses between values, since one long pause is an outage and no pace."""
-        filled = list(islice((ago for ago, point in enumerate(reversed(self._points)) if not math.isnan(point)), 3))
+        newest_first = reversed(self.up_to(self._last_slot))
+        filled = list(islice((ago for ago, point in enumerate(newest_first) if not math.isnan(point)), 3))
         return min(filled[1] - filled[0], filled[2] - filled[1]) * SLOT_MS if len(filled) == 3 else 0
+
+
+def _rotated(points: "array[float]", first: int) -> "array[float]":
+    return points[first % SLOTS :] + points[: first % SLOTS]
 
 
 class History:
@@ -110,7 +112,7 @@ class Trends(Observer):
 
     def __init__(self, devices: Mapping[str, DeviceState], has_page: Callable[[], bool] = lambda: True) -> None:
         self._devices, self._has_page = devices, has_page
-        self._histories: WeakKeyDictionary[Subject, dict[str, History]] = WeakKeyDictionary()
+        self._histories: dict[Subject, dict[str, History]] = {}
 
     def of(self, name: str) -> History | None:
         """The device's history with its present subject."""
