@@ -285,7 +285,7 @@ class _Compiler:
         self.reads.narrow(channel, NO_BAND)
         self.reads.windows.append((channel, key))
         if function == HIGHEST:
-            return lambda signals, now: signals[channel].highest[span_ms].read(now)
+            return lambda signals, now: signals[channel].read_highest(span_ms, now)
         return lambda signals, now: signals[channel].read_window(key, now)
 
     def _channel(self, name: str) -> str:

@@ -21,8 +21,6 @@ from adapter.rules.saved import SavedRules
 from adapter.rules.signals import Signal
 from adapter.rules.timeline import JITTER_MS, NEVER, SampleTime, SteadyClock, Timeline
 
-_MOST_KINDS_OF_FRAME = 32
-
 
 @dataclass(slots=True)
 class _Input:
@@ -57,8 +55,9 @@ class Dispatcher:
     ) -> None:
         self._timeline = timeline
         self._inputs: dict[str, list[_Input]] = {}
-        self._inputs_by_channels: dict[tuple[str, ...], list[_Input]] = {}
         self._last = NEVER
+        self._last_channels: tuple[str, ...] = ()
+        self._last_inputs: list[_Input] = []
         self.runs: list[RuleRun] = []
         self._never_asleep: set[int] = set()
         """The rules that a missing value can set off, and that therefore never sleep."""
@@ -105,8 +104,10 @@ class Dispatcher:
     def observe(self, values: Mapping[str, Any], sample: SampleTime) -> Sequence[Event]:
         last, self._last, moved = self._last, sample, False
         just_before = last if sample.clock is last.clock and 0 < sample.steady_ms - last.steady_ms <= FAST_MS else None
-        channels = tuple(values)
-        for each in self._inputs_by_channels.get(channels) or self._find_inputs(channels):
+        if (channels := tuple(values)) != self._last_channels:
+            self._last_channels = channels
+            self._last_inputs = [each for channel in channels for each in self._inputs.get(channel, ())]
+        for each in self._last_inputs:
             signal, value = each.signal, values[each.channel]
             if signal.sample is just_before and signal.only_needs_value:  # as nearly always, so it is spared a call
                 signal.sample, signal.value = sample, value
@@ -147,12 +148,6 @@ class Dispatcher:
                     events += run.expire()
                     self._sleep_if_idle(index)
         return events
-
-    def _find_inputs(self, channels: tuple[str, ...]) -> list[_Input]:
-        found = [each for channel in channels for each in self._inputs.get(channel, ())]
-        if len(self._inputs_by_channels) < _MOST_KINDS_OF_FRAME:
-            self._inputs_by_channels[channels] = found
-        return found
 
     def _wake(self, each: _Input, value: float) -> bool:
         """Wake the rules that this value could set off. Return whether it has left its `near`."""

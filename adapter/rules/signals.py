@@ -33,7 +33,7 @@ class Signal:
         self.sample = NEVER
         self.value: Value | None = None
         self.windows: dict[WindowKey, Window] = {}
-        self.highest: dict[int, Highest] = {}
+        self.highest: tuple[Highest, ...] = ()
         self._ignored_interval_ms = 0 if kind == "continuous" else FOREVER
         """An interval up to this long cannot change the pace, which spares a fast device the work."""
         self.only_needs_value = False
@@ -57,6 +57,9 @@ class Signal:
     def read_window(self, key: WindowKey, now_ms: int) -> float | None:
         return None if self.read(now_ms) is None else self.windows[key].value
 
+    def read_highest(self, span_ms: int, now_ms: int) -> float | None:
+        return next(it for it in self.highest if it.span_ms == span_ms).read(now_ms)
+
     def missing(self, now_ms: int) -> bool | None:
         return None if self.sample.time_ms - now_ms > self.max_age_ms else self.read(now_ms) is None
 
@@ -64,7 +67,7 @@ class Signal:
         """Start that window, empty."""
         function, span_ms = key
         if function == HIGHEST:
-            self.highest[span_ms] = Highest(span_ms)
+            self.highest = *(it for it in self.highest if it.span_ms != span_ms), Highest(span_ms)
         else:
             self.windows[key] = WINDOWS[function](span_ms)
 
@@ -108,24 +111,24 @@ class Signal:
 
     def save(self, channel: str) -> SavedSignal:
         time_ms = self.sample.time_ms
-        highest = {span: [(t - time_ms, value) for t, value in each.entries] for span, each in self.highest.items()}
+        highest = {each.span_ms: [(t - time_ms, value) for t, value in each.entries] for each in self.highest}
         return SavedSignal(channel, self.fixed_age_ms, self.sample.saved, self.value, self.pace.intervals, highest)
 
     def restore(self, saved: SavedSignal, sample: SampleTime) -> None:
         self.sample, self.value, self.pace = sample, saved.value, Pace(saved.intervals)
-        for span_ms, highest in self.highest.items():
-            highest.entries = [(sample.time_ms + t, value) for t, value in saved.highest.get(span_ms, ())]
+        for highest in self.highest:
+            highest.entries = [(sample.time_ms + t, value) for t, value in saved.highest.get(highest.span_ms, ())]
         if self.kind == "continuous":
             self._follow_pace()
 
     def forget(self) -> None:
         self.sample, self.value = NEVER, None
-        self.highest = {span_ms: Highest(span_ms) for span_ms in self.highest}
+        self.highest = tuple(Highest(each.span_ms) for each in self.highest)
 
     def note_highest(self) -> None:
         if self.value is not None:
             time_ms = self.sample.steady_ms + self.sample.clock.offset_ms
-            for highest in self.highest.values():
+            for highest in self.highest:
                 highest.add(time_ms, self.value)  # type: ignore[arg-type]  # never text
 
     def _follow_pace(self) -> None:

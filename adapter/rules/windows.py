@@ -127,27 +127,26 @@ class Highest:
     Rules keep it for every patient, so it has few parts, and most samples cost two comparisons.
     """
 
-    __slots__ = ("_latest", "_span_ms", "entries")
+    __slots__ = ("_part_highest", "_part_until_ms", "entries", "span_ms")
     PARTS = 20
 
     def __init__(self, span_ms: int) -> None:
-        self._span_ms = span_ms
+        self.span_ms = span_ms
         self.entries: list[tuple[int, float]] = []
         """The end of a part and its highest value, with the values falling."""
-        self._latest = -FOREVER, 0.0
+        self._part_until_ms, self._part_highest = -FOREVER, 0.0
 
     def add(self, time_ms: int, value: float) -> None:
-        until_ms, highest = self._latest
-        if time_ms >= until_ms:
-            until_ms = time_ms + self._span_ms // self.PARTS
-        elif value <= highest:
+        if time_ms >= self._part_until_ms:
+            self._part_until_ms = time_ms + self.span_ms // self.PARTS
+        elif value <= self._part_highest:
             return
-        self._latest = until_ms, value
-        kept = (entry for entry in self.entries if entry[1] > value and entry[0] > time_ms - self._span_ms)
-        self.entries = [*kept, self._latest]
+        self._part_highest = value
+        kept = [entry for entry in self.entries if entry[1] > value and entry[0] > time_ms - self.span_ms]
+        self.entries = [*kept, (self._part_until_ms, value)]
 
     def read(self, now_ms: int) -> float | None:
-        return next((value for until_ms, value in self.entries if until_ms > now_ms - self._span_ms), None)
+        return next((value for until_ms, value in self.entries if until_ms > now_ms - self.span_ms), None)
 
 
 HIGHEST = "highest"

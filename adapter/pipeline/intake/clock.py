@@ -102,7 +102,7 @@ class DeviceClock:
                 self._latest_ms = device_ms
             if not arrival.waited and (skew_ms < -BEHIND_LIMIT_MS or back_ms > STEP_LIMIT_MS):
                 self._watch_pace(back_ms, skew_ms, arrival)
-            elif self.state is not State.TRUSTED:
+            elif self._is_watched:
                 self._note(Finding.IN_STEP, device_ms, arrival)
 
     def give_up_waiting(self, monotonic_ms: int) -> None:
@@ -133,9 +133,9 @@ class DeviceClock:
         )
 
     def _watch_pace(self, back_ms: int, skew_ms: int, arrival: Arrival) -> None:
-        is_watched, (since_ms, first_skew_ms) = self.state is not State.TRUSTED, self._watching
-        if not is_watched or abs(skew_ms - first_skew_ms) > PACE_TOLERANCE_MS:
-            is_catching_up = is_watched and skew_ms > first_skew_ms
+        since_ms, first_skew_ms = self._watching
+        if not self._is_watched or abs(skew_ms - first_skew_ms) > PACE_TOLERANCE_MS:
+            is_catching_up = self._is_watched and skew_ms > first_skew_ms
             self._change_state(
                 Finding.WENT_FAR_BACK if back_ms > AHEAD_LIMIT_MS and not is_catching_up else Finding.LAGS
             )
@@ -167,7 +167,7 @@ class DeviceClock:
 
     def _change_state(self, finding: Finding) -> None:
         sources, target = TRANSITIONS[finding]
-        if self._charted and self.state in sources:
+        if self._charted and self.state in sources and self.state is not target:
             self._enter(target)
 
     def _enter(self, state: State) -> None:
@@ -175,4 +175,5 @@ class DeviceClock:
         self.state = state
         self.is_trusted = self._charted and state not in FAULTS
         self.fault = state.value if self._charted and not self.is_trusted else ""
+        self._is_watched = state is not State.TRUSTED
         self.undecided = state is State.UNDECIDED

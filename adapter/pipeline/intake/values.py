@@ -33,6 +33,12 @@ _EMPTY_RANGE = math.inf, -math.inf
 """That of a text or coded channel."""
 
 
+@lru_cache(1024)  # all devices share one tuple, which then stays in the processor's cache
+def _name_and_range(channel: Channel) -> _Known:
+    plausible = max(channel.low, -_LARGEST), min(channel.high, _LARGEST)
+    return channel.name, *(plausible if channel.value_type == "number" else _EMPTY_RANGE)
+
+
 class Normaliser:
     def __init__(self, catalogue: Catalogue, rename: Mapping[str, str], faults: Counter[str]) -> None:
         self._catalogue = catalogue
@@ -151,8 +157,7 @@ class Normaliser:
             if value is not None:  # else it is a label or a feature not fitted, and nothing is lost
                 self._count_unmapped(name)
             return None
-        plausible = max(channel.low, -_LARGEST), min(channel.high, _LARGEST)
-        known = channel.name, *(plausible if channel.value_type == "number" else _EMPTY_RANGE)
+        known = _name_and_range(channel)
         if len(self._known) < MAX_NAMES:
             self._known[name] = known
         return known
