@@ -72,9 +72,14 @@ class Channel:
     """It is what someone has set the device to, and not a measurement."""
 
     @property
+    def is_score(self) -> bool:
+        """Whether it holds a result of a score, such as the total or the risk class."""
+        return self.subsystem == SCORE
+
+    @property
     def has_sensor(self) -> bool:
         """Whether it is a measured number, whose signal can be lost."""
-        return self.value_type == "number" and not self.is_setting and self.subsystem != SCORE
+        return self.value_type == "number" and not self.is_setting and not self.is_score
 
     def find_answer(self, spelling: str) -> Answer | None:
         """The answer with this value, label or alias, in any letter case."""

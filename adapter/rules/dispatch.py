@@ -11,7 +11,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from adapter.core.catalogue import SCORE, Catalogue, Channel
+from adapter.core.catalogue import Catalogue, Channel
 from adapter.core.model import Block, Event
 from adapter.rules.operators import Range, around
 from adapter.rules.pace import FAST_MS
@@ -229,8 +229,7 @@ class Dispatcher:
             if each.signal.fixed_age_ms == max_age_ms:
                 return each
         # A score, or a coded value such as a level of consciousness, is an assessment. It counts until the next one.
-        is_score = channel.subsystem == SCORE
-        kind = "episodic" if is_score or channel.value_type == "coded" else channel.kind
-        signal = Signal(kind, max_age_ms, is_derived=is_score)
+        kind = "episodic" if channel.is_score or channel.value_type == "coded" else channel.kind
+        signal = Signal(kind, max_age_ms, is_derived=channel.is_score)
         inputs.append(_Input(channel.name, signal, channel.value_type != "number"))
         return inputs[-1]

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from adapter.core.catalogue import SCORE, Catalogue
+from adapter.core.catalogue import Catalogue
 from adapter.core.errors import UsageError, suggest
 from adapter.core.settings import parse_section, read_toml
 from adapter.rules.rule import Rule
@@ -41,7 +41,7 @@ def load_rules(names: Sequence[str], folder: Path, catalogue: Catalogue) -> list
             if name in tables and name in _ADDED_TO_PACKS and path in packs().values():
                 continue
             try:
-                if name in catalogue and catalogue[name].subsystem == SCORE:
+                if name in catalogue and catalogue[name].is_score:
                     raise ValueError("a score's own events have that name; give the rule another")
                 tables[name] = _complete(name, table, tables)
                 spec = RuleSpec.model_validate(tables[name])

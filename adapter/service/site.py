@@ -82,6 +82,10 @@ def _check_destination(place: str, destination: Destination, catalogue: Catalogu
     _check_channels(f"{place}.gate", destination.gate, catalogue)
     _check_channels(f"{place}.prefer", destination.prefer, catalogue)
     for channel in (*destination.prefer, *(name for name, gate in destination.gate.items() if gate.pick)):
+        if catalogue[channel].is_score:
+            raise UsageError(
+                f"{place}: pick and prefer do not apply to {channel}, since a score is sent at its own time"
+            )
         if catalogue[channel].kind != "continuous" or catalogue[channel].value_type != "number":
             raise UsageError(f"{place}: pick and prefer apply to continuous numbers, and every {channel} is sent")
     for channel, gate in destination.gate.items():

@@ -89,6 +89,7 @@ def _cadence(config: Destination) -> Iterator[str]:
         yield (
             "A value is one sample, never an average, and the parts of a pressure come from the same sample."
             " An episodic measurement, such as a cuff pressure, is sent once, at its own time."
+            " A score's values go together, also at their own time."
             " Text and coded values are sent when they change, and again after"
             f" {_seconds(config.refresh)}. Events are never throttled, and go ahead of a backlog of vitals."
         )

@@ -1,7 +1,7 @@
 """Collects the samples of intervals aligned to the clock, and picks one value for each channel when an interval closes.
 
-It serves a destination's `pick`, `group_by` and `prefer`. Channels that need none of them, and all episodic and text
-values, go straight to the gate. An interval closes when a later sample comes, or soon after its end in silence.
+It serves a destination's `pick`, `group_by` and `prefer`. Channels that need none of them, scores, and all episodic and
+text values go straight to the gate. An interval closes when a later sample comes, or soon after its end in silence.
 """
 
 from collections.abc import Callable
@@ -204,11 +204,10 @@ class Intervals:
     def _find_length_ms(self, name: str) -> int:
         """The length of the channel's intervals; 0 if it goes straight to the gate."""
         config, channel = self._config, self._catalogue.get(name)
-        if (
-            not channel
-            or channel.value_type != "number"
-            or (config.channels is not None and name not in config.channels)
-        ):
+        if not channel or (config.channels is not None and name not in config.channels):
+            return 0
+        # A picked total would be charted later than its risk class, and could contradict it.
+        if channel.value_type != "number" or channel.is_score:
             return 0
         length_ms = min(config.filters_for(member).min_interval_ms for member in self._members(name))
         if config.group_by == "bed" or self._preference(name):

@@ -138,8 +138,8 @@ class Throttle:
             for channel, value in valid.items()
             if channel in frame.once or self._passes(slots[channel], value, now_ms, stream.seen_ms.get(channel, now_ms))
         }
-        panels = {panel.name for channel in passed if (panel := self._catalogue[channel].panel)}
-        due = {c: v for c, v in valid.items() if c in passed or ((p := self._catalogue[c].panel) and p.name in panels)}
+        due_groups = set(map(self._group_of, passed))
+        due = {channel: value for channel, value in valid.items() if self._group_of(channel) in due_groups}
         for channel, value in due.items():
             slot = slots[channel]
             if slot.change_sequence or self._gate.allows(slot.key, value, FOREVER):
@@ -155,6 +155,13 @@ class Throttle:
         stream.early_from = min((slot.attempt_ms + slot.interval_ms * 8 // 9 for slot in slots.values()), default=0)
         stream.slow_ms = min((slot.interval_ms for slot in slots.values()), default=0) // _SLOW_PACE
         return due
+
+    def _group_of(self, name: str) -> tuple[str, ...]:
+        """What a channel has in common with those that are due whenever it is: a pressure's three, or a score's."""
+        channel = self._catalogue[name]
+        if channel.is_score:
+            return ()  # a frame holds at most one score
+        return channel.panel.channels if channel.panel else (name,)
 
     def _passes(self, slot: _Slot, value: Value, now_ms: int, seen_ms: int) -> bool:
         if slot.sends_changes_at_once and value != slot.value:

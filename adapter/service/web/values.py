@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from adapter.core.catalogue import SCORE, Channel
+from adapter.core.catalogue import Channel
 from adapter.core.model import Value
 from adapter.core.text import format_value
 from adapter.core.times import SECOND
@@ -64,7 +64,7 @@ def candidates(device: str, readings: Iterable[Reading], is_working: bool, score
     found = []
     for reading in readings:
         channel = reading.channel
-        if channel.subsystem == SCORE and channel.name not in scores:
+        if channel.is_score and channel.name not in scores:
             continue
         name, text = name_of(channel), text_of(channel, reading.frame.values)
         # Some devices report every option that is not fitted, without a value.
@@ -92,7 +92,7 @@ def text_of(channel: Channel, values: Mapping[str, Value | None]) -> str:
         if not (systolic or diastolic or mean):
             return ""
         return f"{systolic or '-'}/{diastolic or '-'}" + (f" ({mean})" if mean else "")
-    if channel.subsystem == SCORE and (bound := values.get(f"{channel.name}_at_least")) is not None:
+    if channel.is_score and (bound := values.get(f"{channel.name}_at_least")) is not None:
         return f"≥{format_value(bound)}"
     return part_text(channel, values.get(channel.name))
 
@@ -107,7 +107,7 @@ def part_text(channel: Channel, value: Value | None) -> str:
 def _preference(it: Candidate) -> tuple[bool, bool, int, bool]:
     """The lowest is shown."""
     reading = it.reading
-    if reading.channel.subsystem == SCORE:  # whichever device made it due, the latest is the patient's score
+    if reading.channel.is_score:  # whichever device made it due, the latest is the patient's score
         return False, False, -reading.frame.stamp.time_ms, False
     age_s = reading.age_ms // SECOND if it.is_stale or reading.is_episodic else 0
     return it.is_stale, not it.text, age_s, not reading.channel.name.endswith("_sys")
@@ -120,7 +120,7 @@ def _trend(reading: Reading, slot: int) -> Trend:
     return Trend(
         [_points(history.measured[name], slot) for name in names],
         [(ago, value) for ago, value in enumerate(charted) if not math.isnan(value)],
-        reading.is_episodic or channel.subsystem == SCORE,
+        reading.is_episodic or channel.is_score,
     )
 
 

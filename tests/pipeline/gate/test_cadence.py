@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adapter.core.entities import Patient
+from adapter.core.errors import UsageError
 from adapter.core.times import FOREVER
 from adapter.driver import Alarm, Alarms, Readings
 from adapter.patients.model import Stay
@@ -198,6 +199,35 @@ def test_text_that_looks_like_a_number_is_charted_as_it_was_written(tmp_path, de
     box = Box(tmp_path, device=device, start=START)
     speak(box, 0, vent_mode=text, hr="072")
     assert box.vitals == [(0, {"vent_mode": text, "hr": 72})]
+
+
+@pytest.mark.parametrize("keys", ["", 'pick = "median"', 'pick = "last"', 'group_by = "bed"'])
+@pytest.mark.parametrize("interval", ["60s", "15m"])
+def test_a_score_is_charted_whole_and_at_its_own_time(tmp_path, keys, interval):
+    box = Box(tmp_path, top='scores = ["news2"]', destination=f'min_interval = "{interval}"\n{keys}', start=START)
+    well = {"rr": 16, "spo2": 98, "oxygen": "air", "pulse": 70, "acvpu": "A", "temp": 37, "abp_sys": 120}
+    for second in range(0, 1000, 10):
+        speak(box, second, **well | ({"rr": 30, "spo2": 85, "pulse": 140} if second >= 500 else {}))
+    scores = {
+        (at, it.get("news2"), it.get("news2_risk")) for at, it in box.vitals if it.keys() & {"news2", "news2_risk"}
+    }
+    assert {(total, risk) for at, total, risk in scores if at < 540} == {(0, "low")}
+    assert {(total, risk) for at, total, risk in scores if at >= 540} == {(9, "high")}
+    assert (540, 9, "high") in scores
+
+
+def test_a_lower_bound_is_never_charted_without_its_missing_parts(tmp_path):
+    box = Box(tmp_path, top='scores = ["news2"]', destination='pick = "median"', start=START)
+    box.stream(200, rr=30)
+    bounds = [values for _, values in box.vitals if "news2_at_least" in values]
+    assert len(bounds) == 4
+    assert all("news2_missing" in values for values in bounds)
+
+
+@pytest.mark.parametrize("keys", ['gate.news2.pick = "median"', 'prefer.news2 = ["monitor"]'])
+def test_a_score_cannot_be_picked(tmp_path, keys):
+    with pytest.raises(UsageError, match="do not apply to news2"):
+        Box(tmp_path, top='scores = ["news2"]', destination=keys)
 
 
 def test_a_receiver_that_was_told_of_an_episode_learns_of_its_end_at_any_priority(tmp_path):
