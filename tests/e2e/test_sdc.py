@@ -1,10 +1,11 @@
 """The `sdc` driver against the provider of sdc11073, which we did not write. All of it stays on loopback."""
 
 import gc
+import gzip
 import select
 import socket
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 import trustme
@@ -108,6 +109,33 @@ def test_idle_callers_are_capped_and_do_not_keep_the_providers_reports_out(tmp_p
         idler = call()
         wait_for(lambda: is_hung_up(stranger) and is_hung_up(idler))
     assert capfd.readouterr().err == ""
+
+
+BOMB = gzip.compress(bytes(9_000_000))
+CHUNKED = b"Transfer-Encoding: chunked\r\n\r\n"
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        (CHUNKED + b"200\r\n<s12:Envelope", "cut off"),
+        (b"Content-Length: 500\r\n\r\n<s12:Envelope", "cut off"),
+        (b"Content-Length: -1\r\n\r\n", "negative length"),
+        (b"Content-Length: 9000000000\r\n\r\n", "larger than 8 MB"),
+        (CHUNKED + (b"100000\r\n" + bytes(2**20) + b"\r\n") * 9, "larger than 8 MB"),
+        (b"Content-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%s" % (len(BOMB), BOMB), "larger than 8 MB"),
+        (b"Content-Encoding: lz4\r\nContent-Length: 1\r\n\r\nx", "other than gzip"),
+    ],
+    ids=["cut in a chunk", "cut", "negative", "announced", "in chunks", "compressed", "lz4"],
+)
+def test_a_report_that_is_cut_off_or_too_large_ends_the_connection_with_its_cause(rest, cause):
+    ours = device(f"http://127.0.0.1:{free_port()}/monitor")
+    with closing(Provider(ours)), closing(Opener(ours).open()) as connection:
+        path = connection._consumer.path_prefix.encode()
+        with socket.create_connection(connection.listener.server_address) as caller, suppress(ConnectionError):
+            caller.sendall(b"POST /%s HTTP/1.1\r\n%s" % (path, rest))
+        with pytest.raises(ConnectionError, match=cause):
+            wait_for(lambda: connection.read() is None)
 
 
 def test_an_untrusted_or_plain_provider_and_a_wrong_id_are_refused(tmp_path):

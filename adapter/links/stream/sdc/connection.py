@@ -25,6 +25,7 @@ from sdc11073.mdib import ConsumerMdib
 
 from adapter.links.settings import Device
 from adapter.links.stream.sdc import reports
+from adapter.links.stream.sdc.body import ENCODING
 from adapter.links.stream.sdc.listener import ReportListener
 from adapter.links.stream.sdc.requirements import tls_contexts
 
@@ -55,7 +56,7 @@ class SdcConnection:
             socket_timeout=_TIMEOUT_S,
             force_ssl_connect=contexts is not None,
         )
-        self.listener = ReportListener(own_host, contexts and contexts[1])
+        self.listener = ReportListener(own_host, contexts and contexts[1], self._fail)
         try:
             self._subscribe()
         except Exception as error:  # the library raises many kinds, and their text may quote a message
@@ -66,6 +67,7 @@ class SdcConnection:
         raise ConnectionError(f"the provider did not answer as one ({cause}); check its id in the url, and tls")
 
     def _subscribe(self) -> None:
+        self._consumer.set_used_compression(ENCODING)
         self._consumer.start_all(fixed_renew_interval=_RENEW_S, shared_http_server=self.listener)
         mdib = self._mdib = ConsumerMdib(self._consumer)
         mdib.init_mdib()
@@ -89,9 +91,12 @@ class SdcConnection:
                 if not self._failure:
                     self._waiting.put_nowait(msgspec.json.encode(make_report()))
         except Full:
-            self._failure = "the provider sends faster than its reports can be stored"
+            self._fail("the provider sends faster than its reports can be stored")
         except Exception as error:
-            self._failure = f"a report could not be read ({type(error).__name__})"
+            self._fail(f"a report could not be read ({type(error).__name__})")
+
+    def _fail(self, cause: str) -> None:
+        self._failure = self._failure or cause
 
     def read(self) -> bytes:
         with suppress(Empty):

@@ -7,19 +7,20 @@ handshake on the thread that accepts: there, one caller that says nothing would 
 import socket
 import ssl
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from socketserver import TCPServer
 from typing import Any
 
 from sdc11073.dispatch import PathElementRegistry
-from sdc11073.httpserver.compression import CompressionHandler
 from sdc11073.httpserver.httprequesthandler import DispatchingRequestHandler
 from sdc11073.loghelper import get_logger_adapter
 
 from adapter.core.clock import monotonic_ms
 from adapter.core.connections import makes_way
 from adapter.core.sockets import keep_alive
+from adapter.links.stream.sdc.body import ENCODING, BadBodyError, read_body
 
 MAX_CONNECTIONS = 16
 FIRST_REPORT_S = 10.0
@@ -34,18 +35,21 @@ class _Connection:
 
 
 class ReportListener(TCPServer):
-    """Listens on a port that the system picks. Its public attributes are those that the library expects."""
+    """Listens on a port that the system picks. Its public attributes are those that the library expects.
+
+    `on_lost_report` is called with the cause when one of the provider's reports cannot be taken.
+    """
 
     request_queue_size = 128
 
-    def __init__(self, host: str, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, host: str, tls: ssl.SSLContext | None, on_lost_report: Callable[[str], None]) -> None:
         super().__init__((host, 0), DispatchingRequestHandler)  # `_serve` makes the handlers
         self.base_url = f"{'https' if tls else 'http'}://{host}:{self.server_address[1]}/"
         self.dispatcher = PathElementRegistry()
         self.logger = get_logger_adapter("sdc.listener")
         self.chunk_size = 0
-        self.supported_encodings = CompressionHandler.available_encodings
-        self._tls = tls
+        self.supported_encodings = [ENCODING]
+        self._tls, self._on_lost_report = tls, on_lost_report
         self._connections: list[_Connection] = []
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(_STOP_POLL_S,), name="sdc listener", daemon=True).start()
@@ -79,7 +83,10 @@ class ReportListener(TCPServer):
             keep_alive(request)  # a provider that vanished must give up its connection
             request.settimeout(FIRST_REPORT_S)
             with self._tls.wrap_socket(request, server_side=True) if self._tls else request as stream:
-                _Handler(stream, address, self, connection)
+                try:
+                    _Handler(stream, address, self, connection)
+                except BadBodyError as error:
+                    self._on_lost_report(str(error))
         with self._lock:
             if connection in self._connections:
                 self._hang_up(connection)
@@ -104,6 +111,9 @@ class _Handler(DispatchingRequestHandler):  # type: ignore[misc]
         self._caller.valid_ms = monotonic_ms()
         self.connection.settimeout(None)
         super().do_POST()
+
+    def _read_request(self) -> bytes:
+        return read_body({name.lower(): value for name, value in self.headers.items()}, self.rfile)
 
     def log_message(self, *_: object) -> None:
         """Log nothing, where the base class would print each bad request."""
