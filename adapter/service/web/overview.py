@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from datetime import datetime
 from typing import Any
 
+from msgspec import Raw, json
+
 from adapter.core.times import SECOND, to_ms
 from adapter.service.status.model import ProblemStatus
 from adapter.service.status.trends import SLOT_MS
@@ -21,7 +23,8 @@ async def ward_view(snapshot: Snapshot, unit: str | None) -> dict[str, Any]:
     """The view of all beds, or of one unit's."""
     places = [place for place in snapshot.places.values() if unit in (None, place.unit)]
     with_trends = len(places) <= MOST_TILES_WITH_TRENDS
-    tiles = [tile(snapshot, place, with_trends) async for place in in_turns(places)]
+    # Encoded in their turns: encoding, and later freeing, a large ward's tiles at once would hold up events.
+    tiles = [Raw(json.encode(tile(snapshot, place, with_trends))) async for place in in_turns(places)]
     return await overview(snapshot, unit) | {"tiles": tiles, "has_trends": with_trends}
 
 
