@@ -72,6 +72,11 @@ class Channel:
     """It is what someone has set the device to, and not a measurement."""
 
     @property
+    def members(self) -> tuple[str, ...]:
+        """The names of its panel's channels, or its own name if it has no panel."""
+        return self.panel.channels if self.panel else (self.name,)
+
+    @property
     def is_score(self) -> bool:
         """Whether it holds a result of a score, such as the total or the risk class."""
         return self.subsystem == SCORE

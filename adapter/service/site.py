@@ -89,7 +89,7 @@ def _check_destination(place: str, destination: Destination, catalogue: Catalogu
         if catalogue[channel].kind != "continuous" or catalogue[channel].value_type != "number":
             raise UsageError(f"{place}: pick and prefer apply to continuous numbers, and every {channel} is sent")
     for channel, gate in destination.gate.items():
-        together = panel.channels if (panel := catalogue[channel].panel) else ()
+        together = catalogue[channel].members
         if len({it.pick for name, it in destination.gate.items() if name in together and it.pick}) > 1:
             raise UsageError(f"{place}.gate: {', '.join(together)} come from one sample, so give them one pick")
         if gate.deadband and not destination.filters_for(channel).on_change:

@@ -191,8 +191,7 @@ class Intervals:
 
     def _members(self, name: str) -> tuple[str, ...]:
         """The channels that are picked together with this one."""
-        panel = self._catalogue[name].panel
-        return panel.channels if panel else (name,)
+        return self._catalogue[name].members
 
     def _pick_of(self, name: str) -> Pick:
         gates = filter(None, map(self._config.gate.get, self._members(name)))

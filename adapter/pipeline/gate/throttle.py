@@ -161,7 +161,7 @@ class Throttle:
         channel = self._catalogue[name]
         if channel.is_score:
             return ()  # a frame holds at most one score
-        return channel.panel.channels if channel.panel else (name,)
+        return channel.members
 
     def _passes(self, slot: _Slot, value: Value, now_ms: int, seen_ms: int) -> bool:
         if slot.sends_changes_at_once and value != slot.value:

@@ -115,7 +115,7 @@ def _preference(it: Candidate) -> tuple[bool, bool, int, bool]:
 
 def _trend(reading: Reading, slot: int) -> Trend:
     channel, history = reading.channel, reading.history
-    names = channel.panel.channels if channel.panel else (channel.name,)
+    names = channel.members
     charted = reversed(_points(history.charted[names[0]], slot))
     return Trend(
         [_points(history.measured[name], slot) for name in names],
